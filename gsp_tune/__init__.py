@@ -1,0 +1,26 @@
+"""Graph Sparse Prompting: adapt a frozen, pre-trained GNN from one label per class."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `gsp-tune --help` does not wait for PyTorch, Ray and MLflow.
+_PUBLIC = {
+    "sweep": "gsp_tune.api",
+    "fit": "gsp_tune.api",
+    "load": "gsp_tune.api",
+    "save_encoder": "gsp_tune.models.pyg_import",
+    "load_encoder": "gsp_tune.api",
+    "Method": "gsp_tune.methods.base",
+    "Objective": "gsp_tune.pretrain.base",
+    "Options": "gsp_tune.options",
+    "GspTuneError": "gsp_tune.errors",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'gsp_tune' has no attribute {name!r}")
+    return getattr(import_module(_PUBLIC[name]), name)

@@ -1,0 +1,3 @@
+from gsp_tune.cli import main
+
+main()

@@ -1,0 +1,195 @@
+"""The Python API: `sweep`, `fit`, `load` and `load_encoder`."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from gsp_tune.config import Config
+from gsp_tune.data.load import as_dataset, as_spec
+from gsp_tune.data.splits import TRAIN
+from gsp_tune.errors import GspTuneError
+from gsp_tune.methods.fitted import MODEL_FILE, FittedModel
+from gsp_tune.methods.fitting import refitted
+from gsp_tune.methods.learner import Problem
+from gsp_tune.models.encoder import Encoder
+from gsp_tune.models.field import Reader
+from gsp_tune.models.runtime import computing
+from gsp_tune.pretrain.loop import pretrain
+from gsp_tune.search.dimensions import DATASET_KEYS
+from gsp_tune.search.inputs import Inputs
+from gsp_tune.search.plan import Plan, most_shots
+from gsp_tune.search.space import Space, load_space
+from gsp_tune.search.spacefile import flattened
+from gsp_tune.tracking.store import locate
+from gsp_tune.workspace import Workspace
+
+SpaceLike = str | Path | Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    folder: Path
+    ok: bool
+    """Whether every cell has a winner."""
+    verdict: list[str]
+    trials: pd.DataFrame
+    results: pd.DataFrame
+    run_id: str | None
+    """The parent run in MLflow."""
+
+
+def sweep(
+    space: SpaceLike = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    out: str | Path | None = None,
+    address: str | None = None,
+    fresh: bool = False,
+    progress: bool = True,
+    **keys: Any,
+) -> SweepResult:
+    """Run or resume a sweep, as `gsp-tune sweep` does.
+
+    `space` is a bundled space's name, a YAML file or a mapping. `overrides` (dotted keys) and
+    `keys` change it: `sweep("cora", {"search.trials": 10}, dataset=data)`.
+    """
+    workspace = Workspace.from_environment()
+    checked = _space(space, {**(overrides or {}), **keys}, workspace)
+    from gsp_tune.driver import run_sweep
+    from gsp_tune.report.tables import results_frame, trials_frame
+    from gsp_tune.report.verdict import overall
+    from gsp_tune.search.progress import showing_progress
+
+    with showing_progress(progress) as display:
+        finished = run_sweep(checked, workspace, display, out, address, fresh)
+    if finished.tracking_error:
+        warnings.warn(f"MLflow is incomplete ({finished.tracking_error}).", stacklevel=2)
+    results = finished.results
+    frames = trials_frame(results, finished.run_ids), results_frame(results)
+    return SweepResult(
+        results.folder.path, results.ok, overall(results), *frames, finished.parent_run_id
+    )
+
+
+def fit(
+    space: SpaceLike = None, overrides: Mapping[str, Any] | None = None, **keys: Any
+) -> FittedModel:
+    """Fit one configuration in this process, without Ray or MLflow, as a sweep fits its winner."""
+    workspace = Workspace.from_environment()
+    checked = _space(space, {**(overrides or {}), **keys}, workspace)
+    if checked.dimensions:
+        raise GspTuneError(
+            f"fit takes one value per key, but {', '.join(checked.dimensions)} have several. "
+            "Override them, or use sweep."
+        )
+    plan = Plan.of(
+        checked, Inputs(workspace, most_shots(checked), partial(locate, workspace=workspace))
+    )
+    plan.check()
+    config, inputs, resources = plan.cells[0].default, plan.inputs, checked.settings.resources
+    device = torch.device("cuda" if resources.gpus != 0 and torch.cuda.is_available() else "cpu")
+    threads = max(1, int(resources.cpus))
+    if config.pretrains and inputs.encoder(config) is None:
+        source = inputs.source(config)
+        with computing(threads):
+            inputs.store_encoder(config, pretrain(config, *source, device))
+    return _fitted(config, inputs, device, threads)
+
+
+def load(
+    source: str | Path,
+    *,
+    cell: str | None = None,
+    role: str | None = None,
+    trust_code: bool = False,
+) -> FittedModel:
+    """The fitted model of a sweep's folder, of a saved file, or behind an MLflow URI.
+
+    From a folder it is the winner's, or `propagate`'s where that validated better; `role` chooses.
+    """
+    path = locate(str(source), Workspace.from_environment())
+    if (path / "data" / MODEL_FILE).exists():
+        path = path / "data" / MODEL_FILE
+    elif not path.is_file():
+        path, _ = model_in(path, cell, role)
+    return FittedModel.read(path, trust_code)
+
+
+def load_encoder(source: str | Path) -> Encoder:
+    """An encoder checkpoint, from a file or an MLflow URI. `.embed(x, edge_index)` applies it."""
+    return Encoder.from_bundle(
+        Inputs.read_checkpoint(locate(str(source), Workspace.from_environment()))
+    )
+
+
+def model_in(path: Path, cell: str | None, role: str | None) -> tuple[Path, str]:
+    """The file of a sweep's fitted model, and a sentence that says which it is."""
+    from gsp_tune.report.results import Results
+    from gsp_tune.report.verdict import percent, settings_of
+    from gsp_tune.search.folder import SweepFolder
+
+    folder = SweepFolder.existing(path)
+    found = Results.read(folder).cell(cell)
+    if found.winner is None:
+        raise GspTuneError(f"There is no model in {path}, because {found.failure}")
+    chosen, models = role or found.predicting_role, found.selected["models"]
+    if chosen not in models:
+        why = found.selected["errors"].get(f"{chosen} model") or (
+            f"Choose from {', '.join(models)}."
+            if models
+            else "Run the sweep again with checkpoints=true."
+        )
+        raise GspTuneError(f"{path} has no fitted model for the role '{chosen}'. {why}")
+    said = f"the winner, {settings_of(found.winner.values, found.described['searched'])}"
+    if chosen == "propagate":
+        ours, theirs = (
+            percent(found.roles[r].outcome.val_accuracy) for r in ("winner", "propagate")
+        )
+        said = (
+            "propagate"
+            if role
+            else f"propagate, which validated at {theirs} against the winner's {ours}"
+        )
+    return folder.model_path(models[chosen]), said
+
+
+def refit(model: FittedModel, dataset: Any) -> FittedModel:
+    """The model's settings and encoder, trained on all of `dataset`'s labels outside its test rows."""
+    workspace = Workspace.from_environment()
+    spec, config = as_spec(dataset, workspace), model.config
+    config = config.changed({"dataset": spec, "shots": "all"})
+    inputs = Inputs(workspace)
+    data = as_dataset(spec, workspace, model.bundle.meta["schema"])
+    # Nothing will be tested, so nothing is sealed but what the user's own split column seals.
+    parts = np.full(data.graph.n_items, TRAIN) if data.parts is None else data.parts
+    inputs.adopt_dataset(spec, replace(data, parts=parts))
+    if (encoder := model.encoder) is not None:
+        config = config.changed({"features": model.bundle.meta["scaling"]})
+        inputs.kept_encoder = encoder
+    return _fitted(config, inputs, torch.device("cpu"), torch.get_num_threads())
+
+
+def _fitted(config: Config, inputs: Inputs, device: torch.device, threads: int) -> FittedModel:
+    parts = inputs.splits(config), inputs.encoder(config), inputs.projection(config)
+    problem = Problem(Reader(inputs.graph(config)), *parts, device)
+    with computing(threads):
+        learner = refitted(config, problem)
+    return inputs.fitted_model(config, learner.weights(0), learner.sparsity())
+
+
+def _space(space: SpaceLike, overrides: Mapping[str, Any], workspace: Workspace) -> Space:
+    def with_specs(keys: Mapping[str, Any]) -> dict[str, Any]:
+        flat = {k: str(v) if isinstance(v, Path) else v for k, v in flattened(keys).items()}
+        return flat | {
+            k: as_spec(flat[k], workspace) for k in DATASET_KEYS if flat.get(k) is not None
+        }
+
+    named = space if isinstance(space, str | Path) else with_specs(space or {})
+    return load_space(named, with_specs(overrides))

@@ -1,0 +1,168 @@
+"""One trial's configuration, and the settings of the sweep around it."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from gsp_tune.options import Options
+from gsp_tune.registry import METHODS, OBJECTIVES
+
+# Part of every fingerprint and cache key. Raise it when a release changes what a space computes.
+RESULTS_VERSION = 1
+
+DatasetSpec = str | dict[str, str]
+Backbone = Literal["gcn", "gat", "sage"]
+Scaling = Literal["raw", "row-normalised", "tfidf", "degree", "paper"]
+Role = Literal["dense", "no-prompt", "random-encoder", "propagate", "majority"]
+
+
+class Pretrain(Options):
+    dataset: DatasetSpec = "target"
+    objective: str = "graphmae"
+    epochs: int = Field(100, ge=1)
+    lr: float = Field(1e-3, gt=0)
+    weight_decay: float = Field(1e-5, ge=0)
+    checkpoint: str | None = None
+
+
+class Trial(Options):
+    """The keys that every space has. Methods and objectives add their own."""
+
+    dataset: DatasetSpec
+    shots: int | Literal["all"] | None = None
+    splits: int = Field(5, ge=1, le=100)
+    seed: int = Field(0, ge=0, lt=2**32)
+    method: str = "gsfp"
+    features: Scaling = "raw"
+    undirected: bool = True
+    backbone: Backbone = "gcn"
+    layers: int = Field(3, ge=1, le=16)
+    hidden: int = Field(256, ge=1, le=8192)
+    adapter: Literal["learned", "svd", "none"] = "learned"
+    readout: Literal["node", "subgraph"] = "node"
+    optimizer: Literal["adam", "sgd"] = "adam"
+    lr: float = Field(1e-3, gt=0)
+    weight_decay: float = Field(5e-4, ge=0)
+    epochs: int = Field(300, ge=1)
+
+
+class Search(Options):
+    trials: int | None = Field(None, ge=1)
+    sampler: Literal["tpe", "random", "grid"] = "tpe"
+    select: Literal["best", "one-se"] = "best"
+    pruner: Literal["none", "halving", "median"] = "none"
+    trial_timeout: float = Field(3600, gt=0, le=1e7)
+    time_budget: float | None = Field(None, gt=0)
+
+
+class Resources(Options):
+    cpus: float = Field(1, gt=0)
+    gpus: Literal["auto"] | float = "auto"
+    workers: int | None = Field(None, ge=1)
+    wait: bool = False
+
+
+class Tracking(Options):
+    experiment: str = Field("gsp-tune", min_length=1, max_length=200)
+    tags: dict[str, Any] = Field(default_factory=dict)
+    register_as: str | None = None
+    alias: str | None = None
+
+
+class Sweep(Options):
+    name: str = Field("sweep", pattern=r"^\w[\w. -]{0,79}$")
+    controls: tuple[Role, ...] = ("dense", "no-prompt", "random-encoder", "propagate", "majority")
+    checkpoints: bool = True
+
+
+class Settings(Sweep):
+    search: Search
+    resources: Resources
+    tracking: Tracking
+
+
+def fields_of(model: type[BaseModel], values: Mapping[str, Any], prefix: str = "") -> Any:
+    """A `model` built from those dotted keys of `values` that it declares."""
+    return model(**{k: values[prefix + k] for k in model.model_fields if prefix + k in values})
+
+
+class Config(Trial):
+    """Everything that one training run depends on, with the keys that apply to it in `values`."""
+
+    pretrain: Pretrain
+    values: dict[str, Any]
+    sources: dict[str, str]
+    """The text of users' own methods and objectives, by name."""
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any], sources: Mapping[str, str] | None = None) -> "Config":
+        """From dotted keys. Those that do not apply are dropped, and defaults are filled in."""
+        sources = sources or {}
+        given = dict(values)
+        method = METHODS.resolve(given.get("method", Trial.model_fields["method"].default), sources)
+        if method.objective is not None and given.get("pretrain.objective") != "none":
+            given["pretrain.objective"] = method.objective
+        if method.readout == "subgraph":
+            given["readout"] = "subgraph"
+        complete = fields_of(Trial, given).model_dump()
+        complete |= fields_of(method.Options, given).model_dump()
+        pretrain = fields_of(Pretrain, given, "pretrain.").model_dump()
+        objective = OBJECTIVES.resolve(pretrain["objective"], sources)
+        pretrain |= fields_of(objective.Options, given, "pretrain.").model_dump()
+        complete |= {f"pretrain.{key}": value for key, value in pretrain.items()}
+        kept = {key: value for key, value in complete.items() if _applies(key, complete, method)}
+        names = (kept["method"], kept.get("pretrain.objective"))
+        return cls(
+            **fields_of(Trial, kept).model_dump(),
+            pretrain=fields_of(Pretrain, kept, "pretrain."),
+            values=kept,
+            sources={name: text for name, text in sources.items() if name in names},
+        )
+
+    def changed(self, changes: Mapping[str, Any]) -> "Config":
+        return Config.of({**self.values, **changes}, self.sources)
+
+    @property
+    def method_class(self) -> Any:
+        return METHODS.resolve(self.method, self.sources)
+
+    @property
+    def method_options(self) -> Any:
+        return fields_of(self.method_class.Options, self.values)
+
+    @property
+    def objective_class(self) -> Any:
+        return OBJECTIVES.resolve(self.pretrain.objective, self.sources)
+
+    @property
+    def objective_options(self) -> Any:
+        return fields_of(self.objective_class.Options, self.values, "pretrain.")
+
+    @property
+    def pretrains(self) -> bool:
+        """Whether an encoder has to be trained for this configuration."""
+        return "pretrain.epochs" in self.values
+
+
+def _applies(key: str, values: Mapping[str, Any], method: Any) -> bool:
+    if not method.uses_encoder:
+        return key in ("dataset", "shots", "splits", "seed", "method")
+    imported = method.pretrained and values["pretrain.checkpoint"] is not None
+    if key == "pretrain.checkpoint":
+        return imported
+    if key.startswith("pretrain."):
+        untrained = values["pretrain.objective"] == "none"
+        if imported:
+            # The checkpoint's architecture with random weights: the `random-encoder` control.
+            return key == "pretrain.objective" and untrained
+        # An untrained encoder keeps `dataset`, which also decides where a learned adapter starts.
+        always = key in ("pretrain.objective", "pretrain.dataset")
+        return method.pretrained and (always or not untrained)
+    if key in ("backbone", "layers", "hidden"):
+        return not imported
+    if key == "weight_decay":
+        return values["optimizer"] == "adam"
+    if key == "readout":
+        return method.readout != "neighbourhood"
+    return True

@@ -1,0 +1,1 @@
+"""Datasets, their splits, and the parts of a graph that a loss depends on."""

@@ -1,0 +1,75 @@
+"""Label-free transformations of node features."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from gsp_tune.data.graph import Features, Graph, compact, symmetrised
+
+DEGREE_BUCKETS = 16
+STRUCTURAL_COLUMNS = ["log degree", *(f"degree bucket {i}" for i in range(DEGREE_BUCKETS))]
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocessing:
+    """What `features` and `undirected` do to a graph, with what was learned from the first one."""
+
+    scaling: str
+    undirected: bool
+    idf: np.ndarray | None = None
+
+    @classmethod
+    def fit(cls, graph: Graph, scaling: str, undirected: bool) -> "Preprocessing":
+        return cls(scaling, undirected, idf(graph.features) if scaling == "tfidf" else None)
+
+    def __call__(self, graph: Graph) -> Graph:
+        adjacency = symmetrised(graph.adjacency) if self.undirected else graph.adjacency
+        x = graph.features
+        if self.scaling == "row-normalised":
+            x = scale_rows(x, abs(x).sum(axis=1))
+        elif self.scaling == "tfidf":
+            x = unit_rows(x @ sp.diags_array(self.idf))
+        elif self.scaling == "degree":
+            x = adjacency.sum(axis=1)[:, None].astype(np.float32)
+        return replace(graph, features=x, adjacency=adjacency)
+
+
+def structural_features(adjacency: sp.csr_array) -> Features:
+    """For a graph without features: log degree, and a one-hot of the degree in half octaves."""
+    degree = symmetrised(adjacency).sum(axis=1)
+    bucket = np.minimum(2 * np.log2(1 + degree), DEGREE_BUCKETS - 1).astype(int)
+    return compact(np.c_[np.log1p(degree), np.eye(DEGREE_BUCKETS, dtype=np.float32)[bucket]])
+
+
+def idf(x: Features) -> np.ndarray:
+    """Inverse document frequency, smoothed so that no column is erased."""
+    return (1 + np.log((1 + x.shape[0]) / (1 + (x != 0).sum(axis=0)))).astype(np.float32)
+
+
+def scale_rows(x: Features, lengths: np.ndarray) -> Features:
+    """Each row over its length. Rows of length zero stay as they are."""
+    return sp.diags_array(1 / np.where(lengths > 0, lengths, 1).astype(np.float32)) @ x
+
+
+def unit_rows(x: Features) -> Features:
+    return scale_rows(x, np.sqrt((x * x).sum(axis=1)))
+
+
+def principal_axes(x: Features, count: int) -> np.ndarray:
+    """The leading right singular vectors as columns: `count` of them, or as many as exist."""
+    # Imported here because workers that are handed a projection never need it.
+    from sklearn.utils.extmath import randomized_svd
+
+    return randomized_svd(x, min(count, *x.shape), n_iter=4, random_state=0)[2].T.astype(np.float32)
+
+
+def svd_projection(x: Features, width: int) -> np.ndarray:
+    """A features × `width` matrix onto the leading singular directions, zero-padded.
+
+    Projected rows have a mean square length of one, so that an encoder meets the same scale on
+    every graph.
+    """
+    axes = principal_axes(x, width)
+    length = np.sqrt(np.square(x @ axes).sum(dtype=np.float64) / x.shape[0])
+    return np.pad(axes / (float(length) or 1), ((0, 0), (0, width - axes.shape[1])))

@@ -1,0 +1,65 @@
+"""The part of a graph that some items' embeddings depend on, as one block per layer.
+
+The operators are normalised on the whole graph before they are cut, so the result is exact.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from gsp_tune.data.subgraphs import Union, mean_pooling
+
+Operators = Sequence[sp.csr_array]
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    nodes: np.ndarray
+    """The nodes whose features the first block reads."""
+    blocks: list[Operators]
+    """Per layer, its operators from the rows that it reads to the rows that it writes."""
+    readout: sp.csr_array
+    """From the last layer's rows to the items. Each row sums to one."""
+    union: Union | None = None
+
+
+def cut_around(operators: Operators, readout: sp.csr_array, layers: int) -> Cut:
+    """For items that are read out of the whole graph."""
+    rows, (readout,) = _without_empty_columns([readout])
+    blocks: list[Operators] = []
+    for _ in range(layers):
+        whole = len(rows) == operators[0].shape[0]
+        if not whole:
+            rows, block = _without_empty_columns([operator[rows] for operator in operators])
+        blocks.insert(0, operators if whole else block)
+    return Cut(rows, blocks, readout)
+
+
+def cut_union(operators: Operators, union: Union, layers: int) -> Cut:
+    """For items that are subgraphs. A node in many of them is still read, and adapted, once."""
+    nodes, position = np.unique(union.nodes, return_inverse=True)
+    first = [_renumbered(operator, position.astype(np.int32), len(nodes)) for operator in operators]
+    return Cut(nodes, [first, *[operators] * (layers - 1)], mean_pooling(union.owner), union)
+
+
+def selection(rows: np.ndarray, n_columns: int) -> sp.csr_array:
+    """The matrix that picks `rows`."""
+    parts = (np.ones(len(rows), np.float32), rows, np.arange(len(rows) + 1))
+    return sp.csr_array(parts, shape=(len(rows), n_columns))
+
+
+def _without_empty_columns(matrices: Operators) -> tuple[np.ndarray, Operators]:
+    used = np.zeros(matrices[0].shape[1], bool)
+    for matrix in matrices:
+        used[matrix.indices] = True
+    columns = np.flatnonzero(used)
+    position = np.empty(len(used), np.int32)
+    position[columns] = np.arange(len(columns))
+    return columns, [_renumbered(matrix, position, len(columns)) for matrix in matrices]
+
+
+def _renumbered(matrix: sp.csr_array, position: np.ndarray, n_columns: int) -> sp.csr_array:
+    parts = (matrix.data, position[matrix.indices], matrix.indptr)
+    return sp.csr_array(parts, shape=(matrix.shape[0], n_columns))

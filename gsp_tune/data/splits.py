@@ -1,0 +1,126 @@
+"""The sealed test set, and training and validation splits of the labels outside it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gsp_tune.data.graph import UNLABELLED, Dataset
+from gsp_tune.errors import GspTuneError
+from gsp_tune.storage import digest
+
+PARTS = ("train", "val", "test")
+TRAIN, VAL, TEST = range(3)
+FOLDS = 5
+# With fewer labels a fifth of them is too noisy a test to be worth not training on.
+LEAST_LABELS_TO_SEAL = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """All that a worker is told of the labels. Those of `test` are not among them."""
+
+    labels: np.ndarray
+    n_classes: int
+    train: list[np.ndarray]
+    val: list[np.ndarray]
+    test: np.ndarray
+
+    @property
+    def pool(self) -> np.ndarray:
+        return np.flatnonzero(self.labels != UNLABELLED)
+
+    @property
+    def can_validate(self) -> bool:
+        return len(self.val[0]) > 0
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Labels per split, on average."""
+        return {
+            "n_train": round(np.mean([len(items) for items in self.train])),
+            "n_val": round(np.mean([len(items) for items in self.val])),
+            "n_test": len(self.test),
+        }
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.labels, self.test, *self.train, *self.val)
+
+    def for_refit(self) -> "Splits":
+        """One split that trains on every label outside the test set."""
+        return Splits(self.labels, self.n_classes, [self.pool], [self.pool[:0]], self.test)
+
+
+def make_splits(
+    dataset: Dataset, shots: int | str, count: int, seed: int, most_shots: int | None = None
+) -> Splits:
+    """Seal a test set, then draw `count` splits from the remaining pool.
+
+    The test set depends on `most_shots`, the largest `shots` of the space, and not on `shots` or
+    `count`, so that all cells of a dataset and seed are tested on the same items.
+    """
+    numbered = shots if isinstance(shots, int) else None
+    test = _sealed(dataset, most_shots or numbered, np.random.default_rng([seed, 0]))
+    labels = dataset.labels.copy()
+    labels[test] = UNLABELLED
+    pool = np.flatnonzero(labels != UNLABELLED)
+    given_val = pool[:0] if dataset.parts is None else pool[dataset.parts[pool] == VAL]
+    trainable = np.setdiff1d(pool, given_val)
+    members = [trainable[labels[trainable] == c] for c in range(len(dataset.classes))]
+    _require(dataset, members, numbered or 1, "to train on")
+
+    if numbered:
+        train = [_shots(members, numbered, [seed, 1, split]) for split in range(count)]
+    elif len(given_val):
+        train = [trainable] * count
+    else:
+        train = [np.setdiff1d(pool, fold) for fold in _folds(members, count, seed)]
+    val = [given_val if len(given_val) else np.setdiff1d(pool, items) for items in train]
+    return Splits(labels, len(dataset.classes), train, val, test)
+
+
+def _sealed(dataset: Dataset, shots: int | None, rng: np.random.Generator) -> np.ndarray:
+    labelled = dataset.labels != UNLABELLED
+    if dataset.parts is not None:
+        return np.flatnonzero(labelled & (dataset.parts == TEST))
+    members = [np.flatnonzero(dataset.labels == c) for c in range(len(dataset.classes))]
+    if shots:
+        # A class with nothing to spare is trained on and left out of validation and test.
+        _require(dataset, members, shots, "in all")
+        kept = [shots + max(1, round((len(items) - shots) / 10)) for items in members]
+    elif labelled.sum() >= LEAST_LABELS_TO_SEAL:
+        kept = [len(items) - len(items) // 5 for items in members]
+    else:
+        kept = [len(items) for items in members]
+    sealed = [rng.permutation(items)[n:] for items, n in zip(members, kept, strict=True)]
+    return np.sort(np.concatenate(sealed))
+
+
+def _require(dataset: Dataset, members: list[np.ndarray], shots: int, where: str) -> None:
+    size, name = min(zip(map(len, members), dataset.classes, strict=True))
+    if size < shots:
+        remedy = f"Lower shots to {size} or fewer" if size else "Mark one of its rows as train"
+        raise GspTuneError(
+            f"Class '{name}' of {dataset.name} has {size} labels {where}, "
+            f"too few for {shots} shots. {remedy}."
+        )
+
+
+def _shots(members: list[np.ndarray], shots: int, seed: list[int]) -> np.ndarray:
+    rng = np.random.default_rng(seed)
+    return np.sort(np.concatenate([rng.permutation(items)[:shots] for items in members]))
+
+
+def _folds(members: list[np.ndarray], count: int, seed: int) -> list[np.ndarray]:
+    """Validation sets of repeated stratified cross-validation. A class's only label is in none."""
+    spare = [items for items in members if len(items) > 1]
+    if not spare:
+        return [members[0][:0]] * count
+    n_folds = min(FOLDS, count if count > 1 else FOLDS, sum(map(len, spare)))
+    rng = np.random.default_rng([seed, 2])
+    folds: list[np.ndarray] = []
+    while len(folds) < count:
+        dealt = np.concatenate([rng.permutation(items) for items in spare])
+        folds += [dealt[fold::n_folds] for fold in range(n_folds)]
+    return folds[:count]

@@ -1,0 +1,38 @@
+"""Prompts of the form x + S Pᵀ, which the model can apply without forming the prompted features."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from gsp_tune.methods.base import Method, Sizes
+from gsp_tune.options import GPFOptions
+
+
+class Multipliable(Protocol):
+    def __matmul__(self, other: Tensor) -> Tensor: ...
+
+
+class AdditivePrompt(Method):
+    """x + S Pᵀ, where P is features × k and S is nodes × k."""
+
+    def __init__(self, options: GPFOptions, sizes: Sizes, k: int) -> None:
+        super().__init__(options, sizes)
+        # Drawn in either case, so that what is drawn next does not depend on `prompt_init`.
+        drawn = nn.init.xavier_uniform_(torch.empty(sizes.features, k))
+        self.basis = nn.Parameter(drawn if options.prompt_init == "glorot" else drawn.zero_())
+
+    def mixture(self, x: Multipliable) -> Tensor | None:
+        """S, or None when it is a column of ones."""
+        return None
+
+    def prompt(self, x: Tensor) -> Tensor:
+        return x + spread(self.mixture(x), self.basis.mT)
+
+    def prompt_matrix(self) -> Tensor:
+        return self.basis
+
+
+def spread(mixture: Tensor | None, vectors: Tensor) -> Tensor:
+    """S times the k `vectors`; a single row, to be broadcast, when S is all ones."""
+    return vectors if mixture is None else mixture @ vectors

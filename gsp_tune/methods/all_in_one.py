@@ -1,0 +1,77 @@
+"""All-in-One (Sun et al. 2023)."""
+
+from collections.abc import Collection
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gsp_tune.data.graph import adjacency_of
+from gsp_tune.data.receptive import Cut, selection
+from gsp_tune.data.subgraphs import mean_pooling
+from gsp_tune.methods.base import Method, Sizes
+from gsp_tune.models.encoder import Encoder
+from gsp_tune.models.field import Field
+from gsp_tune.models.layers import Block
+from gsp_tune.options import AllInOneOptions
+
+TOKEN_LINK = 0.3
+NODE_LINK = 0.1
+EPOCHS_PER_TURN = 10
+
+# Links change rarely, and normalising a graph costs more than a step on it.
+_last_blocks: WeakKeyDictionary[Field, tuple[bytes, list[Block]]] = WeakKeyDictionary()
+
+
+class AllInOne(Method):
+    """Learned tokens join each subgraph as extra nodes. Head and tokens train in turn."""
+
+    Options = AllInOneOptions
+    readout = "subgraph"
+
+    def __init__(self, options: AllInOneOptions, sizes: Sizes) -> None:
+        super().__init__(options, sizes)
+        self.tokens = nn.Parameter(
+            nn.init.kaiming_uniform_(torch.empty(options.tokens, sizes.features))
+        )
+
+    def resting(self, epoch: int) -> Collection[Tensor]:
+        heads_turn = epoch // EPOCHS_PER_TURN % 2 == 0
+        return [self.tokens] if heads_turn else [self.head, self.head_bias]
+
+    def embed(self, x: Tensor, field: Field, encoder: Encoder) -> Tensor:
+        (cut,) = field.cuts
+        assert cut.union is not None
+        with torch.no_grad():
+            inner = ((self.tokens @ self.tokens.T).sigmoid() >= TOKEN_LINK).cpu().numpy()
+            cross = ((x @ self.tokens.T).sigmoid() >= NODE_LINK).cpu().numpy()
+        links = inner.tobytes() + cross.tobytes()
+        if field not in _last_blocks or _last_blocks[field][0] != links:
+            joined = _with_tokens(cut, inner, cross, encoder)
+            _last_blocks[field] = links, encoder.architecture.blocks([joined], x.device)
+        return encoder(torch.cat([x, self.tokens]), _last_blocks[field][1])
+
+
+def _with_tokens(cut: Cut, inner: np.ndarray, cross: np.ndarray, encoder: Encoder) -> Cut:
+    """The subgraphs with a copy of the tokens each, reading `cut`'s nodes and then the tokens."""
+    union, architecture = cut.union, encoder.architecture
+    assert union is not None
+    position = np.searchsorted(cut.nodes, union.nodes)
+    n_rows, n_graphs, n_tokens = len(position), len(union.offsets) - 1, len(inner)
+    first_token = n_rows + n_tokens * np.arange(n_graphs)
+
+    node, token = cross[position].nonzero()
+    between = (first_token[:, None] + np.stack(inner.nonzero())[:, None]).reshape(2, -1)
+    sources = np.r_[first_token[union.owner[node]] + token, between[0]]
+    size = n_rows + n_tokens * n_graphs
+    adjacency = union.adjacency.copy()
+    adjacency.resize(size, size)
+    operators = architecture.layer.operators(
+        adjacency + adjacency_of(sources, np.r_[node, between[1]], size)
+    )
+
+    reads = np.r_[position, len(cut.nodes) + np.tile(np.arange(n_tokens), n_graphs)]
+    first = [op @ selection(reads, len(cut.nodes) + n_tokens) for op in operators]
+    owner = np.r_[union.owner, np.repeat(np.arange(n_graphs), n_tokens)]
+    return Cut(cut.nodes, [first, *[operators] * (architecture.depth - 1)], mean_pooling(owner))

@@ -1,0 +1,99 @@
+"""What a method is. Bundled methods and users' own extend the same class."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from gsp_tune import options
+from gsp_tune.data.graph import UNLABELLED
+from gsp_tune.models.encoder import Encoder
+from gsp_tune.models.field import Field
+
+
+@dataclass(frozen=True)
+class Sizes:
+    features: int
+    """The width of what is prompted."""
+    embedding: int
+    classes: int
+
+
+def linear_weight(inputs: int, outputs: int) -> nn.Parameter:
+    """Drawn as `torch.nn.Linear` draws its weight."""
+    return nn.Parameter(torch.empty(inputs, outputs).uniform_(-1, 1) / inputs**0.5)
+
+
+class Method(nn.Module):
+    """features → adapter → `prompt` → encoder → readout → `logits` → `loss`, for one split.
+
+    As it stands this trains a linear head. Override the steps that your method changes. Keep all
+    that prediction needs in parameters and buffers: they are what a checkpoint holds.
+    """
+
+    Options: ClassVar[type[options.Options]] = options.Options
+    """Its keys, which a space sets and searches like any other."""
+    tasks: ClassVar[Collection[str]] = ("node", "graph")
+    has_prompt: ClassVar[bool] = True
+    """Whether the `no-prompt` control applies."""
+    uses_encoder: ClassVar[bool] = True
+    pretrained: ClassVar[bool] = True
+    tunes_encoder: ClassVar[bool] = False
+    objective: ClassVar[str | None] = None
+    """The pre-training that the method is defined on, whatever the space says."""
+    readout: ClassVar[str | None] = None
+    """`subgraph` or `neighbourhood`, where the method is defined on one."""
+    stackable: ClassVar[bool] = False
+    """Whether its steps also work with a leading axis of splits on all inputs and parameters, so
+    that splits can train as one batch. A subclass has to say so again."""
+
+    def __init__(self, options: Any, sizes: Sizes) -> None:
+        super().__init__()
+        self.options = options
+        self.sizes = sizes
+        self.head = linear_weight(sizes.embedding, sizes.classes)
+        self.head_bias = nn.Parameter(torch.zeros(1, sizes.classes))
+
+    def __init_subclass__(cls) -> None:
+        cls.stackable = vars(cls).get("stackable", False)
+
+    def prompt(self, x: Tensor) -> Tensor:
+        """Prompted features. `x` holds only some nodes, so treat each row on its own."""
+        return x
+
+    def embed(self, x: Tensor, field: Field, encoder: Encoder) -> Tensor:
+        """One row per item. Override it to change the graph as well as the features."""
+        return encoder(self.prompt(x), field.blocks)
+
+    def logits(self, z: Tensor) -> Tensor:
+        return z @ self.head + self.head_bias
+
+    def loss(self, z: Tensor, labels: Tensor) -> Tensor:
+        """Mean cross-entropy; in a stack, one per split, without the padding."""
+        each = F.cross_entropy(
+            self.logits(z).flatten(0, -2),
+            labels.flatten(),
+            ignore_index=UNLABELLED,
+            reduction="none",
+        )
+        return each.view_as(labels).sum(-1) / (labels != UNLABELLED).sum(-1)
+
+    def before_training(self, z: Tensor, labels: Tensor) -> None:
+        """Called with the training items' embeddings, without gradients."""
+
+    def resting(self, epoch: int) -> Collection[Tensor]:
+        """The parameters that this epoch leaves alone."""
+        return ()
+
+    def after_step(self) -> None:
+        """Called after each optimiser step, without gradients: the place for a prox."""
+
+    def after_training(self, z: Tensor, labels: Tensor) -> None:
+        """Called like `before_training`, whenever training pauses for an evaluation."""
+
+    def prompt_matrix(self) -> Tensor | None:
+        """The prompt as features × k. Its share of zero rows is reported as `sparsity`."""
+        return None

@@ -1,0 +1,140 @@
+"""A fitted model: all that it takes to go from a dataset's files to class names."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gsp_tune.config import Config
+from gsp_tune.data.catalog import EgoRule
+from gsp_tune.data.features import Preprocessing
+from gsp_tune.data.graph import Dataset
+from gsp_tune.data.load import as_dataset
+from gsp_tune.errors import GspTuneError
+from gsp_tune.methods import propagate
+from gsp_tune.methods.loop import predict, readout_of
+from gsp_tune.methods.model import Model
+from gsp_tune.models.encoder import Encoder, load_weights, weights_of
+from gsp_tune.models.field import Reader
+from gsp_tune.storage import Bundle, prefixed
+from gsp_tune.workspace import Workspace
+
+MODEL_FILE = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """Trained on all labels outside the test set, so it claims no accuracy of its own.
+
+    >>> model = gsp_tune.fit(dataset="digits", method="propagate")
+    >>> model.predict().columns[:3].tolist()
+    ['id', 'label', 'known_label']
+    """
+
+    bundle: Bundle
+
+    @classmethod
+    def assemble(
+        cls,
+        config: Config,
+        dataset: Dataset,
+        preprocessing: Preprocessing,
+        encoder: Bundle | None,
+        projection: np.ndarray | None,
+        weights: dict[str, np.ndarray],
+        sparsity: float | None,
+    ) -> "FittedModel":
+        arrays = prefixed("learned.", weights)
+        if encoder is not None:
+            arrays |= prefixed("encoder.", encoder.arrays)
+        if config.adapter == "svd" and projection is not None:
+            arrays["projection"] = projection
+        if preprocessing.idf is not None:
+            arrays["idf"] = preprocessing.idf
+        meta = {
+            "config": config.values,
+            "sources": config.sources,
+            "architecture": encoder and encoder.meta["architecture"],
+            "scaling": preprocessing.scaling,
+            "ego": vars(dataset.graph.ego),
+            "task": dataset.graph.task,
+            "n_features": dataset.graph.n_features,
+            "classes": dataset.classes,
+            "schema": dataset.schema,
+            "sparsity": sparsity,
+        }
+        return cls(Bundle("model", arrays, meta))
+
+    @classmethod
+    def read(cls, path: Path, trust_code: bool = False) -> "FittedModel":
+        bundle = Bundle.read(path, "model")
+        if bundle.meta["sources"] and not trust_code:
+            raise GspTuneError(
+                f"This model carries Python code ({', '.join(bundle.meta['sources'])}), which "
+                "loading would run. If you trust it, pass trust_code=True, or --trust-code."
+            )
+        return cls(bundle)
+
+    def save(self, path: str | Path) -> None:
+        """One safetensors file, which `gsp_tune.load` opens."""
+        self.bundle.write(Path(path))
+
+    @property
+    def config(self) -> Config:
+        return Config.of(self.bundle.meta["config"], self.bundle.meta["sources"])
+
+    @property
+    def classes(self) -> list[str]:
+        return self.bundle.meta["classes"]
+
+    @property
+    def sparsity(self) -> float | None:
+        return self.bundle.meta["sparsity"]
+
+    @property
+    def encoder(self) -> Bundle | None:
+        """As it was before any fine-tuning."""
+        architecture = self.bundle.meta["architecture"]
+        arrays = self.bundle.under("encoder.")
+        return architecture and Bundle("encoder", arrays, {"architecture": architecture})
+
+    def predict(self, dataset: Any = None) -> pd.DataFrame:
+        """`id`, `label`, `known_label` and `score_CLASS` for every node, or every graph.
+
+        `dataset` is anything that a space's `dataset` may be, or PyG data; by default, the one
+        that the model was fitted on.
+        """
+        meta = self.bundle.meta
+        given = meta["config"]["dataset"] if dataset is None else dataset
+        data = as_dataset(given, Workspace.from_environment(), meta["schema"])
+        scores = self._scores(data)
+        known = np.array([*data.classes, ""], dtype=object)[data.labels]
+        table = {
+            "id": data.ids or np.arange(len(scores)).astype(str),
+            "label": np.array(self.classes, dtype=object)[scores.argmax(1)],
+            "known_label": known,
+        }
+        return pd.DataFrame(
+            table | {f"score_{c}": scores[:, i] for i, c in enumerate(self.classes)}
+        )
+
+    def _scores(self, data: Dataset) -> np.ndarray:
+        meta, config, learned = self.bundle.meta, self.config, self.bundle.under("learned.")
+        graph = replace(data.graph, ego=EgoRule(**meta["ego"]))
+        if (graph.task, graph.n_features) != (meta["task"], meta["n_features"]):
+            raise GspTuneError(
+                f"The model is for a {meta['task']} task with {meta['n_features']} features, but "
+                f"{data.name} is a {graph.task} task with {graph.n_features}."
+            )
+        if self.encoder is None:
+            return propagate.apply(learned, graph)
+        arrays = self.bundle.arrays
+        graph = Preprocessing(meta["scaling"], config.undirected, arrays.get("idf"))(graph)
+        encoder = Encoder.from_bundle(self.encoder)
+        model = Model(
+            config, encoder, graph.n_features, len(self.classes), arrays.get("projection")
+        )
+        load_weights(model, weights_of(model) | learned)
+        return predict([model], Reader(graph), np.arange(graph.n_items), readout_of(config))[0]

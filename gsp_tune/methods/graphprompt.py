@@ -1,0 +1,43 @@
+"""GraphPrompt (Liu et al. 2023)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from gsp_tune.methods.base import Method, Sizes
+from gsp_tune.options import Options
+
+TEMPERATURE = 0.1
+
+
+class GraphPrompt(Method):
+    """Cosine of readout(p ⊙ h) to each class's prototype, the mean of its shots."""
+
+    objective = "graphprompt"
+    prototypes: Tensor
+
+    def __init__(self, options: Options, sizes: Sizes) -> None:
+        super().__init__(options, sizes)
+        del self.head, self.head_bias
+        self.gate = nn.Parameter(torch.ones(sizes.embedding))
+        self.register_buffer("prototypes", torch.zeros(sizes.classes, sizes.embedding))
+
+    def logits(self, z: Tensor) -> Tensor:
+        return self._similarity(z, self.prototypes)
+
+    def loss(self, z: Tensor, labels: Tensor) -> Tensor:
+        prototypes = class_means(z, labels, self.sizes.classes)
+        return F.cross_entropy(self._similarity(z, prototypes), labels)
+
+    def after_training(self, z: Tensor, labels: Tensor) -> None:
+        self.prototypes.copy_(class_means(z, labels, self.sizes.classes))
+
+    def _similarity(self, z: Tensor, prototypes: Tensor) -> Tensor:
+        # The readout is a mean, so gating its result is gating every node.
+        return F.normalize(self.gate * z) @ F.normalize(self.gate * prototypes).T / TEMPERATURE
+
+
+def class_means(z: Tensor, labels: Tensor, n_classes: int) -> Tensor:
+    """The mean row of each class; zero for a class without any."""
+    members = (labels == torch.arange(n_classes, device=z.device)[:, None]).to(z.dtype)
+    return members @ z / members.sum(1, keepdim=True).clamp_min(1)

@@ -1,0 +1,123 @@
+"""Adapter, method and encoder as one module, with the exact shortcuts that their algebra allows."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gsp_tune.config import Config
+from gsp_tune.methods.additive import AdditivePrompt, Multipliable, spread
+from gsp_tune.methods.base import Method, Sizes, linear_weight
+from gsp_tune.models.encoder import Encoder
+from gsp_tune.models.field import Field
+from gsp_tune.models.matrix import Matrix
+
+
+@dataclass(frozen=True)
+class _Adapted:
+    """X A, left unformed: what multiplies it is much narrower than A."""
+
+    features: Matrix
+    adapter: Tensor
+
+    def __matmul__(self, other: Tensor) -> Tensor:
+        return self.features @ (self.adapter @ other)
+
+
+class Model(nn.Module):
+    def __init__(
+        self,
+        config: Config,
+        encoder: Encoder,
+        n_features: int,
+        n_classes: int,
+        projection: np.ndarray | None,
+    ) -> None:
+        """`projection` is the frozen adapter, or where a learned one starts."""
+        super().__init__()
+        width, *_, embedding = encoder.architecture.widths
+        start = linear_weight(n_features, width).data
+        if config.adapter == "none":
+            start = torch.eye(width)
+        elif projection is not None:
+            start = torch.tensor(projection).contiguous()
+        self.adapter = nn.Parameter(start, requires_grad=config.adapter == "learned")
+        self.in_attributes = config.values.get("prompt_space") == "attributes"
+        sizes = Sizes(n_features if self.in_attributes else width, embedding, n_classes)
+        self.method: Method = config.method_class(config.method_options, sizes)
+        tunes = self.method.tunes_encoder
+        self.encoder = copy.deepcopy(encoder).requires_grad_() if tunes else encoder
+        kind = type(self.method)
+        self._additive = kind.embed is Method.embed and (
+            kind.prompt in (Method.prompt, AdditivePrompt.prompt)
+        )
+
+    def forward(self, field: Field) -> Tensor:
+        """One embedding per item."""
+        if self._additive and self.encoder.architecture.layer.linear and self.training:
+            return self.encoder.after_first_layer(self._first_layer(field), field.blocks)
+        x = field.features @ self.adapter
+        if not (self._additive and self.in_attributes):
+            return self.method.embed(x, field, self.encoder)
+        mixture, vectors = self._prompt(field)
+        return self.encoder(x if vectors is None else x + spread(mixture, vectors), field.blocks)
+
+    def _prompt(self, field: Field) -> tuple[Tensor | None, Tensor | None]:
+        """S, and the k vectors that it mixes, as they are after the adapter."""
+        if not isinstance(self.method, AdditivePrompt):
+            return None, None
+        vectors = self.method.basis.mT
+        if self.in_attributes:
+            return self.method.mixture(field.features), vectors @ self.adapter
+        adapted: Multipliable = _Adapted(field.features, self.adapter)
+        return self.method.mixture(adapted), vectors
+
+    def _first_layer(self, field: Field) -> Tensor:
+        """O (X A + S Pᵀ) W + b, multiplied in the order that leaves least to do at each step."""
+        layer, operators = self.encoder.layers[0], field.blocks[0].operators
+        fixed = not (self.adapter.requires_grad or layer.weight.requires_grad)
+        if not fixed and field.aggregated is None and not self.in_attributes:
+            return layer(self.method.prompt(field.features @ self.adapter), field.blocks[0])
+
+        mixture, vectors = self._prompt(field)
+        shares = [op.row_sums if mixture is None else op @ mixture for op in operators]
+        if fixed:
+            if field.constant is None:
+                field.constant = layer(field.features @ self.adapter, field.blocks[0])
+            if vectors is None:
+                return field.constant.clone()
+            lifted = torch.cat([vectors @ w for w in layer.weight.chunk(len(operators), -2)], -2)
+            add_product = torch.baddbmm if lifted.dim() == 3 else torch.addmm
+            return add_product(field.constant, torch.cat(shares, -1), lifted)
+
+        if field.aggregated is None:
+            x = field.features @ self.adapter
+            views = [operator @ x for operator in operators]
+        else:
+            views = [matrix @ self.adapter for matrix in field.aggregated]
+        if vectors is not None:
+            views = [view + share @ vectors for view, share in zip(views, shares, strict=True)]
+        return layer.transform(views)
+
+    @torch.no_grad()
+    def sparsity(self) -> Tensor | None:
+        """The share of features that the prompt leaves untouched; in a stack, the mean."""
+        matrix = self.method.prompt_matrix()
+        return None if matrix is None else (matrix == 0).all(-1).double().mean()
+
+
+def stack(models: Sequence[Model]) -> Model:
+    """One model whose trainable parameters have a leading axis. `models` become views of it."""
+    if len(models) == 1:
+        return models[0]
+    frozen = {id(p): p for p in models[0].parameters() if not p.requires_grad}
+    joint = copy.deepcopy(models[0], frozen)
+    for together, *apart in zip(joint.parameters(), *(m.parameters() for m in models), strict=True):
+        if together.requires_grad:
+            together.data = torch.stack([p.data for p in apart])
+            for p, view in zip(apart, together.data, strict=True):
+                p.data = view
+    return joint

@@ -1,0 +1,1 @@
+"""Backbones, the sparse products under them, and their checkpoints."""

@@ -1,0 +1,95 @@
+"""Receptive fields on a device, and the reader that cuts them from a graph."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from gsp_tune.data.features import scale_rows
+from gsp_tune.data.graph import Features, Graph
+from gsp_tune.data.receptive import Cut, Operators, cut_around, cut_union, selection
+from gsp_tune.data.subgraphs import ego_nodes, in_chunks, union_of
+from gsp_tune.models.encoder import Architecture
+from gsp_tune.models.layers import with_self_loops
+from gsp_tune.models.matrix import Matrix, cost
+
+# Rows of subgraphs embedded at once: bounds memory, whatever the number of items.
+CHUNK_ROWS = 8192
+
+
+class Field:
+    """All that the embeddings of some items depend on: one split's, or a stack of splits'."""
+
+    def __init__(
+        self, graph: Graph, cuts: Sequence[Cut], architecture: Architecture, device: torch.device
+    ) -> None:
+        self.cuts, self.device = cuts, device
+        self.blocks = architecture.blocks(cuts, device)
+        x = graph.features
+        self._features = [x if len(cut.nodes) == graph.n_nodes else x[cut.nodes] for cut in cuts]
+        self.features = Matrix(self._features, device)
+        self.constant: Tensor | None = None
+        """The first layer's output without the prompt, kept by a model in which it is fixed."""
+
+    @cached_property
+    def aggregated(self) -> list[Matrix] | None:
+        """The first block times the features, or None if multiplying them in turn is cheaper."""
+        if len(self.blocks) == 1:
+            return None
+        firsts = [cut.blocks[0] for cut in self.cuts]
+        in_turn = sum(map(cost, self._features)) + sum(cost(op) for ops in firsts for op in ops)
+        # The product is estimated, since forming it could be what does not fit in memory.
+        at_once = sum(
+            _product_cost(op, x)
+            for ops, x in zip(firsts, self._features, strict=True)
+            for op in ops
+        )
+        if at_once >= in_turn:
+            return None
+        per_cut = [[op @ x for op in ops] for ops, x in zip(firsts, self._features, strict=True)]
+        return [Matrix(parts, self.device) for parts in zip(*per_cut, strict=True)]
+
+
+def _product_cost(operator: sp.csr_array, x: Features) -> float:
+    """At most `cost(operator @ x)`."""
+    return np.minimum(np.diff(operator.indptr) * (cost(x) / x.shape[0]), x.shape[1]).sum()
+
+
+class Reader:
+    """Cuts fields from one graph, keeping what every trial on that graph would compute again."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._operators: dict[str, Operators] = {}
+        self._egos: dict[int, np.ndarray] = {}
+
+    def cuts(self, items: np.ndarray, readout: str, architecture: Architecture) -> Iterator[Cut]:
+        """Cuts whose items, one cut after another, are `items`."""
+        graph, layer = self.graph, architecture.layer
+        if graph.offsets is not None or readout == "subgraph":
+            for chunk in in_chunks([self._members(item) for item in items], CHUNK_ROWS):
+                union = union_of(graph.adjacency, chunk)
+                yield cut_union(layer.operators(union.adjacency), union, architecture.depth)
+            return
+        if architecture.backbone not in self._operators:
+            self._operators[architecture.backbone] = layer.operators(graph.adjacency)
+        rows = selection(items, graph.n_nodes)
+        if readout == "neighbourhood":
+            rows = rows @ self._neighbourhoods
+        yield cut_around(self._operators[architecture.backbone], rows, architecture.depth)
+
+    @cached_property
+    def _neighbourhoods(self) -> sp.csr_array:
+        looped = with_self_loops(self.graph.adjacency)
+        return scale_rows(looped, looped.sum(axis=1))
+
+    def _members(self, item: int) -> np.ndarray:
+        graph = self.graph
+        if graph.offsets is not None:
+            return np.arange(graph.offsets[item], graph.offsets[item + 1])
+        if item not in self._egos:
+            self._egos[item] = ego_nodes(graph.adjacency, item, graph.ego)
+        return self._egos[item]

@@ -1,0 +1,142 @@
+"""Constant, mostly sparse matrices that multiply tensors under autograd."""
+
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gsp_tune.data.graph import Features
+
+# A sparse multiply-add costs about two dense ones.
+SPARSE_COST = 2
+
+warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)", UserWarning)
+
+
+def cost(matrix: Features) -> int:
+    """Dense multiply-adds for each column of the other factor, in the cheaper layout."""
+    dense = matrix.shape[0] * matrix.shape[1]
+    return dense if isinstance(matrix, np.ndarray) else min(dense, SPARSE_COST * matrix.nnz)
+
+
+class Rows(NamedTuple):
+    """Compressed sparse rows."""
+
+    pointers: Tensor
+    columns: Tensor
+    values: Tensor
+
+    def times(self, x: Tensor, values: Tensor | None = None) -> Tensor:
+        # On CPU this kernel is three to four times as fast as torch.sparse.mm.
+        weights = self.values if values is None else values.detach()
+        return F.embedding_bag(
+            self.columns,
+            x.detach().contiguous(),
+            self.pointers,
+            mode="sum",
+            per_sample_weights=weights,
+            include_last_offset=True,
+        )
+
+
+class Matrix:
+    """One matrix, or a stack of them that are zero-padded to one shape.
+
+    `matrix @ x` takes x as columns × width. A stack also takes it as stack × columns × width, and
+    its result has that leading axis.
+    """
+
+    def __init__(self, parts: Sequence[Features], device: torch.device) -> None:
+        self.device = device
+        self.stack = (len(parts),) if len(parts) > 1 else ()
+        self.shape = (max(p.shape[0] for p in parts), max(p.shape[1] for p in parts))
+        self._parts = parts
+        self._is_dense = sum(map(cost, parts)) == sum(p.shape[0] * p.shape[1] for p in parts)
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        return self._dense @ x if self._is_dense else self.reweighted(None, x)
+
+    def reweighted(self, values: Tensor | None, x: Tensor) -> Tensor:
+        """The product with the stored entries replaced by `values`, which may need gradients."""
+        if not self.stack:
+            return _Product.apply(x, values, self)
+        flat = x.expand(*self.stack, -1, -1).flatten(0, 1)
+        return _Product.apply(flat, values, self).unflatten(0, (*self.stack, -1))
+
+    @cached_property
+    def row_sums(self) -> Tensor:
+        return self @ torch.ones(self.shape[1], 1, device=self.device)
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The entries, with a stack laid out along the diagonal."""
+        return self._on_device(self._diagonal, self._diagonal.data)
+
+    @cached_property
+    def entry_rows(self) -> Tensor:
+        lengths = np.diff(self._diagonal.indptr)
+        return torch.tensor(np.repeat(np.arange(len(lengths)), lengths), device=self.device)
+
+    @cached_property
+    def transposed(self) -> tuple[Rows, Tensor]:
+        """Kept, so that the backward pass is one more product. Also each entry's old position."""
+        matrix = self._diagonal
+        positions = (np.arange(matrix.nnz), matrix.indices, matrix.indptr)
+        turned = sp.csr_array(positions, shape=matrix.shape).T.tocsr()
+        rows = self._on_device(turned, matrix.data[turned.data])
+        return rows, torch.tensor(turned.data, device=self.device)
+
+    @cached_property
+    def _diagonal(self) -> sp.csr_array:
+        parts = [sp.csr_array(part) for part in self._parts]
+        if not self.stack:
+            return parts[0]
+        padded = [
+            sp.csr_array(
+                (p.data, p.indices, np.pad(p.indptr, (0, self.shape[0] - p.shape[0]), "edge")),
+                shape=self.shape,
+            )
+            for p in parts
+        ]
+        return sp.block_diag(padded, format="csr")
+
+    @cached_property
+    def _dense(self) -> Tensor:
+        dense = np.zeros((len(self._parts), *self.shape), np.float32)
+        for slot, part in zip(dense, self._parts, strict=True):
+            rows, columns = part.shape
+            slot[:rows, :columns] = part if isinstance(part, np.ndarray) else part.toarray()
+        return torch.from_numpy(dense if self.stack else dense[0]).to(self.device)
+
+    def _on_device(self, pattern: sp.csr_array, values: np.ndarray) -> Rows:
+        return Rows(
+            torch.tensor(pattern.indptr, dtype=torch.int32, device=self.device),
+            torch.tensor(pattern.indices, dtype=torch.int32, device=self.device),
+            torch.tensor(values, dtype=torch.float32, device=self.device),
+        )
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, values: Tensor | None, matrix: Matrix) -> Tensor:
+        ctx.matrix = matrix
+        if values is not None:
+            ctx.save_for_backward(x, values)
+        return matrix.rows.times(x, values)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        transposed, old_position = ctx.matrix.transposed
+        if not ctx.saved_tensors:
+            return transposed.times(grad), None, None
+        x, values = ctx.saved_tensors
+        rows = ctx.matrix.rows
+        pattern = torch.sparse_csr_tensor(*rows, (len(grad), len(x)), check_invariants=False)
+        grad_values = torch.sparse.sampled_addmm(pattern, grad.contiguous(), x.T, beta=0).values()
+        return transposed.times(grad, values[old_position]), grad_values, None

@@ -1,0 +1,97 @@
+"""Batches of bounded size from one large graph or from a set of graphs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from gsp_tune.data.catalog import EgoRule
+from gsp_tune.data.graph import Graph
+from gsp_tune.data.subgraphs import ego_nodes, in_chunks, mean_pooling, union_of
+from gsp_tune.models.encoder import Architecture
+from gsp_tune.models.layers import Block
+from gsp_tune.models.matrix import Matrix
+
+BATCH_NODES = 8192
+# A contrastive step compares all pairs of subgraphs, and gains little from more than this many.
+BATCH_GRAPHS = 256
+SAMPLED_SUBGRAPH = EgoRule(hops=2, least=1, most=32)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    x: Tensor
+    """Node features, already projected to the encoder's input width."""
+    adjacency: sp.csr_array
+    """Entry (t, s) counts the edges from s to t."""
+    owner: np.ndarray
+    """The graph or subgraph that each node belongs to."""
+    architecture: Architecture
+    rng: np.random.Generator
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """`encoder(batch.x, batch.blocks)` embeds every node."""
+        return self.blocks_for(self.adjacency)
+
+    def blocks_for(self, adjacency: sp.csr_array) -> list[Block]:
+        return self.architecture.whole_graph(adjacency, self.x.device)
+
+    def pool(self, z: Tensor) -> Tensor:
+        """The mean of each graph's rows."""
+        return self._pooling @ z
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, device=self.x.device)
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """Each linked pair of different nodes once, as a 2 × pairs array."""
+        return np.stack(sp.triu(self.adjacency + self.adjacency.T, 1).nonzero())
+
+    def random_nodes(self, count: int) -> np.ndarray:
+        return self.rng.integers(len(self.x), size=count)
+
+    @cached_property
+    def _pooling(self) -> Matrix:
+        return Matrix([mean_pooling(self.owner)], self.x.device)
+
+
+class Batches:
+    """Each pass is one epoch: about as many rows as the source has nodes."""
+
+    def __init__(
+        self, graph: Graph, x: Tensor, architecture: Architecture, pooled: bool, seed: int
+    ) -> None:
+        self.graph, self.x, self.architecture, self.pooled = graph, x, architecture, pooled
+        self.rng = np.random.default_rng(seed)
+
+    def __iter__(self) -> Iterator[Batch]:
+        graph = self.graph
+        if graph.offsets is not None:
+            order = self.rng.permutation(graph.n_items)
+            members = [np.arange(graph.offsets[i], graph.offsets[i + 1]) for i in order]
+            for start in range(0, len(members), BATCH_GRAPHS):
+                for chunk in in_chunks(members[start : start + BATCH_GRAPHS], BATCH_NODES):
+                    yield self._batch(list(chunk))
+        elif graph.n_nodes <= BATCH_NODES and not self.pooled:
+            yield self._whole
+        else:
+            for _ in range(-(-graph.n_nodes // BATCH_NODES)):
+                count = min(BATCH_GRAPHS, graph.n_nodes)
+                centres = self.rng.choice(graph.n_nodes, count, replace=False)
+                egos = [ego_nodes(graph.adjacency, c, SAMPLED_SUBGRAPH) for c in centres]
+                yield self._batch(egos if self.pooled else [np.unique(np.concatenate(egos))])
+
+    @cached_property
+    def _whole(self) -> Batch:
+        return self._batch([np.arange(self.graph.n_nodes)])
+
+    def _batch(self, members: list[np.ndarray]) -> Batch:
+        union = union_of(self.graph.adjacency, members)
+        x = self.x[torch.tensor(union.nodes, device=self.x.device)]
+        return Batch(x, union.adjacency, union.owner, self.architecture, self.rng)

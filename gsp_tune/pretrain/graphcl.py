@@ -1,0 +1,30 @@
+"""GraphCL (You et al. 2020)."""
+
+import numpy as np
+from torch import Tensor
+
+from gsp_tune.data.graph import adjacency_of, symmetrised
+from gsp_tune.models.encoder import Encoder
+from gsp_tune.pretrain.batches import Batch
+from gsp_tune.pretrain.contrastive import Contrastive
+
+PERTURBED_SHARE = 0.1
+
+
+class GraphCL(Contrastive):
+    """Match two fresh views of each graph, with nodes, edges and features dropped."""
+
+    def loss(self, encoder: Encoder, batch: Batch) -> Tensor:
+        return self.nt_xent(_view(encoder, batch), _view(encoder, batch))
+
+
+def _view(encoder: Encoder, batch: Batch) -> Tensor:
+    def kept(*shape: int) -> np.ndarray:
+        return batch.rng.random(shape, np.float32) >= PERTURBED_SHARE
+
+    nodes = kept(len(batch.x))
+    u, v = batch.edges[:, nodes[batch.edges].all(0) & kept(batch.edges.shape[1])]
+    blocks = batch.blocks_for(symmetrised(adjacency_of(u, v, len(nodes))))
+    z = encoder(batch.x * batch.tensor(kept(*batch.x.shape)), blocks)
+    present = batch.tensor(nodes[:, None]).float()
+    return batch.pool(z * present) / batch.pool(present).clamp_min(1e-6)

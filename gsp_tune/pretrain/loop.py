@@ -1,0 +1,48 @@
+"""The pre-training loop."""
+
+import math
+import time
+
+import numpy as np
+import torch
+
+from gsp_tune.config import Config
+from gsp_tune.data.graph import Graph
+from gsp_tune.errors import GspTuneError
+from gsp_tune.models.encoder import Architecture, Encoder
+from gsp_tune.models.optimizer import Optimizer
+from gsp_tune.models.runtime import CPU, seeded
+from gsp_tune.pretrain.batches import Batches
+from gsp_tune.storage import Bundle
+
+
+def untrained_encoder(architecture: Architecture, seed: int) -> Encoder:
+    """The encoder that pre-training with this seed starts from."""
+    with seeded(seed):
+        return Encoder(architecture)
+
+
+def pretrain(
+    config: Config, graph: Graph, projection: np.ndarray, device: torch.device = CPU
+) -> Bundle:
+    """Train an encoder on `graph`, whose features reach it through the frozen `projection`."""
+    started = time.time()
+    settings, architecture = config.pretrain, Architecture.of(config)
+    encoder = untrained_encoder(architecture, config.seed).to(device)
+    x = torch.tensor(graph.features @ projection, device=device)
+    losses = []
+    with seeded(config.seed, 1):
+        objective = config.objective_class(config.objective_options, architecture).to(device)
+        parameters = [*encoder.parameters(), *objective.parameters()]
+        optimizer = Optimizer(parameters, "adam", settings.lr, settings.weight_decay)
+        batches = Batches(graph, x, architecture, objective.pooled, config.seed)
+        for epoch in range(1, settings.epochs + 1):
+            steps = []
+            for batch in batches:
+                loss = objective.loss(encoder, batch)
+                optimizer.step(loss)
+                steps.append(loss.detach())
+            losses.append(torch.stack(steps).mean().item())
+            if not math.isfinite(losses[-1]):
+                raise GspTuneError(f"Pre-training diverged at epoch {epoch}. Lower pretrain.lr.")
+    return encoder.bundle(losses=losses, started=started, ended=time.time())

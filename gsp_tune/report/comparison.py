@@ -1,0 +1,172 @@
+"""Separately tuned cells of one or several sweeps, as a method × dataset table."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy.stats import rankdata
+
+from gsp_tune.errors import GspTuneError
+from gsp_tune.report.formats import TextTable
+from gsp_tune.report.results import CellResult, Results, Scored
+from gsp_tune.report.verdict import mean_gain, number
+
+Row = tuple[tuple[str, str], ...]
+"""The keys and values that set a row apart."""
+
+
+@dataclass(frozen=True)
+class _Entry:
+    sweep: Results
+    cell: CellResult
+    winner: Scored
+
+    def value(self, key: str) -> str:
+        described = self.cell.described
+        if key == "sweep":
+            return self.sweep.folder.path.name
+        if key in described["fixed"]:
+            return number(described["fixed"][key])
+        return "searched" if key in described["searched"] else ""
+
+
+class Comparison:
+    """Seeds are averaged. Cells without a test figure are left out."""
+
+    def __init__(self, sweeps: Sequence[Results]) -> None:
+        for first, second in combinations(sweeps, 2):
+            _require_same_splits(first, second)
+        entries = [
+            _Entry(sweep, cell, cell.winner)
+            for sweep in sweeps
+            for cell in sweep.cells
+            if cell.winner and cell.winner.predictions is not None
+        ]
+        self.keys = _row_keys(entries)
+        self.grid: dict[Row, dict[str, list[_Entry]]] = defaultdict(lambda: defaultdict(list))
+        for entry in entries:
+            self.grid[_row(entry, self.keys)][entry.cell.dataset].append(entry)
+        self.datasets = list(dict.fromkeys(entry.cell.dataset for entry in entries))
+
+    def accuracy_table(self) -> TextTable:
+        rows = [
+            [
+                *_labels(row),
+                *(_accuracy(own.get(name, [])) for name in self.datasets),
+                rank,
+                _budget(own),
+            ]
+            for (row, own), rank in zip(self.grid.items(), self._mean_ranks(), strict=True)
+        ]
+        title = "Test accuracy in %, mean ± standard deviation over splits"
+        return TextTable(title, [*self.keys, *self.datasets, "Mean rank", "Trials"], rows)
+
+    def difference_table(self, baseline: str) -> TextTable:
+        """Each row against the baseline row that it has most other keys in common with."""
+        wanted = dict(part.partition("=")[::2] for part in baseline.split(","))
+        candidates = [
+            row
+            for row, own in self.grid.items()
+            if all(next(iter(own.values()))[0].value(key) == value for key, value in wanted.items())
+        ]
+        if not candidates:
+            known = dict.fromkeys(f"{k}={v}" for row in self.grid for k, v in row if v)
+            raise GspTuneError(
+                f"No cell with a test figure has {baseline}. Choose from {', '.join(known) or 'none'}."
+            )
+        rows = []
+        for row in self.grid:
+            shared = [len(set(row) & set(candidate)) for candidate in candidates]
+            if row in candidates or shared.count(max(shared)) > 1:
+                continue
+            pairs = self._pairs(row, candidates[shared.index(max(shared))])
+            gains = [[p for p in pairs if p[0].dataset == name] for name in self.datasets]
+            gains += [pairs] * (len(self.datasets) > 1)
+            rows.append([*_labels(row), *(str(mean_gain(own)) if own else "" for own in gains)])
+        title = f"Test accuracy minus that of {baseline}, in points, with paired 95% intervals"
+        mean = ["Mean"] * (len(self.datasets) > 1)
+        return TextTable(title, [*self.keys, *self.datasets, *mean], rows)
+
+    def _pairs(self, row: Row, baseline: Row) -> list[tuple[CellResult, np.ndarray]]:
+        return [
+            (ours.cell, theirs.winner.correct)
+            for name, entries in self.grid[row].items()
+            for ours in entries
+            for theirs in self.grid[baseline].get(name, [])
+            if ours.value("seed") == theirs.value("seed")
+            and ours.winner.correct.shape == theirs.winner.correct.shape
+        ]
+
+    def _mean_ranks(self) -> list[str]:
+        """Over the datasets that every row has."""
+        common = [name for name in self.datasets if all(name in own for own in self.grid.values())]
+        if not common:
+            return [""] * len(self.grid)
+        means = [[_by_split(own[name]).mean() for name in common] for own in self.grid.values()]
+        return [f"{rank:.1f}" for rank in rankdata(-np.round(means, 12), axis=0).mean(1)]
+
+
+def _row(entry: _Entry, keys: Sequence[str]) -> Row:
+    return tuple((key, entry.value(key)) for key in keys)
+
+
+def _labels(row: Row) -> list[str]:
+    return [value for _, value in row]
+
+
+def _row_keys(entries: Sequence[_Entry]) -> list[str]:
+    """`method`, the `each` keys, and whatever else it takes to keep different setups apart."""
+    each = (key for entry in entries for key in entry.cell.described["keys"])
+    keys = [key for key in dict.fromkeys(["method", *each]) if key not in ("dataset", "seed")]
+    for extend in (_differing_keys, lambda _: ["sweep"]):
+        places = defaultdict(list)
+        for entry in entries:
+            places[_row(entry, ["dataset", "seed", *keys])].append(entry)
+        clashes = [group for group in places.values() if len(group) > 1]
+        keys += dict.fromkeys(key for group in clashes for key in extend(group))
+    return keys
+
+
+def _differing_keys(group: Sequence[_Entry]) -> list[str]:
+    keys = dict.fromkeys(key for entry in group for key in entry.cell.described["fixed"])
+    return [key for key in keys if len({entry.value(key) for entry in group}) > 1]
+
+
+def _by_split(entries: Sequence[_Entry]) -> np.ndarray:
+    return np.concatenate([entry.winner.correct.mean(1) for entry in entries])
+
+
+def _accuracy(entries: Sequence[_Entry]) -> str:
+    if not entries:
+        return ""
+    by_split = 100 * _by_split(entries)
+    return f"{by_split.mean():.1f} ± {by_split.std():.1f}"
+
+
+def _budget(own: dict[str, list[_Entry]]) -> str:
+    """Trials per cell: one number, or one per dataset where they differ."""
+    counts = ["/".join(dict.fromkeys(str(len(e.cell.trials)) for e in es)) for es in own.values()]
+    return counts[0] if len(set(counts)) == 1 else ", ".join(counts)
+
+
+def _require_same_splits(first: Results, second: Results) -> None:
+    for name in first.manifest["datasets"].keys() & second.manifest["datasets"].keys():
+        ours, theirs = (_split_facts(sweep, name) for sweep in (first, second))
+        if differing := [key for key in ours if ours[key] != theirs[key]]:
+            # The fingerprints differ whenever anything does, and explain least.
+            named = [key for key in differing if key != "split fingerprints"] or differing
+            how = "; ".join(f"{key} {ours[key]} against {theirs[key]}" for key in named)
+            raise GspTuneError(
+                f"{first.folder.path.name} and {second.folder.path.name} split {name} differently: "
+                f"{how}. Run them with the same data, seed, shots and splits."
+            )
+
+
+def _split_facts(sweep: Results, dataset: str) -> dict[str, str]:
+    cells = [cell.described for cell in sweep.cells if cell.dataset == dataset]
+    facts = {key: {c["fixed"][key] for c in cells} for key in ("seed", "shots", "splits")}
+    facts["data fingerprint"] = {sweep.manifest["datasets"][dataset]["fingerprint"]}
+    facts["split fingerprints"] = {cell["splits"] for cell in cells}
+    return {key: ", ".join(sorted(map(str, values))) for key, values in facts.items()}

@@ -1,0 +1,73 @@
+"""Tables as CSV, Markdown and LaTeX. In each, a user's text stays text."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gsp_tune.storage import replacing
+
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?!\d*\.?\d+([eE][+-]?\d+)?$).")
+_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "λ": r"$\lambda$",
+    "Δ": r"$\Delta$",
+    "\n": " ",
+}
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    safe = frame.rename(columns=_inert)
+    for name, column in safe.items():
+        if not pd.api.types.is_numeric_dtype(column):
+            safe[name] = pd.Series([_inert(value) for value in column.tolist()], safe.index, object)
+    with replacing(path) as temporary:
+        safe.to_csv(temporary, index=False, lineterminator="\n", compression=None)
+
+
+def _inert(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_<>|&$~]|\](?=[(\[]))", r"\\\1", text).replace("\n", " ")
+
+
+@dataclass(frozen=True)
+class TextTable:
+    title: str
+    headers: list[str]
+    rows: list[list[str]]
+
+    def markdown(self) -> str:
+        rows = [self.headers, ["---"] * len(self.headers), *self.rows]
+        lines = (f"| {' | '.join(map(markdown_text, row))} |" for row in rows)
+        return "\n".join([markdown_text(self.title), "", *lines, ""])
+
+    def latex(self) -> str:
+        """Needs the booktabs package."""
+
+        def escaped(text: str) -> str:
+            return "".join(_LATEX.get(character, character) for character in text)
+
+        head, *body = (" & ".join(map(escaped, row)) + r" \\" for row in [self.headers, *self.rows])
+        lines = [
+            r"\begin{table}",
+            rf"\caption{{{escaped(self.title)}}}",
+            rf"\begin{{tabular}}{{{'l' * len(self.headers)}}}",
+            *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+        return "\n".join(lines) + "\n"

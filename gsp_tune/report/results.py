@@ -1,0 +1,151 @@
+"""A sweep folder, read into what tables, figures and verdicts are made from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gsp_tune.report.statistics import Difference, paired_difference
+from gsp_tune.search.folder import SweepFolder
+from gsp_tune.search.records import Outcome, TrialRecord
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """One role of a cell, on validation and on the sealed test set."""
+
+    key: str
+    values: dict[str, Any]
+    outcome: Outcome
+    encoder: str
+    ended: float
+    labels: np.ndarray
+    predictions: np.ndarray | None
+    """splits × test items; None without a test set."""
+    prompts: np.ndarray | None
+    added: np.ndarray | None
+
+    @classmethod
+    def read(cls, folder: SweepFolder, key: str) -> "Scored":
+        bundle = folder.evaluation(key)
+        meta, arrays = bundle.meta, bundle.arrays
+        optional = (arrays.get(name) for name in ("predictions", "prompts", "added"))
+        described = (meta["values"], Outcome(**meta["outcome"]), meta["encoder"], meta["ended"])
+        return cls(key, *described, arrays["test_labels"], *optional)
+
+    @property
+    def correct(self) -> np.ndarray:
+        assert self.predictions is not None
+        return (self.predictions == self.labels).astype(np.int8)
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        """Those that could be measured."""
+        found = {"val_accuracy": self.outcome.val_accuracy, "sparsity": self.outcome.sparsity}
+        if self.predictions is not None:
+            from sklearn.metrics import f1_score
+
+            by_split = self.correct.mean(1)
+            f1 = [f1_score(self.labels, p, average="macro") for p in self.predictions]
+            found |= {
+                "test_accuracy": by_split.mean(),
+                "test_accuracy_std": by_split.std(),
+                "test_macro_f1": np.mean(f1),
+            }
+        return {name: float(value) for name, value in found.items() if value is not None}
+
+
+@dataclass(frozen=True, eq=False)
+class CellResult:
+    described: dict[str, Any]
+    """Its entry in the manifest."""
+    trials: list[TrialRecord]
+    selected: dict[str, Any]
+    """Its entry in the selection; empty until it is concluded."""
+    roles: dict[str, Scored]
+
+    @classmethod
+    def read(
+        cls,
+        folder: SweepFolder,
+        described: dict[str, Any],
+        trials: list[TrialRecord],
+        selected: dict[str, Any],
+    ) -> "CellResult":
+        roles = {role: Scored.read(folder, key) for role, key in selected.get("roles", {}).items()}
+        return cls(described, trials, selected, roles if "winner" in roles else {})
+
+    @property
+    def name(self) -> str:
+        return self.described["name"]
+
+    @property
+    def dataset(self) -> str:
+        return self.described["fixed"]["dataset"]
+
+    @property
+    def winner(self) -> Scored | None:
+        return self.roles.get("winner")
+
+    @property
+    def complete(self) -> list[TrialRecord]:
+        return [trial for trial in self.trials if trial.state == "complete"]
+
+    @cached_property
+    def gains(self) -> dict[str, Difference]:
+        """The winner's test accuracy minus each control's."""
+        if self.winner is None or self.winner.predictions is None:
+            return {}
+        return {
+            role: paired_difference([[self.winner.correct - scored.correct]])
+            for role, scored in self.roles.items()
+            if role != "winner"
+        }
+
+    @property
+    def predicting_role(self) -> str:
+        """Whose model predicts by default: `propagate`'s if that validated better."""
+        if self.winner and "propagate" in self.selected["models"] and "propagate" in self.roles:
+            ours, theirs = (self.roles[r].outcome.val_accuracy for r in ("winner", "propagate"))
+            if ours is not None and theirs is not None and theirs > ours + 1e-12:
+                return "propagate"
+        return "winner"
+
+    @property
+    def failure(self) -> str:
+        """Why there is no winner."""
+        if error := self.selected.get("errors", {}).get("winner"):
+            return f"its winner could not be evaluated: {error}"
+        if self.trials and all(trial.state == "failed" for trial in self.trials):
+            return (
+                f"all {len(self.trials)} trials failed. The last: {self.trials[-1].outcome.error}"
+            )
+        return "its search has not finished. Run the sweep again to resume it."
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    folder: SweepFolder
+    manifest: dict[str, Any]
+    cells: list[CellResult]
+
+    @classmethod
+    def read(cls, folder: SweepFolder) -> "Results":
+        manifest, trials, selection = folder.manifest(), folder.trials(), folder.selection()
+        cells = [
+            CellResult.read(
+                folder, cell, trials.get(cell["name"], []), selection.get(cell["name"], {})
+            )
+            for cell in manifest["cells"]
+        ]
+        return cls(folder, manifest, cells)
+
+    @property
+    def ok(self) -> bool:
+        """Whether every cell has a winner."""
+        return all(cell.winner for cell in self.cells)
+
+    def cell(self, wanted: str | None) -> CellResult:
+        name = self.folder.cell_named(wanted)
+        return next(cell for cell in self.cells if cell.name == name)

@@ -1,0 +1,113 @@
+"""What a cell found, in words. The terminal, the page and MLflow all say the same."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gsp_tune.report.results import CellResult, Results
+from gsp_tune.report.statistics import Difference, paired_difference
+
+SUBJECTS = {
+    "dense": "Sparsity (against λ = 0)",
+    "no-prompt": "The prompt (against none)",
+    "random-encoder": "Pre-training (against a random encoder)",
+    "propagate": "The winner against propagate, which needs no training",
+    "majority": "The winner against always answering the commonest class",
+}
+
+
+def number(value: Any) -> str:
+    return "" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def percent(value: float | None) -> str:
+    return "" if value is None else f"{100 * value:.1f}%"
+
+
+def settings_of(values: dict[str, Any], searched: Sequence[str]) -> str:
+    """Such as 'gsfp with λ = 0.0003, lr = 0.001'."""
+    keys = [key for key in dict.fromkeys(["lam", *searched]) if key in values and key != "method"]
+    listed = ", ".join(f"{'λ' if key == 'lam' else key} = {number(values[key])}" for key in keys)
+    return values["method"] + (f" with {listed}" if listed else "")
+
+
+def in_words(difference: Difference) -> str:
+    interval = f"95% interval {100 * difference.low:+.1f} to {100 * difference.high:+.1f}"
+    if not difference.measurable:
+        return f"no measurable difference ({100 * difference.mean:+.1f} points, {interval})"
+    direction = "better" if difference.mean > 0 else "worse"
+    return f"{abs(100 * difference.mean):.1f} points {direction} ({interval})"
+
+
+def label_counts(cell: dict[str, Any]) -> str:
+    test = (
+        f"{cell['n_test']} are sealed for the test"
+        if cell["n_test"]
+        else "none is held out for a test"
+    )
+    return (
+        f"Each split trains on {cell['n_train']} labels and validates on {cell['n_val']}; {test}."
+    )
+
+
+def verdict(cell: CellResult) -> list[str]:
+    if (winner := cell.winner) is None:
+        return [f"No winner: {cell.failure}"]
+    metrics, chosen = winner.metrics, settings_of(winner.values, cell.described["searched"])
+    if cell.selected["trial"] is None:
+        lines = [
+            f"No search was possible: no label is left to validate on. Fitted the defaults, {chosen}."
+        ]
+    else:
+        lines = [
+            f"Chosen on validation ({percent(metrics.get('val_accuracy'))}): {chosen}, "
+            f"trial {cell.selected['trial']} of {len(cell.trials)}."
+        ]
+    if "sparsity" in metrics and winner.values["method"] != "no-prompt":
+        lines.append(
+            "The winning prompt is entirely zero: it changes no feature."
+            if metrics["sparsity"] == 1
+            else f"The prompt leaves {percent(metrics['sparsity'])} of the feature dimensions untouched."
+        )
+    lines.append(label_counts(cell.described))
+    if "test_accuracy" in metrics:
+        spread = 100 * metrics["test_accuracy_std"]
+        lines.append(
+            f"Test accuracy: {percent(metrics['test_accuracy'])} ± {spread:.1f} over the splits."
+        )
+    elif "val_accuracy" in metrics:
+        lines.append(
+            "There is no test figure. Validation also chose the winner, so it flatters it a little."
+        )
+    else:
+        lines.append("There is no accuracy to report, since nothing was held out.")
+    lines += [f"{SUBJECTS[role]}: {in_words(gain)}." for role, gain in cell.gains.items()]
+    if cell.predicting_role == "propagate":
+        lines.append(
+            "propagate validated better than the winner, so predictions come from it by default."
+        )
+    return lines + [f"The {what} failed: {why}" for what, why in cell.selected["errors"].items()]
+
+
+def overall(results: Results) -> list[str]:
+    """The verdict of a sweep: its one cell's, or the controls' averaged over all its cells."""
+    if len(results.cells) == 1:
+        return verdict(results.cells[0])
+    won = [cell for cell in results.cells if cell.winner]
+    lines = [f"{len(won)} of {len(results.cells)} cells have a winner."]
+    for role, subject in SUBJECTS.items():
+        if cells := [cell for cell in won if role in cell.gains]:
+            gain = mean_gain([(cell, cell.roles[role].correct) for cell in cells])
+            lines.append(f"{subject}, on average over {len(cells)} cells: {in_words(gain)}.")
+    lost = [cell for cell in results.cells if not cell.winner]
+    return lines + [f"{cell.name} has no winner: {cell.failure}" for cell in lost[:5]]
+
+
+def mean_gain(pairs: Sequence[tuple[CellResult, Any]]) -> Difference:
+    """Of each cell's winner over an array of correct answers on the same test set."""
+    gaps: dict[str, dict[tuple[int, int], list[Any]]] = {}
+    for cell, other in pairs:
+        assert cell.winner is not None
+        # Cells of one dataset and seed share their test items, so they are one sample, not many.
+        sample = (cell.described["fixed"]["seed"], other.shape)
+        gaps.setdefault(cell.dataset, {}).setdefault(sample, []).append(cell.winner.correct - other)
+    return paired_difference([[sum(g) / len(g) for g in seeds.values()] for seeds in gaps.values()])

@@ -1,0 +1,1 @@
+"""Search spaces, and running them with Optuna on Ray Tune."""

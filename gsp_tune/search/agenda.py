@@ -1,0 +1,127 @@
+"""The second Tune run: every cell's trials, and each cell's final evaluation as soon as it is due.
+
+One queue serves all cells, so no worker waits for a cell's last trial while another has work.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from gsp_tune.search.dimensions import shown
+from gsp_tune.search.events import Listener
+from gsp_tune.search.finals import Finals
+from gsp_tune.search.folder import SweepFolder
+from gsp_tune.search.jobs import Jobs
+from gsp_tune.search.plan import Cell, Plan
+from gsp_tune.search.records import TrialRecord, open_storage
+from gsp_tune.search.runner import Task, run_tasks
+from gsp_tune.search.selection import select
+from gsp_tune.search.study import CellStudy, OpenTrial
+from gsp_tune.search.trainables import Result, tune_prompt
+
+# A cell stops when this many of its trials have failed and none has succeeded.
+FAILURES_TO_GIVE_UP = 8
+
+
+class Agenda:
+    def __init__(self, plan: Plan, folder: SweepFolder, listener: Listener, started: float) -> None:
+        self._plan, self._folder, self._listener = plan, folder, listener
+        self._search = plan.space.settings.search
+        self._deadline = started + (self._search.time_budget or float("inf"))
+        self._storage = open_storage(folder.optuna_db)
+        self._studies = [CellStudy(cell, self._storage) for cell in plan.cells]
+        self._searching = list(self._studies)
+        self._failures = dict.fromkeys(self._studies, 0)
+        self._finals = Finals(folder, plan.inputs, plan.space.settings)
+        self._due: deque[Callable[[Jobs], Task]] = deque()
+        self._selection = folder.selection()
+
+    @property
+    def trials(self) -> list[TrialRecord]:
+        return [record for study in self._studies for record in study.records]
+
+    def run(self, jobs: Callable[[], Jobs]) -> None:
+        """`jobs` starts Ray, so it is called only if there is something to compute."""
+        try:
+            self._conclude_searched(self._studies)
+            if self._due or self._searching:
+                maker = jobs()
+                self._listener.resumed_with(self.trials)
+                done = len(self.trials)
+                left = sum(max(0, s.cell.budget - len(s.records)) for s in self._searching)
+                self._listener.stage("Searching", done + left, done)
+                run_tasks(tune_prompt, partial(self._next_task, maker), maker.cluster)
+        finally:
+            # Only a courtesy to optuna-dashboard: a resume takes running trials up again too.
+            with suppress(Exception):
+                for study in self._studies:
+                    study.requeue_open()
+            self._storage.engine.dispose()
+
+    def _next_task(self, jobs: Jobs) -> Task | None:
+        for study in list(self._searching):
+            if self._due:
+                break
+            if self._may_continue(study) and (trial := study.ask()):
+                return Task(
+                    jobs.trial(trial.config),
+                    partial(self._trial_ended, study, trial),
+                    partial(self._should_prune, study, trial),
+                )
+            self._conclude_searched([study])
+        return self._due.popleft()(jobs) if self._due else None
+
+    def _may_continue(self, study: CellStudy) -> bool:
+        hopeless = self._failures[study] >= FAILURES_TO_GIVE_UP and all(
+            record.state == "failed" for record in study.records
+        )
+        in_time = time.monotonic() < self._deadline
+        can_validate = self._plan.inputs.splits(study.cell.default).can_validate
+        return study.wants_more and can_validate and in_time and not hopeless
+
+    def _should_prune(self, study: CellStudy, trial: OpenTrial, result: Result) -> bool:
+        assert result.step is not None and result.outcome.val_accuracy is not None
+        return study.should_prune(trial, result.step, result.outcome.val_accuracy)
+
+    def _trial_ended(self, study: CellStudy, trial: OpenTrial, result: Result) -> None:
+        state = "failed" if result.outcome.error else "pruned" if result.step else "complete"
+        self._failures[study] += state == "failed"
+        config = trial.config
+        encoder = self._plan.inputs.encoder_key(config) if config.method_class.uses_encoder else ""
+        self._listener.trial_ended(study.tell(trial, state, result.outcome, encoder))
+        self._conclude_searched([study])
+
+    def _conclude_searched(self, studies: list[CellStudy]) -> None:
+        for study in studies:
+            if study.open or self._may_continue(study):
+                continue
+            self._searching.remove(study)
+            cell = study.cell
+            self._listener.cell_searched(cell.name)
+            on_end = partial(self._cell_ended, cell.name)
+            if not self._plan.inputs.splits(cell.default).can_validate:
+                self._due += self._finals.conclude(cell.default, None, on_end)
+            elif best := select(study.records, self._search.select):
+                self._due += self._finals.conclude(
+                    cell.config(_drawn(cell, best)), best.number, on_end
+                )
+            else:
+                self._listener.cell_ended(cell.name)
+
+    def _cell_ended(self, name: str, entry: dict[str, Any]) -> None:
+        if self._selection.get(name) != entry:
+            self._selection[name] = entry
+            self._folder.write_selection(self._selection)
+        self._listener.cell_ended(name)
+
+
+def _drawn(cell: Cell, trial: TrialRecord) -> dict[str, Any]:
+    """The trial's searched values, with files found again by the names that it recorded."""
+    return {
+        key: next((v for v in dimension.values if shown(key, v) == value), value)
+        for key, dimension in cell.searched.items()
+        if (value := trial.values.get(key)) is not None
+    }

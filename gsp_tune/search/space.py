@@ -1,0 +1,264 @@
+"""A checked search space. Every error in it is reported at once, without importing PyTorch."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+
+from gsp_tune.config import Pretrain, Resources, Search, Settings, Sweep, Tracking, Trial, fields_of
+from gsp_tune.data.catalog import BENCHMARKS, COLUMN_KEYS, FILE_KEYS, benchmark_named
+from gsp_tune.errors import GspTuneError, suggestion
+from gsp_tune.options import METHOD_OPTIONS, OBJECTIVE_OPTIONS
+from gsp_tune.registry import METHODS, OBJECTIVES, is_plugin, read_source
+from gsp_tune.search.dimensions import DATASET_KEYS, LISTS, RANGES, Dimension, shown
+from gsp_tune.search.spacefile import SECTIONS, find_space, flattened, overridden, read_space
+
+COMPONENTS = {"method": (METHODS, ""), "pretrain.objective": (OBJECTIVES, "pretrain.")}
+NEVER_SEARCHED = ("dataset", "seed", "shots", "splits")
+ENCODER_KEYS = ("backbone", "layers", "hidden", "features", "undirected")
+
+
+def _fields(prefix: str, *models: type[BaseModel]) -> dict[str, FieldInfo]:
+    return {prefix + name: field for model in models for name, field in model.model_fields.items()}
+
+
+SETTING_KEYS = (
+    _fields("", Sweep)
+    | _fields("search.", Search)
+    | _fields("resources.", Resources)
+    | _fields("tracking.", Tracking)
+)
+CORE_KEYS = _fields("", Trial) | _fields("pretrain.", Pretrain)
+TRIAL_KEYS = CORE_KEYS | _fields("", *METHOD_OPTIONS) | _fields("pretrain.", *OBJECTIVE_OPTIONS)
+
+
+@dataclass(frozen=True)
+class Space:
+    settings: Settings
+    fixed: dict[str, Any]
+    dimensions: dict[str, Dimension]
+    sources: dict[str, str]
+
+    def values_of(self, key: str) -> list[Any]:
+        """What a key that takes no range is set to; empty if it is unset."""
+        if key in self.dimensions:
+            return list(self.dimensions[key].finite or ())
+        return [self.fixed[key]] if key in self.fixed else []
+
+
+def changes_encoder(key: str) -> bool:
+    return key in ENCODER_KEYS or key.startswith("pretrain.")
+
+
+def load_space(
+    space: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
+) -> Space:
+    """Paths in a file are taken from the file's folder, others from the working directory."""
+    given = flattened(overrides or {})
+    if isinstance(space, Mapping):
+        return _Checker({}).check(overridden(flattened(space), given))
+    path = find_space(space)
+    written = read_space(path)
+    name = "".join(c if c.isalnum() else "-" for c in path.stem).strip("-")[:80] or "sweep"
+    folders = {key: path.parent for key in written if key not in given}
+    return _Checker(folders).check(overridden({"name": name, **written}, given))
+
+
+class _Checker:
+    def __init__(self, folders: Mapping[str, Path]) -> None:
+        self.folders = folders
+        self.fields = SETTING_KEYS | TRIAL_KEYS
+        self.sources: dict[str, str] = {}
+        self.unreadable_plugin = False
+
+    def check(self, flat: Mapping[str, Any]) -> Space:
+        errors = []
+        checked: dict[str, Any] = {}
+        # Components first: a user's class brings keys of its own.
+        for key in sorted(flat, key=lambda key: key not in COMPONENTS):
+            try:
+                if key not in self.fields:
+                    self._refuse_unknown(key)
+                elif flat[key] is not None:
+                    checked[key] = self._entry(key, flat[key])
+            except GspTuneError as error:
+                errors.append(f"{key}: {error}")
+        if flat.get("dataset") is None:
+            errors.append("dataset: is missing. Name a benchmark, or a folder of files.")
+        errors += _conflicts(checked)
+        if errors:
+            raise GspTuneError("\n  ".join(["The search space cannot be run:", *errors]))
+        settings = Settings(
+            **fields_of(Sweep, checked).model_dump(),
+            search=fields_of(Search, checked, "search."),
+            resources=fields_of(Resources, checked, "resources."),
+            tracking=fields_of(Tracking, checked, "tracking."),
+        )
+        trial = {key: checked[key] for key in flat if key in checked and key not in SETTING_KEYS}
+        dimensions = {key: value for key, value in trial.items() if isinstance(value, Dimension)}
+        fixed = {key: value for key, value in trial.items() if key not in dimensions}
+        return Space(settings, fixed, dimensions, self.sources)
+
+    def _refuse_unknown(self, key: str) -> None:
+        if key in SECTIONS:
+            inner = next(name for name in self.fields if name.startswith(f"{key}."))
+            raise GspTuneError(f"is a section. Set its keys, such as {inner}.")
+        if self.unreadable_plugin:
+            return  # It may well be that class's key.
+        moved = [name for name in self.fields if name.endswith(f".{key}")]
+        raise GspTuneError(f"is not a key. {suggestion(moved[0] if moved else key, self.fields)}")
+
+    def _entry(self, key: str, raw: Any) -> Any:
+        if key in SETTING_KEYS:
+            return self._value(key, raw)
+        if isinstance(raw, list):
+            raise GspTuneError(
+                f"a list needs a form, such as {{choice: {raw}}} or {{each: {raw}}}."
+            )
+        if not isinstance(raw, dict) or (key in DATASET_KEYS and not set(raw) & {*LISTS, *RANGES}):
+            return self._value(key, raw)
+        if len(raw) != 1:
+            raise GspTuneError(f"takes one form, one of {', '.join(LISTS + RANGES)}.")
+        ((form, listed),) = raw.items()
+        if form not in LISTS + RANGES:
+            raise GspTuneError(f"'{form}' is not a form. {suggestion(str(form), LISTS + RANGES)}")
+        if not isinstance(listed, list | tuple) or not listed:
+            raise GspTuneError(f"{form} takes a list that is not empty.")
+        if key in NEVER_SEARCHED and form != "each":
+            raise GspTuneError("takes a value or each: searching it would read sealed labels.")
+        values = [self._value(key, value) for value in listed]
+        if form in RANGES:
+            _check_range(key, form, values)
+        elif len({str(shown(key, value)) for value in values}) < len(values):
+            raise GspTuneError(f"{form} lists the same value, or file name, twice.")
+        return Dimension(form, values)
+
+    def _value(self, key: str, raw: Any) -> Any:
+        if key in DATASET_KEYS:
+            return self._dataset(key, raw)
+        if key in ("name", "tracking.experiment") and isinstance(raw, int | float):
+            raw = str(raw)
+        value = _typed(key, self.fields[key], raw)
+        if key in COMPONENTS:
+            return self._component(key, value)
+        if key == "pretrain.checkpoint" and value and ":/" not in value:
+            return str(self._path(key, value))
+        return value
+
+    def _component(self, key: str, name: str) -> str:
+        registry, prefix = COMPONENTS[key]
+        if not is_plugin(name):
+            if name.casefold() not in registry.bundled:
+                raise GspTuneError(f"'{name}' is unknown. {suggestion(name, registry.bundled)}")
+            return name.casefold()
+        before, self.unreadable_plugin = self.unreadable_plugin, True
+        where, class_name = name.rsplit(":", 1)
+        if where.endswith(".py"):
+            path = self._path(key, where)
+            source, name = read_source(f"{path}:{class_name}"), f"{path.name}:{class_name}"
+        else:
+            source = read_source(name)
+        same_file = (n for n in self.sources if n.rsplit(":", 1)[0] == name.rsplit(":", 1)[0])
+        if any(self.sources[other] != source for other in same_file):
+            raise GspTuneError(f"two different files are called {Path(where).name}. Rename one.")
+        self.sources[name] = source
+        own = _fields(prefix, registry.resolve(name, self.sources).Options)
+        for own_key, field in own.items():
+            if own_key in CORE_KEYS or own_key in SETTING_KEYS or own_key in SECTIONS:
+                raise GspTuneError(
+                    f"{name} declares '{own_key}', which every space has. Rename it."
+                )
+            if field.is_required():
+                raise GspTuneError(f"{name} declares '{own_key}' without a default. Give it one.")
+        self.fields |= own
+        self.unreadable_plugin = before
+        return name
+
+    def _dataset(self, key: str, raw: Any) -> str | dict[str, str]:
+        if isinstance(raw, dict):
+            for name in raw.keys() - {*FILE_KEYS, *COLUMN_KEYS}:
+                valid = FILE_KEYS + COLUMN_KEYS
+                raise GspTuneError(f"'{name}' is not a key here. {suggestion(str(name), valid)}")
+            if not {"nodes", "edges"} <= raw.keys():
+                raise GspTuneError("a mapping of files needs both nodes and edges.")
+            return {
+                name: str(self._path(key, str(value)) if name in FILE_KEYS else value)
+                for name, value in raw.items()
+            }
+        text = str(raw)
+        if benchmark := benchmark_named(text):
+            return benchmark.name
+        if key == "pretrain.dataset" and text.casefold() == "target":
+            return "target"
+        try:
+            return str(self._path(key, text))
+        except GspTuneError:
+            names = [benchmark.name for benchmark in BENCHMARKS.values()]
+            raise GspTuneError(
+                f"'{text}' is not a benchmark or an existing folder. {suggestion(text, names)}"
+            ) from None
+
+    def _path(self, key: str, text: str) -> Path:
+        for folder in (self.folders.get(key, Path()), Path()):
+            if text and (path := folder / Path(text).expanduser()).exists():
+                return path.resolve()
+        raise GspTuneError(f"{text} does not exist. Check the path.")
+
+
+def _typed(key: str, field: FieldInfo, raw: Any) -> Any:
+    kind: Any = field.annotation
+    choices = get_args(kind) if get_origin(kind) is Literal else ()
+    if choices and isinstance(raw, str):
+        if folded := [choice for choice in choices if str(choice).casefold() == raw.casefold()]:
+            return folded[0]
+        raise GspTuneError(f"'{raw}' is unknown. {suggestion(raw, map(str, choices))}")
+    if isinstance(raw, bool) and bool not in (kind, *get_args(kind)):
+        raise GspTuneError(f"cannot be {str(raw).lower()}.")
+    adapter = TypeAdapter(
+        Annotated[kind, *field.metadata, None], config=ConfigDict(allow_inf_nan=False)
+    )
+    try:
+        value = adapter.validate_python(raw)
+    except ValidationError as error:
+        wanted = " or ".join(
+            dict.fromkeys(e["msg"].removeprefix("Input should be ") for e in error.errors())
+        )
+        raise GspTuneError(f"got {raw!r}, expected {wanted}.") from error
+    if key == "shots" and value != "all" and value < 1:
+        raise GspTuneError(f"got {raw!r}, expected at least 1, or all.")
+    if key == "resources.gpus" and value != "auto" and (value < 0 or (value > 1 and value % 1)):
+        raise GspTuneError(f"got {raw!r}, expected auto, a fraction of one GPU or a whole number.")
+    return value
+
+
+def _check_range(key: str, form: str, ends: list[Any]) -> None:
+    if len(ends) != 2 or not all(type(end) in (int, float) for end in ends) or ends[0] >= ends[1]:
+        raise GspTuneError(f"{form} takes two numbers, [low, high], the lower first.")
+    if (form == "int") != isinstance(ends[0], int):
+        right = "uniform or loguniform" if form == "int" else "int or choice"
+        raise GspTuneError(f"{form} does not suit this key's numbers. Use {right}.")
+    if form == "loguniform" and ends[0] <= 0:
+        raise GspTuneError("loguniform needs a low end above zero.")
+    if form != "int" and changes_encoder(key):
+        raise GspTuneError("changes the encoder, so each value is a pre-training. Use choice.")
+
+
+def _conflicts(checked: Mapping[str, Any]) -> Iterator[str]:
+    forms = {key: value.form for key, value in checked.items() if isinstance(value, Dimension)}
+    sampled = [key for key, form in forms.items() if form not in ("grid", "each")]
+    if sampled and (grids := [key for key, form in forms.items() if form == "grid"]):
+        yield (
+            f"{grids[0]}: a grid does not mix with the {forms[sampled[0]]} of {sampled[0]}. "
+            "Use grid for both, or choice in place of grid."
+        )
+    if checked.get("search.sampler") == "grid":
+        for key in sampled:
+            if checked[key].finite is None:
+                yield f"{key}: the grid sampler cannot try all of a {forms[key]}. List the values."
+    if "tracking.alias" in checked and "tracking.register_as" not in checked:
+        yield "tracking.alias: needs tracking.register_as, the name that it is an alias under."
+    if "tracking.register_as" in checked and checked.get("checkpoints") is False:
+        yield "tracking.register_as: there is no model to register with checkpoints: false."

@@ -1,0 +1,123 @@
+"""Reading a space and its overrides into dotted keys. `space.py` checks what they say."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gsp_tune.errors import GspTuneError, suggestion
+
+SECTIONS = ("pretrain", "search", "resources", "tracking")
+# Keys whose value is itself a mapping, of which an override may set one entry.
+MAPPINGS = ("dataset", "pretrain.dataset", "tracking.tags")
+MOST_BYTES = 1_000_000
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        None, None, f"'{key.value}' is set twice", key.start_mark
+                    )
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+    def construct_decimal(self, node: yaml.ScalarNode) -> int | str:
+        # YAML 1.1 reads 010 as eight and 1:30 as ninety.
+        plain = re.fullmatch(r"[-+]?(0|[1-9][0-9_]*)", node.value)
+        return self.construct_yaml_int(node) if plain else node.value
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+# YAML 1.1 reads 1e-3 as text.
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+)
+
+
+def bundled_spaces() -> dict[str, Path]:
+    package = Path(__file__).parents[1]
+    # Inside the package in a wheel, beside it in a checkout.
+    folder = package / "search_spaces"
+    folder = folder if folder.is_dir() else package.parent / "search_spaces"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def find_space(name: str | Path) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    bundled = bundled_spaces()
+    if found := bundled.get(str(name).casefold().removesuffix(".yaml")):
+        return found
+    raise GspTuneError(
+        f"'{name}' is not a file or a bundled space. {suggestion(str(name), bundled)}"
+    )
+
+
+def read_space(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MOST_BYTES:
+        raise GspTuneError(f"{path} is over 1 MB, too large to be a search space.")
+    document = _parsed(path.read_bytes(), str(path))
+    if not isinstance(document, dict):
+        raise GspTuneError(f"{path} must hold keys and values, such as 'dataset: Cora'.")
+    return flattened(document)
+
+
+def parse_overrides(texts: Iterable[str]) -> dict[str, Any]:
+    overrides = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise GspTuneError(f"'{text}' is not KEY=VALUE. Quote a value that has spaces in it.")
+        overrides[key.strip()] = _parsed(value, text)
+    return overrides
+
+
+def flattened(document: Mapping[Any, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in document.items():
+        if key in SECTIONS and isinstance(value, Mapping | None):
+            flat |= {f"{key}.{inner}": v for inner, v in (value or {}).items()}
+        else:
+            flat[str(key)] = value
+    return flat
+
+
+def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    document: dict[str, Any] = {}
+    for key, value in flat.items():
+        section, _, inner = key.partition(".")
+        if inner:
+            document.setdefault(section, {})[inner] = value
+        else:
+            document[key] = value
+    return document
+
+
+def overridden(flat: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for key, value in (*flat.items(), *overrides.items()):
+        owner = next((name for name in MAPPINGS if key.startswith(f"{name}.")), None)
+        if owner:
+            before = merged.get(owner)
+            entry = {key.removeprefix(f"{owner}."): value}
+            merged[owner] = before | entry if isinstance(before, dict) else entry
+        else:
+            merged[key] = value
+    return merged
+
+
+def _parsed(text: str | bytes, where: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise GspTuneError(f"{where}{line} is not valid YAML: {error.problem}.") from error
+    except yaml.YAMLError as error:
+        raise GspTuneError(f"{where} is not UTF-8 text. Save it as UTF-8.") from error

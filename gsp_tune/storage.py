@@ -1,0 +1,128 @@
+"""Atomic, versioned files: JSON documents, and bundles (safetensors with a JSON header)."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from gsp_tune.errors import CorruptFileError, GspTuneError
+
+# Raise a version when its layout changes, and migrate older files in `_checked`.
+FORMAT_VERSIONS = {
+    "dataset": 1,
+    "projection": 1,
+    "encoder": 1,
+    "model": 1,
+    "evaluation": 1,
+    "sweep": 1,
+    "selection": 1,
+    "mlflow-runs": 1,
+}
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path that takes `path`'s place only once it is written in full."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def write_document(path: Path, kind: str, content: Mapping[str, Any]) -> None:
+    write_file(path, json.dumps(_stamped(kind, content), indent=1, ensure_ascii=False))
+
+
+def read_document(path: Path, kind: str) -> dict[str, Any]:
+    try:
+        return _checked(path, kind, json.loads(path.read_bytes()))
+    except ValueError as error:
+        raise CorruptFileError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Named arrays and what describes them. Reading one never runs code."""
+
+    kind: str
+    arrays: dict[str, np.ndarray]
+    meta: dict[str, Any]
+
+    def write(self, path: Path) -> None:
+        arrays = {name: np.asarray(array, order="C") for name, array in self.arrays.items()}
+        header = {"gsp_tune": json.dumps(_stamped(self.kind, self.meta))}
+        write_file(path, safetensors.numpy.save(arrays, header))
+
+    @classmethod
+    def read(cls, path: Path, kind: str) -> "Bundle":
+        try:
+            with safe_open(path, "numpy") as file:
+                meta = json.loads((file.metadata() or {}).get("gsp_tune", "{}"))
+                meta = _checked(path, kind, meta)
+                return cls(kind, {name: file.get_tensor(name) for name in file.keys()}, meta)  # noqa: SIM118
+        except (SafetensorError, ValueError) as error:
+            raise CorruptFileError(
+                f"{path} is damaged, or is not a gsp-tune {kind} file ({error})."
+            ) from error
+
+    @classmethod
+    def cached(cls, path: Path, kind: str) -> "Bundle | None":
+        """The bundle, or None when it has to be made (again)."""
+        try:
+            return cls.read(path, kind)
+        except (FileNotFoundError, CorruptFileError):
+            return None
+
+    def under(self, prefix: str) -> dict[str, np.ndarray]:
+        """The arrays whose names start with `prefix`, without it."""
+        return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}
+
+
+def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def digest(*parts: Any) -> str:
+    """A short hash of arrays, files' contents and anything JSON can hold."""
+    total = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            total.update(f"{part.dtype}{part.shape}".encode())
+            total.update(np.ascontiguousarray(part).data)
+        elif isinstance(part, Path):
+            with part.open("rb") as file:
+                total.update(hashlib.file_digest(file, "sha256").digest())
+        else:
+            total.update(json.dumps(part, sort_keys=True).encode() + b"\n")
+    return total.hexdigest()[:16]
+
+
+def _stamped(kind: str, content: Mapping[str, Any]) -> dict[str, Any]:
+    return {"format": kind, "format_version": FORMAT_VERSIONS[kind], **content}
+
+
+def _checked(path: Path, kind: str, content: dict[str, Any]) -> dict[str, Any]:
+    if content.pop("format", None) != kind:
+        raise CorruptFileError(f"{path} is not a gsp-tune {kind} file.")
+    if content.pop("format_version") > FORMAT_VERSIONS[kind]:
+        raise GspTuneError(f"{path} was written by a newer gsp-tune. Upgrade to open it.")
+    return content

@@ -1,0 +1,201 @@
+"""What each MLflow run holds, as a function of the sweep's folder. Nothing here talks to MLflow."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gsp_tune.report.formats import markdown_text
+from gsp_tune.report.results import CellResult, Results
+from gsp_tune.report.verdict import overall, settings_of, verdict
+from gsp_tune.search.folder import SweepFolder, slug
+from gsp_tune.search.records import Outcome, TrialRecord
+from gsp_tune.storage import Bundle
+
+PARENT = "sweep"
+NOTE = "mlflow.note.content"
+STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
+
+
+@dataclass(frozen=True)
+class Run:
+    key: str
+    """Unique within the sweep, so that a run is found again instead of made twice."""
+    name: str
+    started: float
+    ended: float | None
+    status: str = "FINISHED"
+    params: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    tags: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, Path] = field(default_factory=dict)
+    """By artifact path."""
+    documents: dict[str, Any] = field(default_factory=dict)
+    model: Path | None = None
+    register_as: str | None = None
+
+
+def trial_key(cell: str, number: int) -> str:
+    return f"trial/{cell}/{number}"
+
+
+class Runs:
+    def __init__(self, folder: SweepFolder) -> None:
+        self._folder, self.manifest = folder, folder.manifest()
+        self._several = len(self.manifest["cells"]) > 1
+
+    def parent(self, results: Results | None = None, status: str = "RUNNING") -> Run:
+        manifest, path = self.manifest, self._folder.path
+        tags = {"stage": "sweep", "folder": str(path), "fingerprint": manifest["fingerprint"]}
+        tags |= {f"version.{name}": version for name, version in manifest["versions"].items()}
+        params = {f"space.{key}": value for key, value in manifest["identity"].items()}
+        sources = {
+            f"code/{slug(n.rsplit(':', 1)[0]).removesuffix('.py')}.py": text
+            for n, text in manifest["sources"].items()
+        }
+        if results is None:
+            return Run(
+                PARENT,
+                manifest["name"],
+                manifest["created"],
+                None,
+                status,
+                params,
+                tags=tags,
+                documents=sources,
+            )
+
+        tags[NOTE] = _note(overall(results))
+        metrics = {"trials": float(sum(len(cell.trials) for cell in results.cells))}
+        if not self._several and (winner := results.cells[0].winner):
+            metrics |= {
+                f"winner_{k}": v for k, v in _with_lambda(winner.metrics, winner.values).items()
+            }
+        patterns = ("report.html", "*.csv", "best*.yaml", "tables.*", "figures/*.png")
+        ours = {"trials.csv", "results.csv", "selected_features.csv"}
+        files = {
+            file.relative_to(path).as_posix(): file
+            for pattern in patterns
+            for file in sorted(path.glob(pattern))
+            if file.suffix != ".csv" or file.name in ours
+        }
+        ends = [t.ended for c in results.cells for t in c.trials]
+        ends += [scored.ended for cell in results.cells for scored in cell.roles.values()]
+        ended = max(ends, default=manifest["created"])
+        return Run(
+            PARENT,
+            manifest["name"],
+            manifest["created"],
+            ended,
+            status,
+            params,
+            metrics,
+            {},
+            tags,
+            files,
+            sources,
+        )
+
+    def encoder(self, key: str) -> Run:
+        path = self._folder.encoder_path(key)
+        meta = Bundle.read(path, "encoder").meta
+        return Run(
+            f"encoder/{key}",
+            f"pretrain: {meta['title']}",
+            meta["started"],
+            meta["ended"],
+            params=meta["settings"],
+            curves={"pretrain_loss": list(enumerate(meta["losses"], 1))},
+            tags={
+                "stage": "pretrain",
+                "encoder_fingerprint": key,
+                "data_fingerprint": meta["data"],
+            },
+            files={"encoder/encoder.safetensors": path},
+            documents={"encoder/encoder.json": {k: meta[k] for k in ("architecture", "settings")}},
+        )
+
+    def trial(self, trial: TrialRecord) -> Run:
+        outcome = trial.outcome
+        measured = {"val_accuracy": outcome.val_accuracy, "sparsity": outcome.sparsity}
+        metrics = {name: value for name, value in measured.items() if value is not None}
+        tags = self._tags("trial", trial.cell, trial.values, trial.encoder, outcome)
+        tags |= {"trial": trial.number, "state": trial.state}
+        return Run(
+            trial_key(trial.cell, trial.number),
+            self._named(f"trial {trial.number}", trial.cell),
+            trial.started,
+            trial.ended,
+            STATUS[trial.state],
+            trial.values,
+            _with_lambda(metrics, trial.values) | {"seconds": outcome.seconds},
+            _curves(outcome),
+            tags | ({"error": outcome.error} if outcome.error else {}),
+        )
+
+    def finals(self, cell: CellResult) -> Iterator[Run]:
+        registered = self.manifest["tracking"]["register_as"]
+        if registered and self._several:
+            registered += f"-{slug(cell.name)}"
+        for role, scored in cell.roles.items():
+            tags = self._tags("final", cell.name, scored.values, scored.encoder, scored.outcome)
+            name, files, documents = f"control: {role}", {}, {}
+            model = cell.selected["models"].get(role)
+            if role == "winner":
+                name = f"winner: {settings_of(scored.values, [])}"
+                tags[NOTE] = _note(verdict(cell))
+                if model:
+                    files["prompts/prompts.safetensors"] = self._folder.evaluation_path(scored.key)
+                    documents["prompts/prompts.json"] = scored.values
+            # Listed newest first, so the winner is given the latest start among its controls.
+            ended = max(s.ended for s in cell.roles.values()) + 0.01 * (role == "winner")
+            yield Run(
+                f"final/{cell.name}/{role}/{scored.key}" + "/model" * bool(model),
+                self._named(name, cell.name),
+                ended
+                if role == "winner"
+                else min(ended - 0.01, scored.ended - scored.outcome.seconds),
+                ended if role == "winner" else scored.ended,
+                params=scored.values,
+                metrics=_with_lambda(scored.metrics, scored.values),
+                curves=_curves(scored.outcome),
+                tags=tags | {"role": role},
+                files=files,
+                documents=documents,
+                model=model and self._folder.model_path(model),
+                register_as=registered if model and role == cell.predicting_role else None,
+            )
+
+    def _named(self, name: str, cell: str) -> str:
+        return f"{name} ({cell})" if self._several else name
+
+    def _tags(
+        self, stage: str, cell: str, values: dict[str, Any], encoder: str, outcome: Outcome
+    ) -> dict[str, Any]:
+        data = self.manifest["datasets"][values["dataset"]]["fingerprint"]
+        known = {"encoder_fingerprint": encoder, "device": outcome.device, "node": outcome.node}
+        return {"stage": stage, "cell": cell, "data_fingerprint": data} | {
+            name: value for name, value in known.items() if value
+        }
+
+
+def _with_lambda(metrics: dict[str, float], values: dict[str, Any]) -> dict[str, float]:
+    """Parameters are text to the UI's charts, so λ is a metric as well."""
+    if not isinstance(lam := values.get("lam"), int | float):
+        return metrics
+    return metrics | {"lam": lam} | ({"log10_lam": math.log10(lam)} if lam > 0 else {})
+
+
+def _curves(outcome: Outcome) -> dict[str, list[tuple[int, float]]]:
+    epochs = [int(epoch) for epoch in outcome.curves.get("epoch", ())]
+    return {
+        f"train_{name}": list(zip(epochs, points, strict=True))
+        for name, points in outcome.curves.items()
+        if name != "epoch"
+    }
+
+
+def _note(lines: list[str]) -> str:
+    return "\n".join(f"- {markdown_text(line)}" for line in lines)

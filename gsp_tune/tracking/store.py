@@ -1,0 +1,92 @@
+"""Which MLflow store a workspace uses, and how to reach it quietly."""
+
+import logging
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from filelock import FileLock
+
+from gsp_tune.errors import GspTuneError, one_line
+from gsp_tune.storage import digest
+from gsp_tune.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    # By default one call to a server that is down retries for four minutes. The mirror retries for
+    # itself, and looks first, so that it never creates a run twice.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+}
+
+
+def import_mlflow() -> None:
+    """MLflow reads some of its settings when it is imported."""
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    import mlflow.pyfunc  # noqa: F401
+
+    logging.getLogger("alembic").setLevel(logging.ERROR)
+
+
+def tracking_uri(workspace: Workspace) -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{workspace.root / 'mlflow.db'}"
+
+
+def is_server(uri: str) -> bool:
+    """Whether it is a tracking server, as opposed to a database that is written directly."""
+    return urlsplit(uri).scheme in ("http", "https", "databricks") or uri == "databricks"
+
+
+def without_credentials(uri: str) -> str:
+    parts = urlsplit(uri)
+    return uri.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1).partition("?")[0]
+
+
+def runs_page(base: str, experiment_id: str) -> str:
+    """Without `workflowType` the UI opens its view for language models."""
+    return f"{base.rstrip('/')}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+
+
+def open_client(workspace: Workspace) -> "MlflowClient":
+    import_mlflow()
+    from mlflow import MlflowClient
+
+    uri = tracking_uri(workspace)
+    # Two processes that create a database's tables at once both crash.
+    with store_lock(workspace):
+        return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+
+
+def store_lock(workspace: Workspace) -> FileLock:
+    workspace.root.mkdir(parents=True, exist_ok=True)
+    return FileLock(workspace.root / ".mlflow.lock")
+
+
+def locate(where: str, workspace: Workspace) -> Path:
+    """A local path as it is; an MLflow URI downloaded into the workspace."""
+    if ":/" not in where or Path(where).exists():
+        return Path(where)
+    try:
+        client = open_client(workspace)
+        from mlflow.artifacts import download_artifacts
+
+        target = workspace.root / "cache" / "downloads" / digest(client.tracking_uri, where)
+        target.mkdir(parents=True, exist_ok=True)
+        uri = tracking_uri(workspace)
+        registry = os.environ.get("MLFLOW_REGISTRY_URI") or uri
+        return Path(
+            download_artifacts(where, dst_path=str(target), tracking_uri=uri, registry_uri=registry)
+        )
+    except Exception as error:  # Whatever the store behind the URI raises.
+        raise GspTuneError(
+            f"Could not fetch {where} from MLflow ({one_line(error, 200)}). "
+            "Check the URI, and MLFLOW_TRACKING_URI or GSP_TUNE_HOME."
+        ) from error
