@@ -161,7 +161,7 @@ def model_in(path: Path, cell: str | None, role: str | None) -> tuple[Path, str]
 
 
 def refit(model: FittedModel, dataset: Any) -> FittedModel:
-    """The model's settings and encoder, trained on all of `dataset`'s labels outside its test rows."""
+    """The model's settings and encoder, trained on `dataset`'s labels outside its test rows."""
     workspace = Workspace.from_environment()
     spec, config = as_spec(dataset, workspace), model.config
     config = config.changed({"dataset": spec, "shots": "all"})

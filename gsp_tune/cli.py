@@ -89,9 +89,8 @@ def sweep(
             finished = run_sweep(checked, workspace, display, out, address, fresh)
         except KeyboardInterrupt:
             if display.folder:
-                display.note(
-                    f"Stopped. Finished trials are kept. To resume:\n  {resume_command(str(display.folder))}"
-                )
+                command = resume_command(str(display.folder))
+                display.note(f"Stopped. Finished trials are kept. To resume:\n  {command}")
             raise typer.Exit(130) from None
     print_summary(finished, workspace)
     raise typer.Exit(0 if finished.results.ok else 1)
@@ -113,7 +112,7 @@ def pretrain(
 
     with showing_progress() as display:
         paths = run_pretraining(checked, workspace, display, address)
-    return say(*map(str, paths or ["This space needs no pre-training."]))
+    return say(*list(map(str, paths)) or ["This space needs no pre-training."])
 
 
 @app.command()

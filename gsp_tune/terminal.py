@@ -65,9 +65,7 @@ def print_summary(finished: "Finished", workspace: "Workspace") -> None:
         say(f"{failed} of {len(trials)} trials failed; trials.csv says why.")
     budget = sum(cell.described["budget"] for cell in cells)
     if len(trials) < budget and results.ok:
-        say(
-            f"{len(trials)} of {budget} trials have run. If any are left, the same command runs them."
-        )
+        say(f"{len(trials)} of {budget} trials have run. The same command runs any that are left.")
     say("", f"Report: {path / 'report.html'}")
     uri = tracking_uri(workspace)
     if finished.tracking_error:

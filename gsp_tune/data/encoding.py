@@ -34,10 +34,7 @@ class Encoded:
 
 def from_columns(table: Table, columns: list[int], recipe: dict[str, Any] | None) -> Encoded:
     notes: list[str] = []
-    if recipe is None:
-        steps = _plan_columns(table, columns, notes)
-    else:
-        steps = recipe["columns"]
+    steps = recipe["columns"] if recipe else _plan_columns(table, columns, notes)
     where = [table.require(step["name"], "The model needs it.") for step in steps]
     numeric = [i for i, step in zip(where, steps, strict=True) if "categories" not in step]
     numbers = Numbers(table, numeric)
@@ -155,7 +152,7 @@ def _one_hot(cells: pa.Array, categories: list[str]) -> sp.csc_array:
     return sp.csc_array(entries, shape=(len(cells), len(categories)))
 
 
-def _filled(matrix: Features, recipe: dict[str, Any] | None) -> tuple[Features, list[float]]:
+def _filled(matrix: Any, recipe: dict[str, Any] | None) -> tuple[Features, list[float]]:
     """Replaces NaN, in place."""
     dense = isinstance(matrix, np.ndarray)
     values = matrix if dense else matrix.data

@@ -79,7 +79,8 @@ def read_files(spec: str | Mapping[str, Any], schema: dict[str, Any] | None = No
     given = _files_in(Path(spec)) if isinstance(spec, str) else dict(spec)
     if not {"nodes", "edges"} <= given.keys() <= {*FILE_KEYS, *COLUMN_KEYS}:
         raise GspTuneError(
-            f"A dataset needs nodes and edges, and may have {', '.join(FILE_KEYS[2:] + COLUMN_KEYS)}."
+            "A dataset needs nodes and edges, and may have "
+            f"{', '.join(FILE_KEYS[2:] + COLUMN_KEYS)}."
         )
     inherited = schema["headers"] if schema else {}
     headers = {key: given.get(key, inherited.get(key, key)) for key in COLUMN_KEYS}
@@ -107,12 +108,12 @@ def read_files(spec: str | Mapping[str, Any], schema: dict[str, Any] | None = No
     encoded = _features(
         given.get("features"), node_ids, taken, headers, schema and schema["features"]
     )
+    columns = encoded.names
     if encoded.features is None:
         features, columns = structural_features(adjacency), STRUCTURAL_COLUMNS
         notes.append("There are no features, so each node is described by its degree.")
     else:
         features = encoded.features if offsets is None else encoded.features[order]
-        columns = encoded.names
 
     for key in given.keys() & {"label", "split"}:
         items.table.require(headers[key])

@@ -1,5 +1,6 @@
 """Datasets from PyTorch Geometric's objects."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,10 @@ def from_pyg(source: Any, name: str = "data", *, masks: bool = True) -> Dataset:
 
     With `masks`, `train_mask`, `val_mask` and `test_mask` act as a `split` column.
     """
-    graphs = [source] if hasattr(source, "num_nodes") else list(source)
+    if hasattr(source, "to_data_list"):
+        source = source.to_data_list()
+    several = isinstance(source, Sequence | torch.utils.data.Dataset)
+    graphs = list(source) if several else [source]
     if not graphs or any(getattr(graph, "edge_index", None) is None for graph in graphs):
         raise GspTuneError("A dataset must be a PyG Data with edge_index, or a sequence of them.")
     offsets = np.cumsum([0, *(graph.num_nodes for graph in graphs)])

@@ -177,7 +177,7 @@ def _delimited(path: Path, expected: set[str]) -> Table:
                 skip_rows=header_line, column_names=names, block_size=2**24, use_threads=False
             ),
             pyarrow.csv.ParseOptions(
-                separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
+                delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )

@@ -34,7 +34,7 @@ class Method(nn.Module):
     that prediction needs in parameters and buffers: they are what a checkpoint holds.
     """
 
-    Options: ClassVar[type[options.Options]] = options.Options
+    Options: ClassVar[Any] = options.Options
     """Its keys, which a space sets and searches like any other."""
     tasks: ClassVar[Collection[str]] = ("node", "graph")
     has_prompt: ClassVar[bool] = True

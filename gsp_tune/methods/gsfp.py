@@ -1,5 +1,7 @@
 """One prompt vector for all nodes: GPF (Fang et al. 2023) and its sparse form, GSFP."""
 
+from typing import Any, ClassVar
+
 from gsp_tune.methods.additive import AdditivePrompt
 from gsp_tune.methods.base import Sizes
 from gsp_tune.methods.prox import soft_threshold
@@ -9,7 +11,7 @@ from gsp_tune.options import GPFOptions, GSFPOptions
 class GPF(AdditivePrompt):
     """x + p."""
 
-    Options = GPFOptions
+    Options: ClassVar[Any] = GPFOptions
     stackable = True
 
     def __init__(self, options: GPFOptions, sizes: Sizes) -> None:

@@ -1,4 +1,6 @@
-"""A mixture of k prompt vectors per node: GPF-plus (Fang et al. 2023) and its sparse form, GSmFP."""
+"""k prompt vectors, mixed per node: GPF-plus (Fang et al. 2023) and its sparse form, GSmFP."""
+
+from typing import Any, ClassVar
 
 from torch import Tensor
 
@@ -11,7 +13,7 @@ from gsp_tune.options import GPFPlusOptions, GSmFPOptions
 class GPFPlus(AdditivePrompt):
     """x + softmax(Bᵀx) Pᵀ."""
 
-    Options = GPFPlusOptions
+    Options: ClassVar[Any] = GPFPlusOptions
     stackable = True
 
     def __init__(self, options: GPFPlusOptions, sizes: Sizes) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -90,12 +91,13 @@ def _fitted_view(graph: Graph, hops: int) -> tuple[np.ndarray, Arrays]:
 
 @lru_cache(maxsize=1)
 def _feature_encoding(graph: Graph) -> Arrays:
-    """Inverse document frequency for counts; it would erase dense columns, which are standardised."""
-    x = graph.features
+    """Inverse document frequency for counts. It would erase the others: they are standardised."""
+    x: Any = graph.features
     filled = (x != 0).sum(axis=0)
-    counts = ((x < 0).sum(axis=0) == 0) & (filled < 0.9 * x.shape[0])
+    counts = (x < 0).sum(axis=0) == 0
     # Judged together: a bag of words stays one kind of thing although some words are common.
     counts &= filled[counts].sum() < 0.5 * x.shape[0] * counts.sum()
+    counts &= filled < 0.9 * x.shape[0]
     others = _dense(x[:, np.flatnonzero(~counts)])
     deviation = others.std(0, dtype=np.float64)
     encoding = {
@@ -110,7 +112,7 @@ def _feature_encoding(graph: Graph) -> Arrays:
 
 
 def _weighted(x: Features, encoding: Arrays) -> Features:
-    counts = x[:, np.flatnonzero(encoding["counts"])] @ sp.diags_array(encoding["idf"])
+    counts = x[:, np.flatnonzero(encoding["counts"])] * encoding["idf"]
     others = _dense(x[:, np.flatnonzero(~encoding["counts"])])
     others = (others - encoding["mean"]) * encoding["scale"]
     if isinstance(x, np.ndarray):

@@ -35,7 +35,7 @@ class Layer(nn.Module):
 
     n_views: ClassVar[int] = 1
     linear: ClassVar[bool] = True
-    """Whether the operators are constants, so that they commute with adapter, prompt and readout."""
+    """Whether the operators are constants, and so commute with adapter, prompt and readout."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()

@@ -137,6 +137,8 @@ class _Product(torch.autograd.Function):
             return transposed.times(grad), None, None
         x, values = ctx.saved_tensors
         rows = ctx.matrix.rows
-        pattern = torch.sparse_csr_tensor(*rows, (len(grad), len(x)), check_invariants=False)
+        pattern = torch.sparse_csr_tensor(
+            rows.pointers, rows.columns, rows.values, (len(grad), len(x)), check_invariants=False
+        )
         grad_values = torch.sparse.sampled_addmm(pattern, grad.contiguous(), x.T, beta=0).values()
         return transposed.times(grad, values[old_position]), grad_values, None

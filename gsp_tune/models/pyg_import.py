@@ -70,7 +70,8 @@ def from_pyg_state(state_dict: Mapping[str, Tensor], architecture: Architecture)
             layer.attention.copy_(torch.cat(vectors).flatten(1).T)
     if left:
         raise GspTuneError(
-            f"A {architecture.backbone} has no place for {', '.join(left)}. Pass the GNN layers alone."
+            f"A {architecture.backbone} has no place for {', '.join(left)}. "
+            "Pass the GNN layers alone."
         )
     return encoder
 

@@ -74,7 +74,8 @@ class Comparison:
         if not candidates:
             known = dict.fromkeys(f"{k}={v}" for row in self.grid for k, v in row if v)
             raise GspTuneError(
-                f"No cell with a test figure has {baseline}. Choose from {', '.join(known) or 'none'}."
+                f"No cell with a test figure has {baseline}. "
+                f"Choose from {', '.join(known) or 'none'}."
             )
         rows = []
         for row in self.grid:

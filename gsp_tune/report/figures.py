@@ -26,6 +26,16 @@ STYLE: dict[Any, Any] = {
     "font.size": 9,
     "legend.frameon": False,
 }
+CAPTIONS = {
+    "lambda": "Validation accuracy and sparsity against λ. A star marks the choice.",
+    "shots": "Test accuracy against labels per class.",
+    "front": "Each trial's validation accuracy and sparsity, and those that none beats on both.",
+    "loss": "Training loss and sparsity, as means over the splits.",
+    "prompt": "The first split's prompt, and what it adds to the first nodes. White is zero.",
+    "selected": "How often the splits' prompts selected a feature. The latent coordinates of a "
+    "learned adapter differ from split to split.",
+    "importance": "How much each searched key mattered to validation accuracy (PED-ANOVA).",
+}
 MOST_PANELS = 16
 MOST_FEATURES = 30
 LEAST_TRIALS_FOR_IMPORTANCE = 10
@@ -44,18 +54,18 @@ def pictures(results: Results, cell: CellResult) -> Iterator[Picture]:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         drawn = {
-            "lambda": (lambda_paths(results), "Validation accuracy and sparsity against λ. A star marks the choice."),
-            "shots": (accuracy_by_shots(results), "Test accuracy against labels per class."),
-            "front": (front(cell), "Each trial's validation accuracy and sparsity, and the front that none beats on both."),
-            "loss": (loss_curves(cell), "Training loss and sparsity, as means over the splits."),
-            "prompt": (heat_maps(cell), "The first split's prompt P, and what it adds to the first nodes, SPᵀ. White is exactly zero."),
-            "selected": (selection_frequency(results, cell), "How often the splits' prompts selected a feature. Latent coordinates of a learned adapter differ from split to split."),
-            "importance": (importance(results, cell), "How much each searched key mattered to validation accuracy (PED-ANOVA)."),
-        }  # fmt: skip
-        for name, (figure, caption) in drawn.items():
+            "lambda": lambda_paths(results),
+            "shots": accuracy_by_shots(results),
+            "front": front(cell),
+            "loss": loss_curves(cell),
+            "prompt": heat_maps(cell),
+            "selected": selection_frequency(results, cell),
+            "importance": importance(results, cell),
+        }
+        for name, figure in drawn.items():
             if figure is not None:
                 figure.savefig(png := io.BytesIO(), format="png", dpi=130)
-                yield Picture(name, caption, png.getvalue())
+                yield Picture(name, CAPTIONS[name], png.getvalue())
 
 
 def lambda_paths(results: Results) -> Figure | None:
@@ -160,11 +170,11 @@ def front(cell: CellResult) -> Figure | None:
             unbeaten.append(point)
     figure = Figure((9, 3))
     ax = figure.add_subplot(xlabel="sparsity", ylabel="validation accuracy", xlim=(-0.03, 1.03))
-    ax.scatter(*np.transpose(points), s=16, color="0.6")
+    ax.plot(*np.transpose(points), "o", markersize=4, color="0.6")
     ax.plot(*np.transpose(unbeaten), "o-", drawstyle="steps-post", markersize=4)
     for trial, point in zip(trials, points, strict=True):
         if trial.number == cell.selected.get("trial"):
-            ax.scatter(*point, **_STAR)
+            ax.scatter(point[0], point[1], **_STAR)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     return figure

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.statistics import Difference, paired_difference
 
@@ -54,9 +56,7 @@ def verdict(cell: CellResult) -> list[str]:
         return [f"No winner: {cell.failure}"]
     metrics, chosen = winner.metrics, settings_of(winner.values, cell.described["searched"])
     if cell.selected["trial"] is None:
-        lines = [
-            f"No search was possible: no label is left to validate on. Fitted the defaults, {chosen}."
-        ]
+        lines = [f"No search was possible: no label is left to validate on. Fitted {chosen}."]
     else:
         lines = [
             f"Chosen on validation ({percent(metrics.get('val_accuracy'))}): {chosen}, "
@@ -66,7 +66,8 @@ def verdict(cell: CellResult) -> list[str]:
         lines.append(
             "The winning prompt is entirely zero: it changes no feature."
             if metrics["sparsity"] == 1
-            else f"The prompt leaves {percent(metrics['sparsity'])} of the feature dimensions untouched."
+            else f"Sparsity: the prompt leaves {percent(metrics['sparsity'])} of the feature "
+            "dimensions untouched."
         )
     lines.append(label_counts(cell.described))
     if "test_accuracy" in metrics:
@@ -110,4 +111,4 @@ def mean_gain(pairs: Sequence[tuple[CellResult, Any]]) -> Difference:
         # Cells of one dataset and seed share their test items, so they are one sample, not many.
         sample = (cell.described["fixed"]["seed"], other.shape)
         gaps.setdefault(cell.dataset, {}).setdefault(sample, []).append(cell.winner.correct - other)
-    return paired_difference([[sum(g) / len(g) for g in seeds.values()] for seeds in gaps.values()])
+    return paired_difference([[np.mean(g, 0) for g in seeds.values()] for seeds in gaps.values()])

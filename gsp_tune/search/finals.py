@@ -36,7 +36,7 @@ class Finals:
     def conclude(
         self, winner: Config, trial: int | None, on_end: Callable[[dict[str, Any]], None]
     ) -> list[Callable[[Jobs], Task]]:
-        """The tasks still needed. After the last, `on_end` gets the cell's entry in the selection."""
+        """The tasks still needed. After the last, `on_end` gets the cell's selection entry."""
         roles = {"winner": winner} | controls_of(winner, self._settings.controls)
         kept = ("winner", "propagate") if self._settings.checkpoints else ()
         entry: dict[str, Any] = {"trial": trial, "config": winner.values}

@@ -98,10 +98,10 @@ class _Dispatcher:
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
         with self._guarded():
-            if not self.failure and len(self._in_flight) < self._cluster.slots:
-                if task := (self._again.popleft() if self._again else self._next_task()):
-                    self._in_flight[trial_id] = task
-                    return {"job": task.job}
+            has_room = not self.failure and len(self._in_flight) < self._cluster.slots
+            if has_room and (task := self._again.popleft() if self._again else self._next_task()):
+                self._in_flight[trial_id] = task
+                return {"job": task.job}
         return None if self._in_flight else Searcher.FINISHED
 
     def reported(self, trial_id: str, result: Result | None) -> bool:

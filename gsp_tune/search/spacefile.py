@@ -27,14 +27,15 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
-    def construct_decimal(self, node: yaml.ScalarNode) -> int | str:
-        # YAML 1.1 reads 010 as eight and 1:30 as ninety.
-        plain = re.fullmatch(r"[-+]?(0|[1-9][0-9_]*)", node.value)
-        return self.construct_yaml_int(node) if plain else node.value
+
+def _decimal(loader: Any, node: Any) -> int | str:
+    # YAML 1.1 reads 010 as eight and 1:30 as ninety.
+    plain = re.fullmatch(r"[-+]?(0|[1-9][0-9_]*)", node.value)
+    return loader.construct_yaml_int(node) if plain else node.value
 
 
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:int", _decimal)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 # YAML 1.1 reads 1e-3 as text.
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")

@@ -30,7 +30,8 @@ def landing_page(workspace: Workspace, port: int) -> str:
     uri = tracking_uri(workspace)
     if not os.environ.get("MLFLOW_TRACKING_URI") and not (workspace.root / "mlflow.db").exists():
         raise GspTuneError(
-            f"{workspace.root} has no runs yet. Run a sweep first, or set GSP_TUNE_HOME to its workspace."
+            f"{workspace.root} has no runs yet. Run a sweep first, "
+            "or set GSP_TUNE_HOME to its workspace."
         )
     base = without_credentials(uri) if is_server(uri) else f"http://{HOST}:{port}"
     try:
@@ -39,7 +40,8 @@ def landing_page(workspace: Workspace, port: int) -> str:
         newest = client.search_runs(experiments, "tags.stage = 'sweep'", max_results=1)
     except Exception as error:  # Whatever the store raises; its text may hold a password.
         raise GspTuneError(
-            f"Could not read {without_credentials(uri)} ({type(error).__name__}). Check MLFLOW_TRACKING_URI."
+            f"Could not read {without_credentials(uri)} ({type(error).__name__}). "
+            "Check MLFLOW_TRACKING_URI."
         ) from error
     return runs_page(base, newest[0].info.experiment_id) if newest else base
 

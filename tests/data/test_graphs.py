@@ -1,0 +1,90 @@
+"""Subgraphs, receptive fields and features."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import TfidfTransformer
+from torch_geometric.data import Data
+from torch_geometric.utils import k_hop_subgraph
+
+from gsp_tune.data.catalog import EgoRule
+from gsp_tune.data.features import Preprocessing, svd_projection
+from gsp_tune.data.pyg import from_pyg
+from gsp_tune.data.subgraphs import ego_nodes, union_of
+from gsp_tune.errors import GspTuneError
+from gsp_tune.models.encoder import Architecture
+from gsp_tune.models.field import Reader
+from tests.helpers import node_dataset
+from tests.pyg_reference import awkward_graph
+
+
+@given(st.integers(0, 999), st.integers(0, 39), st.integers(1, 3))
+def test_egos_and_receptive_fields_are_pygs_k_hop_neighbourhoods(seed, centre, hops):
+    graph, _, edges = awkward_graph(seed)
+    expected = k_hop_subgraph(centre, hops, edges, num_nodes=40)[0].tolist()
+    (cut,) = Reader(graph).cuts(np.array([centre]), "node", Architecture("gcn", [1] * (hops + 1)))
+    assert (
+        ego_nodes(graph.adjacency, centre, EgoRule(hops)).tolist() == expected == cut.nodes.tolist()
+    )
+
+
+def test_an_ego_grows_to_its_least_size_and_is_cut_to_its_most():
+    adjacency = node_dataset().graph.adjacency
+    assert len(ego_nodes(adjacency, 4, EgoRule(1, 1, 99))) < 20
+    ego = ego_nodes(adjacency, 4, EgoRule(1, 20, 20))
+    assert len(ego) == 20 and 4 in ego
+
+
+@given(st.lists(st.sets(st.integers(0, 39), min_size=1), min_size=1, max_size=4))
+def test_a_union_holds_the_induced_subgraphs_and_nothing_else(sets):
+    from scipy.linalg import block_diag
+
+    adjacency, members = awkward_graph(0)[0].adjacency, [np.array(sorted(own)) for own in sets]
+    expected = block_diag(*(adjacency.toarray()[np.ix_(own, own)] for own in members))
+    assert np.array_equal(union_of(adjacency, members).adjacency.toarray(), expected)
+
+
+def test_tfidf_is_scikit_learns():
+    graph = node_dataset().graph
+    ours = Preprocessing.fit(graph, "tfidf", True)(graph).features.toarray()
+    assert ours == pytest.approx(
+        TfidfTransformer().fit_transform(graph.features).toarray(), abs=1e-6
+    )
+
+
+def test_normalised_rows_sum_to_one_and_empty_rows_stay():
+    graph = awkward_graph(0)[0]
+    sums = abs(Preprocessing.fit(graph, "row-normalised", False)(graph).features).sum(axis=1)
+    assert set(sums.round(5).tolist()) == {0, 1}
+
+
+def test_the_svd_adapter_keeps_the_geometry_of_narrow_features_at_unit_scale():
+    x = awkward_graph(0)[1].numpy()
+    projected = x @ svd_projection(x, 100)
+    assert projected @ projected.T == pytest.approx(x @ x.T / (x**2).sum(1).mean(), abs=1e-4)
+
+
+def test_pyg_masks_act_as_a_split_column():
+    _, x, edges = awkward_graph(0)
+    index = torch.arange(40)
+    data = Data(x.to_sparse(), edges, y=index % 2 * 5, train_mask=index < 4, test_mask=index >= 30)
+    dataset = from_pyg(data)
+    assert dataset.classes == ["0", "5"]
+    assert np.array_equal(dataset.graph.features.toarray(), x)
+    assert (dataset.labels[4:30] == -1).all() and (dataset.parts[30:] == 2).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"x": torch.full((40, 2), torch.nan)}, "NaN"),
+        ({"y": torch.rand(40)}, "whole class number"),
+        ({"edge_index": torch.tensor([[0], [40]])}, "outside 0 to 39"),
+    ],
+)
+def test_bad_pyg_data_is_refused(change, message):
+    _, x, edges = awkward_graph(0)
+    with pytest.raises(GspTuneError, match=message):
+        from_pyg(Data(**{"x": x, "edge_index": edges} | change))

@@ -1,0 +1,110 @@
+"""Small graphs with planted classes, and ways to run the product on them."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import torch
+
+from gsp_tune.config import Config
+from gsp_tune.data.features import svd_projection
+from gsp_tune.data.graph import Dataset, Graph, adjacency_of, compact, symmetrised
+from gsp_tune.data.splits import make_splits
+from gsp_tune.methods.fitting import learner_for
+from gsp_tune.methods.learner import Problem
+from gsp_tune.models.encoder import INPUT_WIDTH, Architecture
+from gsp_tune.models.field import Reader
+from gsp_tune.pretrain.loop import untrained_encoder
+
+CLASSES = ["a", "b", "c"]
+SMALL = {"hidden": 16, "epochs": 20, "splits": 3, "lr": 0.01, "pretrain.epochs": 3}
+COMMAND = [sys.executable, "-m", "gsp_tune"]
+
+
+def _words(labels, rng, width=12):
+    own = np.arange(width) % 3 == labels[:, None]
+    return (rng.random((len(labels), width)) < np.where(own, 0.6, 0.15)).astype(np.float32)
+
+
+def node_dataset(n=90, seed=0):
+    rng = np.random.default_rng(seed)
+    labels = np.arange(n) % 3
+    u, v = rng.integers(n, size=(2, 5 * n))
+    kept = (labels[u] == labels[v]) | (rng.random(len(u)) < 0.05)
+    graph = Graph(compact(_words(labels, rng)), symmetrised(adjacency_of(u[kept], v[kept], n)))
+    return Dataset("nodes", graph, labels, CLASSES)
+
+
+def graph_dataset(n=45, seed=0):
+    rng = np.random.default_rng(seed)
+    labels, sizes = np.arange(n) % 3, rng.integers(4, 10, n)
+    offsets, owner = np.r_[0, np.cumsum(sizes)], np.repeat(np.arange(n), sizes)
+    u = np.tile(np.arange(len(owner)), 2)
+    v = offsets[owner[u]] + rng.integers(sizes[owner[u]])
+    adjacency = symmetrised(adjacency_of(u, v, len(owner)))
+    return Dataset(
+        "graphs", Graph(compact(_words(labels[owner], rng)), adjacency, offsets), labels, CLASSES
+    )
+
+
+def config_of(**keys):
+    return Config.of({"dataset": "", "shots": 1, **SMALL, **keys})
+
+
+def learner(dataset=None, device="cpu", splits=None, **keys):
+    """Not yet trained, on a random encoder."""
+    dataset, config = dataset or node_dataset(), config_of(**keys)
+    splits = splits or make_splits(dataset, config.shots, config.splits, config.seed)
+    encoder = untrained_encoder(Architecture.of(config), 0).bundle()
+    svd = svd_projection(dataset.graph.features, INPUT_WIDTH) if config.adapter == "svd" else None
+    return learner_for(
+        config, Problem(Reader(dataset.graph), splits, encoder, svd, torch.device(device))
+    )
+
+
+def trained(dataset=None, **keys):
+    made = learner(dataset, **keys)
+    made.train_until(keys.get("epochs", SMALL["epochs"]))
+    return made
+
+
+def tables_of(dataset):
+    graph = dataset.graph
+    ids = np.array([f"n{i:03}" for i in range(graph.n_nodes)])
+    x = graph.features if isinstance(graph.features, np.ndarray) else graph.features.toarray()
+    nodes = pd.DataFrame(x).add_prefix("w")
+    nodes.insert(0, "id", ids)
+    targets, sources = graph.adjacency.nonzero()
+    tables = {
+        "nodes": nodes,
+        "edges": pd.DataFrame({"source": ids[sources], "target": ids[targets]}),
+    }
+    labels = np.array([*dataset.classes, ""])[dataset.labels]
+    if graph.offsets is None:
+        nodes.insert(1, "label", labels)
+        return tables
+    names = np.array([f"g{i}" for i in range(graph.n_items)])
+    nodes.insert(1, "graph", np.repeat(names, np.diff(graph.offsets)))
+    return tables | {"graphs": pd.DataFrame({"id": names, "label": labels})}
+
+
+def write_graph(folder, dataset=None, tables=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, table in (tables or tables_of(dataset or node_dataset())).items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+    return folder
+
+
+def run(*arguments, **options):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
+    )
+
+
+def mlflow_runs(workspace, stage=None):
+    from gsp_tune.tracking.store import open_client
+
+    client = open_client(workspace)
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    return [r for r in client.search_runs(experiments) if stage in (None, r.data.tags.get("stage"))]
