@@ -1,5 +1,6 @@
 """Atomic, versioned files: JSON documents, and bundles (safetensors with a JSON header)."""
 
+import errno
 import hashlib
 import json
 import os
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from filelock import AcquireReturnProxy, FileLock
 from safetensors import SafetensorError, safe_open
 
 from gsp_tune.errors import CorruptFileError, GspTuneError
@@ -41,6 +43,19 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def exclusive(path: Path, blocking: bool = True) -> AcquireReturnProxy:
+    """A lock that the kernel holds, so that it ends with its process however that ends."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(path, fallback_to_soft=False).acquire(blocking=blocking)
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK):
+            raise
+        raise GspTuneError(
+            f"The file system of {path.parent} has no locks. Use another, or mount it with flock."
+        ) from error
 
 
 def write_file(path: Path, content: str | bytes) -> None:

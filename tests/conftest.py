@@ -47,3 +47,12 @@ def local_ray():
 
     with connect(None, Resources()):
         yield
+
+
+@pytest.fixture
+def harness(tmp_path, graph_folder):
+    from tests.cluster.harness import Harness
+
+    made = Harness(tmp_path, graph_folder)
+    yield made
+    made.close()

@@ -1,5 +1,6 @@
 """Small graphs with planted classes, and ways to run the product on them."""
 
+import socket
 import subprocess
 import sys
 
@@ -52,10 +53,10 @@ def config_of(**keys):
     return Config.of({"dataset": "", "shots": 1, **SMALL, **keys})
 
 
-def learner(dataset=None, device="cpu", splits=None, **keys):
+def learner(dataset=None, device="cpu", given=None, **keys):
     """Not yet trained, on a random encoder."""
     dataset, config = dataset or node_dataset(), config_of(**keys)
-    splits = splits or make_splits(dataset, config.shots, config.splits, config.seed)
+    splits = given or make_splits(dataset, config.shots, config.splits, config.seed)
     encoder = untrained_encoder(Architecture.of(config), 0).bundle()
     svd = svd_projection(dataset.graph.features, INPUT_WIDTH) if config.adapter == "svd" else None
     return learner_for(
@@ -108,3 +109,8 @@ def mlflow_runs(workspace, stage=None):
     client = open_client(workspace)
     experiments = [experiment.experiment_id for experiment in client.search_experiments()]
     return [r for r in client.search_runs(experiments) if stage in (None, r.data.tags.get("stage"))]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

@@ -15,14 +15,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from filelock import FileLock
 
 from gsp_tune.config import RESULTS_VERSION
 from gsp_tune.data.catalog import Benchmark, EgoRule
 from gsp_tune.data.graph import Dataset, Graph, adjacency_of, compact
 from gsp_tune.data.pyg import from_pyg
 from gsp_tune.errors import GspTuneError, one_line
-from gsp_tune.storage import Bundle, digest
+from gsp_tune.storage import Bundle, digest, exclusive
 from gsp_tune.workspace import Workspace
 
 ARXIV_URL = "https://snap.stanford.edu/ogb/data/nodeproppred/arxiv.zip"
@@ -38,8 +37,7 @@ def load_benchmark(benchmark: Benchmark, workspace: Workspace) -> Dataset:
     """Downloads into the workspace what no data folder has."""
     if benchmark.family == "digits":
         return _digits()
-    workspace.downloads.mkdir(parents=True, exist_ok=True)
-    with FileLock(workspace.downloads / f".{benchmark.name}.lock"):
+    with exclusive(workspace.downloads / f".{benchmark.name}.lock"):
         raw = _raw_folder(benchmark, workspace)
         if raw and (cached := Bundle.cached(_cache(benchmark, raw, workspace), "dataset")):
             return Dataset.from_bundle(cached)

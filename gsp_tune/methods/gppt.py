@@ -12,7 +12,10 @@ KMEANS_ROUNDS = 10
 
 
 class GPPT(Method):
-    """A neighbourhood mean z goes to the nearest of C clusters, whose task tokens E give Ez."""
+    """A neighbourhood mean z is routed to one of C clusters, whose task tokens E give Ez.
+
+    The clusters are k-means of the training items, and z goes to the centre c with the largest c·z.
+    """
 
     tasks = ("node",)
     objective = "edgepred"
@@ -34,7 +37,8 @@ class GPPT(Method):
 
     def logits(self, z: Tensor) -> Tensor:
         by_cluster = (z @ self.tokens.flatten(0, 1).T).unflatten(1, self.tokens.shape[:2])
-        return by_cluster[torch.arange(len(z), device=z.device), self._cluster(z)]
+        routed = (z.detach() @ self.centres.T).argmax(1)
+        return by_cluster[torch.arange(len(z), device=z.device), routed]
 
     def loss(self, z: Tensor, labels: Tensor) -> Tensor:
         # A learned adapter moves the embeddings, and the clusters follow them.
@@ -42,9 +46,6 @@ class GPPT(Method):
         overlap = self.tokens @ self.tokens.mT - torch.eye(self.sizes.classes, device=z.device)
         return super().loss(z, labels) + ORTHOGONALITY * torch.linalg.matrix_norm(overlap).mean()
 
-    def _cluster(self, z: Tensor) -> Tensor:
-        return torch.cdist(z.detach(), self.centres).argmin(1)
-
     def _move_centres(self, z: Tensor) -> None:
-        means = class_means(z, self._cluster(z), self.sizes.classes)
+        means = class_means(z, torch.cdist(z, self.centres).argmin(1), self.sizes.classes)
         self.centres.copy_(torch.where(means.any(1, keepdim=True), means, self.centres))

@@ -11,11 +11,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from gsp_tune.errors import GspTuneError, suggestion
 from gsp_tune.search.records import TrialRecord, read_trials
-from gsp_tune.storage import Bundle, digest, read_document, write_document
+from gsp_tune.storage import Bundle, digest, exclusive, read_document, write_document
 
 PACKAGES = ("gsp-tune", "torch", "torch_geometric", "ray", "optuna", "mlflow", "numpy", "scipy")
 
@@ -52,10 +52,8 @@ class SweepFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Held through the kernel, so that it ends with its process however that ends."""
-        self.path.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(self.path / ".lock").acquire(blocking=False)
+            held = exclusive(self.path / ".lock", blocking=False)
         except Timeout:
             raise FolderBusyError(
                 f"Another gsp-tune is running in {self.path}. "

@@ -14,6 +14,7 @@ from gsp_tune.data.catalog import benchmark_named
 from gsp_tune.errors import GspTuneError
 from gsp_tune.search.dimensions import DATASET_KEYS, Dimension, shown
 from gsp_tune.search.inputs import Inputs, source_of
+from gsp_tune.search.rehearsal import rehearse
 from gsp_tune.search.space import TRIAL_KEYS, Space, changes_encoder
 from gsp_tune.storage import digest
 
@@ -140,8 +141,12 @@ class Plan:
 
     def check(self) -> None:
         """Raise now what every trial of a cell would raise later."""
+        rehearsals = {}
         for cell in self.cells:
             self.inputs.splits(cell.default)
+            task = self.inputs.dataset(cell.default.dataset).graph.task
+            for config in cell.encoder_variants() if self.space.sources else ():
+                rehearsals[task, *config.sources] = config
             adapters = cell.searched["adapter"].values if "adapter" in cell.searched else None
             if "none" in (adapters or [cell.default.adapter]):
                 width = self.inputs.architecture(cell.default).widths[0]
@@ -150,6 +155,9 @@ class Plan:
                         f"adapter: none hands {found} features to an encoder that takes {width}. "
                         "Use adapter: learned or svd."
                     )
+        for (task, *plugins), config in rehearsals.items():
+            if plugins:
+                rehearse(config, task)
 
     def describe(self) -> dict[str, Any]:
         """What the report and MLflow need to know of the plan, without its data."""

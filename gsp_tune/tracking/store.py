@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from filelock import FileLock
+from filelock import AcquireReturnProxy
 
 from gsp_tune.errors import GspTuneError, one_line
-from gsp_tune.storage import digest
+from gsp_tune.storage import digest, exclusive
 from gsp_tune.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -65,9 +65,8 @@ def open_client(workspace: Workspace) -> "MlflowClient":
         return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
 
 
-def store_lock(workspace: Workspace) -> FileLock:
-    workspace.root.mkdir(parents=True, exist_ok=True)
-    return FileLock(workspace.root / ".mlflow.lock")
+def store_lock(workspace: Workspace) -> AcquireReturnProxy:
+    return exclusive(workspace.root / ".mlflow.lock")
 
 
 def locate(where: str, workspace: Workspace) -> Path:

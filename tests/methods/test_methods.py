@@ -201,7 +201,7 @@ def test_validation_labels_never_train(method):
     labels[splits.val[0]] = (labels[splits.val[0]] + 1) % 3
     keys = {"method": method, "epochs": 3}
     honest, other = (
-        trained(dataset, splits=s, **keys) for s in (splits, replace(splits, labels=labels))
+        trained(dataset, given=s, **keys) for s in (splits, replace(splits, labels=labels))
     )
     if method == "propagate":  # It chooses its two settings on them, and no more.
         other = propagate.PropagateLearner(other.problem, honest.choice)

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest
+
+.PHONY: install quickstart ui test test-cluster test-data test-packaging lint benchmark
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@
+
+quickstart: install
+	$(BIN)/gsp-tune sweep quickstart
+
+ui: install
+	$(BIN)/gsp-tune ui
+
+test: install
+	$(PYTEST) -n 2 --dist loadgroup
+
+test-cluster: install
+	$(PYTEST) -m cluster
+
+test-data: install
+	$(PYTEST) -m real_data
+
+test-packaging: install
+	$(PYTEST) -m packaging
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/shellcheck .ci/run launch/*.sh launch/*.sbatch
+
+benchmark: install
+	$(BIN)/python -m benchmarks

@@ -1,0 +1,50 @@
+"""One step of a user's own class on a toy graph, so that a mistake in it shows before Ray starts."""
+
+import numpy as np
+
+from gsp_tune.config import Config
+from gsp_tune.data.features import svd_projection
+from gsp_tune.data.graph import Dataset, Graph, adjacency_of, symmetrised
+from gsp_tune.data.splits import make_splits
+from gsp_tune.errors import GspTuneError
+from gsp_tune.methods.fitting import trained
+from gsp_tune.methods.learner import Problem
+from gsp_tune.models.encoder import INPUT_WIDTH, Architecture
+from gsp_tune.models.field import Reader
+from gsp_tune.pretrain.loop import pretrain, untrained_encoder
+from gsp_tune.registry import explain, is_plugin
+
+NODES, CLASSES, GRAPH_SIZE = 60, 3, 5
+
+
+def rehearse(config: Config, task: str) -> None:
+    """The class's own keys are at their defaults: a searched value that fails is one failed trial."""
+    own = {*config.method_class.Options.model_fields}
+    own |= {f"pretrain.{key}" for key in config.objective_class.Options.model_fields}
+    kept = {key: value for key, value in config.values.items() if key not in own}
+    brief = {"epochs": 1, "pretrain.epochs": 1, "adapter": "learned"}
+    config, dataset = Config.of(kept | brief, config.sources), _toy(task)
+    graph = dataset.graph
+    try:
+        if config.pretrains and is_plugin(name := config.pretrain.objective):
+            pretrain(config, graph, svd_projection(graph.features, INPUT_WIDTH))
+        if is_plugin(name := config.method):
+            encoder = untrained_encoder(Architecture.of(config), 0).bundle()
+            learner = trained(
+                config, Problem(Reader(graph), make_splits(dataset, 2, 2, 0), encoder)
+            )
+            learner.validate()
+            learner.prompt_arrays()
+    except Exception as error:
+        raise GspTuneError(f"{name} fails on a small test graph. {explain(error)}") from error
+
+
+def _toy(task: str) -> Dataset:
+    nodes = np.arange(NODES)
+    following = nodes - nodes % GRAPH_SIZE + (nodes + 1) % GRAPH_SIZE
+    graph = Graph(
+        np.random.default_rng(0).random((NODES, 8), np.float32),
+        symmetrised(adjacency_of(nodes, following, NODES)),
+        np.arange(0, NODES + 1, GRAPH_SIZE) if task == "graph" else None,
+    )
+    return Dataset("toy", graph, np.arange(graph.n_items) % CLASSES, list(map(str, range(CLASSES))))

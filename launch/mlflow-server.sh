@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# A team's MLflow server on PostgreSQL, with passwords. Needs: pip install '.[server]'
+#
+#   launch/mlflow-server.sh STATE_FOLDER [MLFLOW_OPTION...]
+#
+# PGHOST, PGUSER and ~/.pgpass (or PGPASSWORD) say how to reach the databases `mlflow` and
+# `mlflow_auth`. The first start needs MLFLOW_AUTH_ADMIN_PASSWORD, for the user `admin`.
+# It listens on loopback: put a proxy with TLS in front, and name it with --allowed-hosts.
+set -euo pipefail
+
+state=${1:?usage: mlflow-server.sh STATE_FOLDER [MLFLOW_OPTION...]}
+shift
+umask 077
+mkdir -p "$state"
+state=$(realpath "$state")
+
+cat > "$state/auth.ini" <<INI
+[mlflow]
+default_permission = READ
+database_uri = postgresql+psycopg2:///mlflow_auth
+admin_username = admin
+auth_cache_ttl_seconds = 60
+INI
+[[ -s $state/secret ]] || python -c 'import secrets; print(secrets.token_hex(32))' > "$state/secret"
+
+MLFLOW_FLASK_SERVER_SECRET_KEY=$(< "$state/secret")
+export MLFLOW_FLASK_SERVER_SECRET_KEY MLFLOW_AUTH_CONFIG_PATH=$state/auth.ini
+export MLFLOW_DISABLE_TELEMETRY=true MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false
+exec mlflow server --app-name basic-auth --host 127.0.0.1 --workers 2 \
+    --backend-store-uri postgresql+psycopg2:///mlflow --artifacts-destination "$state/artifacts" "$@"

@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import pytest
+
+import gsp_tune
+from gsp_tune.report.comparison import Comparison
+from gsp_tune.report.results import Results
+from gsp_tune.search.folder import SweepFolder
+from tests.helpers import run
+from tests.search.test_sweeps import sweep
+
+pytestmark = [pytest.mark.usefixtures("local_ray"), pytest.mark.xdist_group("ray")]
+
+
+def compared(*sweeps):
+    return Comparison([Results.read(SweepFolder(result.folder)) for result in sweeps])
+
+
+def test_sweeps_merge_into_one_table_against_a_baseline(graph_folder):
+    ours = sweep(graph_folder, lam={"grid": [0, 0.01, 1]})
+    theirs = sweep(graph_folder, method={"each": ["propagate", "finetune"]}, lr=1e-7)
+    scores = {
+        row.method: 100 * row.test_accuracy
+        for s in (ours, theirs)
+        for row in s.results.itertuples()
+    }
+    comparison = compared(ours, theirs)
+    rows = {row[0]: row[1:] for row in comparison.accuracy_table().rows}
+    assert all(rows[method][0].startswith(f"{score:.1f} ±") for method, score in scores.items())
+    assert sorted(rows, key=lambda m: rows[m][1]) == sorted(scores, key=scores.get, reverse=True)
+    assert [rows[method][2] for method in ("gsfp", "finetune")] == ["3", "1"]
+    gains = dict(comparison.difference_table("method=gsfp").rows)
+    assert gains["finetune"].startswith(f"{scores['finetune'] - scores['gsfp']:+.1f} [")
+
+    done = run("report", ours.folder, theirs.folder, "--baseline", "method=gsfp")
+    assert done.returncode == 0, done.stderr
+    assert all(
+        gains["finetune"][:4] in Path(f"comparison.{kind}").read_text() for kind in ("md", "tex")
+    )
+    with pytest.raises(gsp_tune.GspTuneError, match="No cell with a test figure has method=gpf"):
+        comparison.difference_table("method=gpf")
+
+    other_rate = sweep(graph_folder, lam={"grid": [0, 0.01, 1]}, lr=0.1)
+    assert [row[:2] for row in compared(ours, other_rate).accuracy_table().rows] == [
+        ["gsfp", "0.01"],
+        ["gsfp", "0.1"],
+    ]
+    with pytest.raises(gsp_tune.GspTuneError, match="split tiny differently: seed 0 against 1"):
+        compared(ours, sweep(graph_folder, seed=1))

@@ -1,0 +1,137 @@
+"""Sampling, pruning and selection, on real Optuna storage and without training."""
+
+import math
+from pathlib import Path
+
+import optuna
+import pytest
+
+from gsp_tune.search.records import Outcome, TrialRecord, open_storage
+from gsp_tune.search.selection import controls_of, select
+from gsp_tune.search.study import CellStudy
+from tests.helpers import config_of
+from tests.search.test_plan import plan
+
+LAM = {"loguniform": [1e-5, 1e-1]}
+
+
+def study(**keys):
+    return CellStudy(
+        plan(dataset="Cora", **keys).cells[0], open_storage(Path("optuna.db").resolve())
+    )
+
+
+def spend(made, score=lambda values: 0.5):
+    while made.wants_more and (trial := made.ask()):
+        made.tell(trial, "complete", Outcome([score(trial.config.values)]), "")
+    return [record.values for record in made.records]
+
+
+def test_keys_are_drawn_only_where_they_apply():
+    spend(
+        study(
+            method={"choice": ["gsfp", "gsmfp", "gpf"]},
+            lam=LAM,
+            k={"int": [2, 9]},
+            search={"trials": 20},
+        )
+    )
+    trials = optuna.load_study(study_name="main", storage="sqlite:///optuna.db").trials
+    drawn = {
+        (trial.params["method"], *sorted(trial.params.keys() - {"method"})) for trial in trials
+    }
+    assert drawn == {("gpf",), ("gsfp", "lam"), ("gsmfp", "k", "lam")}
+    assert sum(trial.params == {"method": "gpf"} for trial in trials) == 1
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
+@pytest.mark.parametrize(("budget", "expected"), [(50, 16), (15, 15)])
+def test_a_finite_space_is_never_repeated_and_ends_when_exhausted(sampler, budget, expected):
+    tried = spend(
+        study(
+            lam={"choice": [0, 1]},
+            epochs={"int": [1, 8]},
+            search={"trials": budget, "sampler": sampler},
+        )
+    )
+    assert len(tried) == len({(values["lam"], values["epochs"]) for values in tried}) == expected
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random"])
+def test_a_raised_budget_keeps_the_first_trials_and_repeats_none(sampler):
+    first = spend(study(lam=LAM, search={"trials": 20, "sampler": sampler}))
+    both = spend(study(lam=LAM, search={"trials": 40, "sampler": sampler}))
+    assert both[:20] == first
+    assert len({values["lam"] for values in both}) == 40
+
+
+def test_tpe_closes_in_on_the_best_lambda():
+    def distance(values):
+        return abs(math.log10(values["lam"]) + 3)
+
+    tried = spend(study(lam=LAM, search={"trials": 40}), lambda values: -distance(values))
+    assert sum(map(distance, tried[-20:])) / 20 < 0.7  # Random draws average 1.
+
+
+def test_a_trial_left_running_is_run_again_under_its_number():
+    keys = {"lam": LAM, "search": {"trials": 3}}
+    lost = study(**keys).ask()
+    resumed = study(**keys)
+    assert spend(resumed)[0] == lost.config.values
+    assert [record.number for record in resumed.records] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("pruner", ["halving", "median"])
+def test_a_pruner_remembers_its_rungs_across_a_resume(pruner):
+    keys = {"lam": LAM, "search": {"pruner": pruner}}
+    first = study(**keys)
+    for _ in range(6):
+        assert not first.should_prune(trial := first.ask(), 1, 0.9)
+        first.tell(trial, "complete", Outcome([0.9]), "")
+    resumed = study(**keys)
+    assert resumed.should_prune(resumed.ask(), 1, 0.1)
+
+
+def records(*rows):
+    return [
+        TrialRecord("main", i, state, {}, "", Outcome(val, sparsity), 0, 0)
+        for i, (state, val, sparsity) in enumerate(rows)
+    ]
+
+
+def test_the_best_wins_and_a_tie_goes_to_the_sparser():
+    trials = records(
+        ("complete", [0.1, 0.2], 0),
+        ("complete", [0.3, 0], 0.5),
+        ("complete", [0.1, 0.1], 1),
+        ("pruned", [1, 1], 1),
+        ("failed", [], None),
+    )
+    assert select(trials, "best").number == 1
+    assert select(trials[3:], "best") is None
+
+
+def test_one_se_takes_the_sparsest_that_is_not_consistently_worse():
+    trials = records(
+        ("complete", [0.5, 0.6, 0.7], 0),
+        ("complete", [0.6, 0.5, 0.64], 0.6),
+        ("complete", [0.49, 0.59, 0.69], 0.9),
+    )
+    assert (select(trials, "best").number, select(trials, "one-se").number) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("method", "roles"),
+    [
+        ("gsmfp", ["dense", "no-prompt", "random-encoder", "propagate"]),
+        ("gppt", ["no-prompt", "random-encoder", "propagate"]),
+        ("supervised", ["propagate"]),
+        ("propagate", []),
+    ],
+)
+def test_only_the_controls_that_apply_are_run(method, roles):
+    controls = controls_of(
+        config_of(method=method), ["dense", "no-prompt", "random-encoder", "propagate"]
+    )
+    assert list(controls) == roles
+    assert "random-encoder" not in controls or not controls["random-encoder"].pretrains

@@ -1,0 +1,195 @@
+"""Whole sweeps on real Ray, Optuna and MLflow."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import optuna
+import pandas as pd
+import pytest
+import torch
+from torch_geometric.data import Data
+
+import gsp_tune
+from gsp_tune.search.folder import SweepFolder
+from tests.helpers import SMALL, graph_dataset, mlflow_runs, node_dataset, tables_of, write_graph
+from tests.pyg_reference import PygEncoder
+
+pytestmark = [pytest.mark.usefixtures("local_ray"), pytest.mark.xdist_group("ray")]
+QUICK = SMALL | {"shots": 1, "controls": [], "checkpoints": False, "pretrain.objective": "none"}
+
+
+def sweep(dataset, base=QUICK, **keys):
+    return gsp_tune.sweep(base, dataset=dataset, progress=False, **keys)
+
+
+def test_a_sweep_resumes_extends_and_starts_afresh(graph_folder, workspace):
+    keys = {"lam": {"loguniform": [1e-4, 1e-1]}, "lr": {"loguniform": [1e-4, 1e-1]}}
+    first = sweep(graph_folder, search={"trials": 2}, **keys)
+    again = sweep(graph_folder, search={"trials": 2}, **keys)
+    pd.testing.assert_frame_equal(first.trials, again.trials)
+    longer = sweep(graph_folder, search={"trials": 12}, **keys)
+    pd.testing.assert_frame_equal(first.trials, longer.trials[:2])
+    assert (longer.folder, len(longer.trials)) == (first.folder, 12)
+    assert (longer.folder / "figures/importance.png").exists()
+
+    runs = mlflow_runs(workspace)
+    trials = {run.info.run_id for run in runs if run.data.tags["stage"] == "trial"}
+    assert trials == set(longer.trials["mlflow_run_id"])
+    winners = [run for run in runs if run.data.tags.get("winner") == "true"]
+    assert sorted(run.data.tags["stage"] for run in winners) == ["final", "trial"]
+    assert {float(run.data.params["lam"]) for run in winners} == {longer.results["lam"][0]}
+
+    fresh = sweep(graph_folder, search={"trials": 1}, fresh=True, **keys)
+    assert (fresh.folder.name, len(fresh.trials)) == (f"{first.folder.name}-2", 1)
+
+
+def test_changing_test_labels_changes_nothing_but_test_scores(tmp_path):
+    tables = tables_of(node_dataset())
+    nodes = tables["nodes"]
+    nodes["split"] = np.where(nodes.index < 30, "train", "test")
+    keys = {"base": SMALL | {"shots": 2}, "lam": {"grid": [0, 0.01, 1]}}
+    honest = sweep(write_graph(tmp_path / "a/g", tables=tables), **keys)
+    nodes.loc[30:, "label"] = np.roll(nodes.loc[30:, "label"], 1)
+    changed = sweep(write_graph(tmp_path / "b/g", tables=tables), **keys)
+
+    pd.testing.assert_frame_equal(
+        *(s.trials.drop(columns=["seconds", "mlflow_run_id"]) for s in (honest, changed))
+    )
+    pd.testing.assert_frame_equal(
+        *(s.results.filter(regex="^(?!test|winner_minus)") for s in (honest, changed))
+    )
+    assert honest.results["test_accuracy"][0] > changed.results["test_accuracy"][0] + 0.2
+    ours, theirs = SweepFolder(honest.folder), SweepFolder(changed.folder)
+    assert len(roles := ours.selection()["main"]["roles"]) == 6
+    for key in roles.values():
+        assert np.array_equal(*(f.evaluation(key).arrays["predictions"] for f in (ours, theirs)))
+    for role in ("winner", "propagate"):
+        scores = (
+            gsp_tune.load(s.folder, role=role).predict().filter(like="score")
+            for s in (honest, changed)
+        )
+        pd.testing.assert_frame_equal(*scores, check_exact=True)
+
+
+def test_a_configuration_gives_the_same_result_in_any_worker(graph_folder):
+    keys = {"backbone": {"grid": ["gcn", "gat", "sage"]}, "method": {"grid": ["gsfp", "gsmfp"]}}
+    alone = sweep(graph_folder, resources={"workers": 1}, checkpoints=True, **keys)
+    shared = sweep(graph_folder, fresh=True, **keys)
+
+    def outcomes(result):
+        return [
+            (t.outcome.val, t.outcome.curves) for t in SweepFolder(result.folder).trials()["main"]
+        ]
+
+    assert outcomes(alone) == outcomes(shared)
+    in_this_process = gsp_tune.fit(alone.folder / "best.yaml").predict()
+    pd.testing.assert_frame_equal(
+        in_this_process, gsp_tune.load(alone.folder).predict(), check_exact=True
+    )
+
+
+@pytest.mark.parametrize("pruner", ["halving", "median"])
+def test_pruned_trials_are_recorded_as_pruned_everywhere(graph_folder, workspace, pruner):
+    rates = [0.03, 0.031, 0.032, 0.033, 0.034, 0.035, 0.036, 1e-7, 2e-7]
+    result = sweep(graph_folder, lr={"grid": rates}, epochs=45, search={"pruner": pruner})
+    pruned = result.trials[result.trials["state"] == "pruned"]
+    assert {7, 8} <= set(pruned["trial"]) and result.results["lr"][0] not in set(pruned["lr"])
+    study = optuna.load_study(study_name="main", storage=f"sqlite:///{result.folder}/optuna.db")
+    assert [t.number for t in study.trials if t.state.name == "PRUNED"] == list(pruned["trial"])
+    tagged = {
+        run.info.run_id
+        for run in mlflow_runs(workspace, "trial")
+        if run.data.tags["state"] == "pruned"
+    }
+    assert tagged == set(pruned["mlflow_run_id"])
+
+
+def test_cells_over_datasets_methods_and_seeds_each_get_a_winner(graph_folder, tmp_path, workspace):
+    graphs = write_graph(tmp_path / "molecules", graph_dataset())
+    datasets = {"each": [str(graph_folder), str(graphs)]}
+    keys = {"method": {"each": ["gsfp", "gppt"]}, "seed": {"each": [0, 1]}, "lam": {"grid": [0, 1]}}
+    result = sweep(datasets, base=SMALL | {"shots": 1, "controls": ["majority"]}, **keys)
+    assert result.ok and len(list(result.folder.glob("best-*.yaml"))) == 6
+    assert len(result.trials) == 10 and len(mlflow_runs(workspace, "pretrain")) == 6
+    assert "gppt does not apply to molecules" in (result.folder / "report.html").read_text()
+    model = gsp_tune.load(result.folder, cell="dataset=molecules,seed=1")
+    assert list(model.predict()["id"][:2]) == ["g0", "g1"]
+    with pytest.raises(gsp_tune.GspTuneError, match="Choose one"):
+        gsp_tune.load(result.folder)
+
+
+def test_one_label_per_class_fits_the_defaults_and_claims_nothing():
+    graph = node_dataset().graph
+    edges = torch.tensor(np.stack(graph.adjacency.nonzero())).long()
+    data = Data(
+        torch.tensor(graph.features.toarray()), edges, y=torch.tensor([0, 1, 2] + [-1] * 87)
+    )
+    result = sweep(data, base=SMALL, lam={"loguniform": [1e-5, 1e-2]})
+    assert result.ok and result.trials.empty and "No search was possible" in result.verdict[0]
+    assert result.results.filter(like="accuracy").isna().all(axis=None)
+    assert list(gsp_tune.load(result.folder).predict(data)["label"][:3]) == ["0", "1", "2"]
+
+
+def test_a_ready_encoder_is_used_as_it_is(graph_folder, workspace):
+    state = PygEncoder("sage", [12, 8, 8]).state_dict()
+    path = gsp_tune.save_encoder(state, "theirs.safetensors", backbone="sage", widths=[12, 8, 8])
+    keys = {
+        "shots": 1,
+        "adapter": "none",
+        "controls": ["random-encoder"],
+        "pretrain.checkpoint": path,
+    }
+    result = sweep(graph_folder, base=SMALL | keys)
+    assert list(result.results["role"]) == ["winner", "random-encoder"]
+    assert not mlflow_runs(workspace, "pretrain")
+    stored = gsp_tune.load(result.folder).encoder.arrays["layers.1.bias"]
+    assert np.array_equal(stored[0], state["convs.1.lin_l.bias"])
+
+
+def test_a_users_objective_and_its_keys_are_searched(graph_folder, workspace):
+    Path("mine.py").write_text(
+        "import gsp_tune\n"
+        "class Mine(gsp_tune.Objective):\n"
+        "    class Options(gsp_tune.Options):\n"
+        "        goal: float = 1.0\n"
+        "    def loss(self, encoder, batch):\n"
+        "        return (encoder(batch.x, batch.blocks) - self.options.goal).square().mean()\n"
+    )
+    result = sweep(graph_folder, pretrain={"objective": "mine.py:Mine", "goal": {"grid": [0, 10]}})
+    losses = {
+        r.data.params["pretrain.goal"]: r.data.metrics["pretrain_loss"]
+        for r in mlflow_runs(workspace, "pretrain")
+    }
+    assert result.ok and losses["0.0"] < 1 < 50 < losses["10.0"]
+
+
+def test_a_damaged_or_deleted_cache_changes_nothing(graph_folder, workspace):
+    keys = {"pretrain": {"objective": "graphmae"}}
+    first = sweep(graph_folder, **keys)
+    caches = list(workspace.root.glob("cache/*/*"))
+    assert {path.parent.name for path in caches} == {"encoders", "projections"}
+    for path in caches:
+        path.write_bytes(path.read_bytes()[:-9])
+    pd.testing.assert_frame_equal(sweep(graph_folder, fresh=True, **keys).results, first.results)
+    moved = shutil.move(first.folder, "elsewhere")
+    shutil.rmtree(workspace.root / "cache")
+    pd.testing.assert_frame_equal(sweep(graph_folder, out=moved, **keys).trials, first.trials)
+
+
+def test_a_time_budget_ends_the_search_and_still_selects(graph_folder):
+    result = sweep(
+        graph_folder, lam={"uniform": [0, 1]}, search={"trials": 100_000, "time_budget": 5}
+    )
+    assert result.ok and 0 < len(result.trials) < 100_000
+
+
+@pytest.mark.parametrize("resources", [{"gpus": 4096}, {"cpus": 4096}])
+def test_an_impossible_request_fails_at_once(graph_folder, resources):
+    with pytest.raises(gsp_tune.GspTuneError, match=r"No node can run.*resources.wait=true"):
+        sweep(graph_folder, resources=resources)
+
+
+def test_a_folder_with_other_files_is_left_alone(graph_folder):
+    with pytest.raises(gsp_tune.GspTuneError, match="holds other files"):
+        sweep(graph_folder, out=graph_folder)

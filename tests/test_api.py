@@ -1,0 +1,50 @@
+import doctest
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import gsp_tune
+from gsp_tune.methods import fitted
+from gsp_tune.registry import METHODS
+from tests.helpers import SMALL, graph_dataset, write_graph
+
+
+@pytest.mark.parametrize("method", METHODS.bundled)
+@pytest.mark.parametrize(
+    "keys", [{}, {"adapter": "svd", "features": "tfidf", "readout": "subgraph"}]
+)
+def test_a_fitted_model_predicts_its_labels_and_survives_saving(graph_folder, method, keys):
+    model = gsp_tune.fit(SMALL, dataset=graph_folder, method=method, epochs=60, **keys)
+    table = model.predict()
+    # All-in-One's tokens drown frozen features of unit length, so there it is only reloaded.
+    assert (table["label"] == table["known_label"]).mean() > 0.8 or (
+        keys and method == "all-in-one"
+    )
+    assert table.filter(like="score_").sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-5)
+    model.save("model.safetensors")
+    pd.testing.assert_frame_equal(gsp_tune.load("model.safetensors").predict(graph_folder), table)
+
+
+def test_a_model_refuses_another_kind_of_data(graph_folder, tmp_path):
+    model = gsp_tune.fit(SMALL, dataset=graph_folder)
+    with pytest.raises(gsp_tune.GspTuneError, match="is for a node task"):
+        model.predict(write_graph(tmp_path / "graphs", graph_dataset()))
+
+
+def test_fit_takes_one_configuration():
+    with pytest.raises(gsp_tune.GspTuneError, match="lam have several"):
+        gsp_tune.fit("quickstart")
+
+
+def test_code_in_a_model_runs_only_when_it_is_trusted(graph_folder):
+    Path("mine.py").write_text("import gsp_tune\nclass Mine(gsp_tune.Method):\n    pass\n")
+    gsp_tune.fit(SMALL, dataset=graph_folder, method="mine.py:Mine").save("model.safetensors")
+    Path("mine.py").unlink()
+    with pytest.raises(gsp_tune.GspTuneError, match="carries Python code"):
+        gsp_tune.load("model.safetensors")
+    assert len(gsp_tune.load("model.safetensors", trust_code=True).predict()) == 90
+
+
+def test_the_example_in_the_docstring_runs():
+    assert doctest.testmod(fitted, extraglobs={"gsp_tune": gsp_tune}) == (0, 2)

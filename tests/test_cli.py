@@ -1,0 +1,56 @@
+"""Commands that start neither Ray nor MLflow."""
+
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from gsp_tune.cli import app
+from gsp_tune.registry import METHODS
+from tests.helpers import run
+
+
+def output(*arguments):
+    result = CliRunner().invoke(app, list(arguments), catch_exceptions=False)
+    assert result.exit_code == 0
+    return " ".join(result.output.split())
+
+
+def test_the_command_imports_nothing_heavy_before_it_needs_to():
+    code = "import sys, gsp_tune.cli; print({'torch', 'ray', 'mlflow', 'numpy', 'pydantic'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_list_shows_spaces_datasets_and_methods():
+    listed = output("list")
+    assert all(
+        name in listed
+        for name in ("lambda-path", "Cora node to download", "graphmae", *METHODS.bundled)
+    )
+    assert "Cora" not in output("list", "methods")
+
+
+def test_a_dry_run_counts_the_work_and_names_missing_data(workspace):
+    said = output("sweep", "cora", "--dry-run")
+    assert "Cells: 1. Trials: 40. Encoders: 3." in said and said.endswith("downloads: Cora, Photo")
+    assert "10 / 179 / 1608" in output("sweep", "quickstart", "--dry-run")
+    assert not workspace.sweeps.exists()
+
+
+def test_fetch_loads_what_the_space_needs():
+    assert output("fetch", "quickstart") == "digits: ready, 1,797 nodes"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["sweep", "quickstart", "shots=500"], "Lower shots to 174"),
+        (["sweep", "quikstart"], "Did you mean 'quickstart'"),
+        (["report", "."], "not a sweep's folder"),
+        (["ui"], "no runs yet"),
+    ],
+)
+def test_a_mistake_gets_a_short_message_and_no_traceback(arguments, message):
+    done = run(*arguments)
+    assert done.returncode == 2 and message in done.stderr and len(done.stderr) < 400
