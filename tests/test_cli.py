@@ -18,7 +18,8 @@ def output(*arguments):
 
 
 def test_the_command_imports_nothing_heavy_before_it_needs_to():
-    code = "import sys, gsp_tune.cli; print({'torch', 'ray', 'mlflow', 'numpy', 'pydantic'} & sys.modules.keys())"
+    heavy = {"torch", "ray", "mlflow", "numpy", "pydantic"}
+    code = f"import sys, gsp_tune.cli; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

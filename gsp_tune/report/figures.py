@@ -124,6 +124,7 @@ def _lambda_axis(ax: Axes, lams: Sequence[float]) -> None:
         ax.set_xscale("symlog", linthresh=least, linscale=0.5)
         ax.set_xlim(-least / 4, max(positive) * 1.5)
     else:
+        ax.set_xlim(min(positive) / 1.5, max(positive) * 1.5)
         ax.set_xscale("log")
     # The default labels are mathtext, which is off so that users' names stay text.
     ax.xaxis.set_major_formatter(lambda x, _: f"{x:g}")

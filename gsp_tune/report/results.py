@@ -1,11 +1,13 @@
 """A sweep folder, read into what tables, figures and verdicts are made from."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gsp_tune.errors import CorruptFileError
 from gsp_tune.report.statistics import Difference, paired_difference
 from gsp_tune.search.folder import SweepFolder
 from gsp_tune.search.records import Outcome, TrialRecord
@@ -73,7 +75,11 @@ class CellResult:
         trials: list[TrialRecord],
         selected: dict[str, Any],
     ) -> "CellResult":
-        roles = {role: Scored.read(folder, key) for role, key in selected.get("roles", {}).items()}
+        roles = {}
+        for role, key in selected.get("roles", {}).items():
+            # The next run of the sweep computes a lost evaluation again.
+            with suppress(FileNotFoundError, CorruptFileError):
+                roles[role] = Scored.read(folder, key)
         return cls(described, trials, selected, roles if "winner" in roles else {})
 
     @property

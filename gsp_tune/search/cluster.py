@@ -5,11 +5,14 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -138,10 +141,14 @@ def _private_ray() -> Iterator[None]:
     # Socket paths below this folder may not pass 107 bytes.
     parent = tempfile.gettempdir()
     folder = Path(tempfile.mkdtemp(prefix="gsp-", dir=parent if len(parent) < 25 else "/tmp"))
+    # A SIGTERM to our process group must reach the driver first, which then ends Ray in order. On
+    # Linux the kernel ends these processes with their parent; elsewhere Ray needs the one group.
+    popen = partial(subprocess.Popen, process_group=0 if sys.platform == "linux" else None)
     with (
         patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
         patch("ray._private.node.Node.start_api_server"),
+        patch("ray._private.services.ConsolePopen", popen),
     ):
         try:
             ray.init("local", include_dashboard=False, _temp_dir=str(folder), **_QUIET)

@@ -1,4 +1,4 @@
-"""One step of a user's own class on a toy graph, so that a mistake in it shows before Ray starts."""
+"""One step of a user's own class on a toy graph, so that its mistakes show before Ray starts."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ NODES, CLASSES, GRAPH_SIZE = 60, 3, 5
 
 
 def rehearse(config: Config, task: str) -> None:
-    """The class's own keys are at their defaults: a searched value that fails is one failed trial."""
+    """Its own keys are at their defaults: a searched value that fails is one failed trial."""
     own = {*config.method_class.Options.model_fields}
     own |= {f"pretrain.{key}" for key in config.objective_class.Options.model_fields}
     kept = {key: value for key, value in config.values.items() if key not in own}

@@ -62,14 +62,17 @@ def test_a_driver_killed_at_any_stage_resumes_to_exactly_its_budget(harness):
         driver = harness.driver()
         harness.reach(stage, driver)
         children = driver.children(recursive=True)
+        workers = [child for child in children if child.name().startswith("ray::Implicit")]
         driver.kill()
-        until(lambda children=children: not any(map(alive, children)))
+        until(lambda workers=workers: workers and not any(map(alive, workers)))
+        for child in children:  # Two of Ray's idle agents would wait for another minute.
+            harness.kill(child)
         harness.release(stage)
     assert "Resuming" in harness.finish(harness.driver())
     harness.assert_exactly(8)
-    # Trial 4 ran twice, and no other; the three starts of the final stage follow.
+    # Trial 4 ran twice, and no other; then the winner once, and its held control twice.
     assert [act for act, _ in harness.starts()][:9] == list("012344567")
-    assert len(harness.starts()) == 9 + 2 and len(harness.runs("pretrain")) == 1
+    assert len(harness.starts()) == 9 + 3 and len(harness.runs("pretrain")) == 1
 
 
 def test_signals_stop_cleanly_and_the_folder_admits_one_driver_and_one_space(harness):

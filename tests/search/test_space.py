@@ -8,7 +8,13 @@ from gsp_tune.errors import GspTuneError
 from gsp_tune.search.space import load_space
 from gsp_tune.search.spacefile import bundled_spaces, parse_overrides
 
-YAML = "dataset: Cora\nmethod: gsfp\nlam: {loguniform: [0.00001, 0.01]}\nlr: 0.001\nsearch:\n  trials: 5\n"
+YAML = """dataset: Cora
+method: gsfp
+lam: {loguniform: [0.00001, 0.01]}
+lr: 0.001
+search:
+  trials: 5
+"""
 
 
 def overriding(*texts, space="quickstart"):
@@ -146,7 +152,8 @@ def test_paths_in_a_file_start_at_its_folder():
         ),
         ("class Mine: pass\n", "no class Mine that extends gsp_tune.Method"),
         (
-            "import gsp_tune as g\nclass Mine(g.Method):\n class Options(g.Options):\n  lr: float = 1\n",
+            "import gsp_tune as g\nclass Mine(g.Method):\n"
+            " class Options(g.Options):\n  lr: float = 1\n",
             "declares 'lr'",
         ),
     ],

@@ -86,7 +86,8 @@ def test_a_pruner_remembers_its_rungs_across_a_resume(pruner):
     keys = {"lam": LAM, "search": {"pruner": pruner}}
     first = study(**keys)
     for _ in range(6):
-        assert not first.should_prune(trial := first.ask(), 1, 0.9)
+        trial = first.ask()
+        assert not first.should_prune(trial, 1, 0.9)
         first.tell(trial, "complete", Outcome([0.9]), "")
     resumed = study(**keys)
     assert resumed.should_prune(resumed.ask(), 1, 0.1)

@@ -61,7 +61,8 @@ def test_changing_test_labels_changes_nothing_but_test_scores(tmp_path):
     )
     assert honest.results["test_accuracy"][0] > changed.results["test_accuracy"][0] + 0.2
     ours, theirs = SweepFolder(honest.folder), SweepFolder(changed.folder)
-    assert len(roles := ours.selection()["main"]["roles"]) == 6
+    roles = ours.selection()["main"]["roles"]
+    assert len(roles) == 6
     for key in roles.values():
         assert np.array_equal(*(f.evaluation(key).arrays["predictions"] for f in (ours, theirs)))
     for role in ("winner", "propagate"):
@@ -174,7 +175,10 @@ def test_a_damaged_or_deleted_cache_changes_nothing(graph_folder, workspace):
     pd.testing.assert_frame_equal(sweep(graph_folder, fresh=True, **keys).results, first.results)
     moved = shutil.move(first.folder, "elsewhere")
     shutil.rmtree(workspace.root / "cache")
-    pd.testing.assert_frame_equal(sweep(graph_folder, out=moved, **keys).trials, first.trials)
+    shutil.rmtree(Path(moved) / "evaluations")
+    resumed = sweep(graph_folder, out=moved, **keys)
+    pd.testing.assert_frame_equal(resumed.trials, first.trials)
+    pd.testing.assert_frame_equal(resumed.results, first.results)
 
 
 def test_a_time_budget_ends_the_search_and_still_selects(graph_folder):

@@ -1,0 +1,45 @@
+"""Prints the figures of docs/performance.md. Uses GSP_TUNE_DATA, or downloads."""
+
+import argparse
+import platform
+from importlib import import_module
+
+import torch
+
+# By module and function. Those of `training` need neither Ray nor MLflow.
+SECTIONS = {
+    "trials": "training:trials",
+    "pretraining": "training:pretraining",
+    "growth": "training:growth",
+    "profile": "training:profile",
+    "paper": "training:paper",
+    "startup": "system:startup",
+    "busy": "system:busy",
+    "memory": "system:memory",
+    "driver": "system:driver",
+    "files": "system:files",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; default: all")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - SECTIONS.keys():
+        parser.error(f"unknown sections: {', '.join(unknown)}")
+    on_gpu = arguments.device == "cuda"
+    if on_gpu and not torch.cuda.is_available():
+        print("Skipped: there is no GPU.")
+        return
+    hardware = torch.cuda.get_device_name() if on_gpu else platform.machine()
+    print(f"{hardware}, torch {torch.__version__}, one thread for each training")
+    for name in arguments.sections or (["trials", "pretraining"] if on_gpu else SECTIONS):
+        module, function = SECTIONS[name].split(":")
+        run = getattr(import_module(f"benchmarks.{module}"), function)
+        print(f"\n## {name}: {run.__doc__}", flush=True)
+        for line in run(torch.device(arguments.device)) if module == "training" else run():
+            print(line, flush=True)
+
+
+main()

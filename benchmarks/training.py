@@ -1,0 +1,175 @@
+"""Training in this process, beside the baseline."""
+
+import resource
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from statistics import median
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.generated import planted
+from gsp_tune.config import Config
+from gsp_tune.data.graph import Dataset
+from gsp_tune.methods.fitting import learner_for, trained
+from gsp_tune.methods.learner import Problem
+from gsp_tune.models.field import Reader
+from gsp_tune.models.runtime import computing
+from gsp_tune.pretrain.loop import pretrain
+from gsp_tune.search.inputs import Inputs
+from gsp_tune.workspace import Workspace
+
+BASELINE_STEPS = 20
+REPEATS = 3
+# The weights' values do not change the work, so an untrained encoder stands in.
+TRIAL = {
+    "shots": 1,
+    "splits": 5,
+    "epochs": 300,
+    "pretrain.objective": "none",
+    "pretrain.dataset": "Photo",
+}
+TRIALS: list[dict[str, Any]] = [
+    {"dataset": "Cora"},
+    {"dataset": "Cora", "adapter": "svd"},
+    {"dataset": "Photo"},
+    {"dataset": "Photo", "adapter": "svd"},
+    {"dataset": "Cora", "method": "gsmfp"},
+    {"dataset": "Cora", "backbone": "gat"},
+    {"dataset": "Cora", "backbone": "sage"},
+]
+PAPER = {
+    "readout": "subgraph",
+    "features": "paper",
+    "undirected": False,
+    "prompt_init": "glorot",
+    "epochs": 1000,
+}
+
+
+def seconds(work: Callable[[], object], times: int = 1) -> float:
+    """For one call, on average."""
+    wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
+    wait()
+    started = time.perf_counter()
+    for _ in range(times):
+        work()
+    wait()
+    return (time.perf_counter() - started) / times
+
+
+def prepared(
+    keys: dict[str, Any], device: torch.device, dataset: Dataset | None = None
+) -> tuple[Config, Problem]:
+    config, inputs = Config.of(TRIAL | keys), Inputs(Workspace.from_environment())
+    if dataset:
+        inputs.adopt_dataset(config.dataset, dataset)
+    parts = inputs.splits(config), inputs.encoder(config), inputs.projection(config)
+    return config, Problem(Reader(inputs.graph(config)), *parts, device)
+
+
+def cold_trial(config: Config, problem: Problem) -> None:
+    """With set-up and validation, and nothing kept from an earlier trial."""
+    fresh = Problem(
+        Reader(problem.reader.graph),
+        problem.splits,
+        problem.encoder,
+        problem.projection,
+        problem.device,
+    )
+    trained(config, fresh).validate()
+
+
+def trials(device: torch.device) -> Iterator[str]:
+    """a whole trial (5 splits × 300 epochs); the baselines are extrapolated from 20 steps"""
+    from benchmarks import baseline
+
+    for keys in TRIALS:
+        config, problem = prepared(keys, device)
+        with computing(1):
+            times = [seconds(partial(cold_trial, config, problem))]
+            while len(times) < REPEATS and sum(times) < 20:
+                times.append(seconds(partial(cold_trial, config, problem)))
+            line = f"{' '.join(keys.values()):12} ours {median(times):6.2f} s"
+            for name, sparse in (("edge_index", False), ("sparse", True)):
+                step, validate = baseline.prompt_tuning(config, problem, sparse)
+                first = seconds(step)
+                rest = (config.epochs - 1) * seconds(step, BASELINE_STEPS)
+                theirs = config.splits * (first + rest + seconds(validate))
+                line += f" | {name} {theirs:7.1f} s, {theirs / median(times):5.0f}×"
+        yield line
+
+
+def pretraining(device: torch.device) -> Iterator[str]:
+    """100 epochs of GraphMAE on Photo; the baselines are extrapolated from 20 steps"""
+    from benchmarks import baseline
+
+    config = Config.of({"dataset": "Photo"})
+    source = Inputs(Workspace.from_environment()).source(config)
+    with computing(1):
+        ours = seconds(partial(pretrain, config, *source, device))
+        yield f"ours {ours:.1f} s"
+        for name, sparse in (("edge_index", False), ("sparse", True)):
+            step = baseline.graphmae(config, *source, sparse, device)
+            theirs = seconds(step) + (config.pretrain.epochs - 1) * seconds(step, BASELINE_STEPS)
+            yield f"{name} {theirs:.1f} s, {theirs / ours:.1f}×"
+
+
+def growth(device: torch.device) -> Iterator[str]:
+    """a trial's training, with its set-up, when the graph grows tenfold at a mean degree of 4"""
+    for n_nodes in (20_000, 200_000):
+        config, problem = prepared(
+            {"dataset": "planted"}, device, planted(n_nodes, 2 * n_nodes, 128, 7)
+        )
+        with computing(1):
+            ours = median(seconds(partial(trained, config, problem)) for _ in range(REPEATS))
+        yield f"{n_nodes:,} nodes: {ours:.2f} s"
+
+
+def paper(device: torch.device) -> Iterator[str]:
+    """the paper's protocol for one λ (5 splits × 1,000 epochs), with validation and test"""
+    for name in ("COX2", "Cora"):
+        started = time.process_time()
+        config, problem = prepared({"dataset": name} | PAPER, device)
+        with computing(1):
+            learner = trained(config, problem)
+            learner.validate()
+            learner.probabilities(problem.splits.test)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        yield f"{name}: {time.process_time() - started:.1f} CPU s, peak so far {peak:.2f} GB"
+
+
+def profile(device: torch.device) -> Iterator[str]:
+    """one split's step: its dense products against the machine's rate, and where the time goes"""
+    with computing(1):
+        square = torch.randn(1024, 1024)
+        peak = (
+            2 * 1024**3 / min(seconds(partial(torch.mm, square, square)) for _ in range(10)) / 1e9
+        )
+        yield f"1024² matrix product: {peak:.0f} GFLOP/s"
+        for keys in (*TRIALS, {"dataset": "Cora"} | PAPER, {"dataset": "COX2"} | PAPER):
+            config, problem = prepared(keys, device)
+            learner = learner_for(config, problem)
+            learner.train_until(5)
+            step = seconds(partial(learner.train_until, 55)) / 50
+            with FlopCounterMode(display=False) as counter:
+                learner.train_until(105 if step < 0.02 else 65)
+            flops = counter.get_total_flops() / (50 if step < 0.02 else 10)
+            with torch.profiler.profile() as profiler:
+                learner.train_until(130)
+            yield (
+                f"{' '.join(list(keys.values())[:2]):14} {1000 * step / config.splits:6.2f} ms, "
+                f"{flops / step / 1e9 / peak:4.0%} of that rate | {_shares(profiler)}"
+            )
+
+
+def _shares(profiler: Any) -> str:
+    """Of the time inside PyTorch's operators."""
+    kinds = {"mm": "dense products", "embedding_bag": "sparse products", "adam": "Adam"}
+    totals = dict.fromkeys([*kinds.values(), "small operators and autograd"], 0.0)
+    for event in profiler.key_averages():
+        kind = next((name for part, name in kinds.items() if part in event.key), list(totals)[-1])
+        totals[kind] += event.self_cpu_time_total
+    return ", ".join(f"{kind} {total / sum(totals.values()):.0%}" for kind, total in totals.items())

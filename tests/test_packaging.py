@@ -1,0 +1,82 @@
+"""The installed package, outside the checkout, doing what the manual's pages say."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.cluster.harness import ROOT
+
+pytestmark = pytest.mark.packaging
+PIP = [sys.executable, "-m", "pip", "--quiet"]
+OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
+def installed(requirement, target):
+    """The environment in which `gsp-tune` is that installation, on this one's dependencies."""
+    subprocess.run([*PIP, "install", *OFFLINE, "--target", target, requirement], check=True)
+    path = os.pathsep.join(
+        [str(target / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
+    )
+    environment = {"PYTHONPATH": str(target), "PATH": path}
+    code = "import gsp_tune; print(gsp_tune.__file__)"
+    found = subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | environment, cwd=target / "bin"
+    )
+    assert found.startswith(bytes(target))
+    return environment
+
+
+@pytest.fixture(scope="module")
+def from_wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", folder, ROOT], check=True)
+    return installed(*folder.glob("*.whl"), folder / "site")
+
+
+def shell(harness, script, **environment):
+    return harness.finish(harness.start(["bash", "-ec", script], **environment))
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
+def test_the_quickstart_runs_from_a_git_url(harness, tmp_path):
+    environment = installed(f"git+{ROOT.as_uri()}", tmp_path / "site")
+    assert "Chosen on validation" in shell(harness, "gsp-tune sweep quickstart", **environment)
+
+
+def test_the_page_on_methods_runs_on_a_node_that_lacks_the_file(harness, from_wheel):
+    harness.environment |= from_wheel
+    _, address = harness.node(None, "--num-cpus", 2, hidden=[harness.home])
+    (harness.home / "my_prompt.py").write_text(*blocks("docs/extending.md", "python"))
+    shell(harness, *blocks("docs/extending.md", "bash"), RAY_ADDRESS=address)
+    trials = pd.read_csv(harness.home / "gate/trials.csv")
+    assert list(trials["state"]) == ["complete"] * 4 and set(trials["strength"]) == {1, 4}
+    assert re.search(r"SparseGate \| [+-]\d+\.\d \[", (harness.home / "comparison.md").read_text())
+    (stored,) = harness.home.glob("workspace/artifacts/*/artifacts/code/my_prompt.py")
+    assert stored.read_text() == (harness.home / "my_prompt.py").read_text()
+
+    with (harness.home / "my_prompt.py").open("a") as file:
+        file.write("# edited\n")
+    again = harness.start(
+        ["bash", "-ec", *blocks("docs/extending.md", "bash")], RAY_ADDRESS=address
+    )
+    assert "method: was my_prompt.py:SparseGate" in harness.finish(again, status=2)
+
+
+def test_the_page_on_ones_own_graph_runs(harness, from_wheel):
+    shutil.copytree(ROOT / "docs/example", harness.home / "docs/example")
+    (harness.home / "load.py").write_text(*blocks("docs/own-graph.md", "python"))
+    script = "".join(blocks("docs/own-graph.md", "bash")) + "python load.py"
+    said = shell(harness, script, GSP_TUNE_HOME="", **from_wheel)
+    assert "There is no test figure" in said and "[150 rows x 6 columns]" in said
+    unknown = pd.read_csv(harness.home / "shops.csv")[60:]
+    assert (unknown["label"] == ["bakery", "bar", "books"] * 30).mean() > 0.7
