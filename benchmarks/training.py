@@ -50,14 +50,18 @@ PAPER = {
 
 
 def seconds(work: Callable[[], object], times: int = 1) -> float:
-    """For one call, on average."""
-    wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
-    wait()
-    started = time.perf_counter()
+    """For one call, on average. On CPU it is the thread's time, which other load disturbs less."""
+
+    def now() -> float:
+        if not torch.cuda.is_initialized():
+            return time.process_time()
+        torch.cuda.synchronize()
+        return time.perf_counter()
+
+    started = now()
     for _ in range(times):
         work()
-    wait()
-    return (time.perf_counter() - started) / times
+    return (now() - started) / times
 
 
 def prepared(

@@ -279,15 +279,14 @@ def test_the_ui_serves_the_runs_and_stops_cleanly():
         [*COMMAND, "ui", "--port", str(port), "--no-browser"], stdout=subprocess.PIPE, text=True
     )
     try:
-        assert (
-            server.stdout.readline().strip()
-            == f"http://127.0.0.1:{port}/#/experiments/1/runs?workflowType=machine_learning"
-        )
+        page = f"http://127.0.0.1:{port}/#/experiments/1/runs?workflowType=machine_learning"
+        assert server.stdout.readline().strip() == f"{page}&viewStateShareKey=gsp-tune"
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with direct.open(
             f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/get?experiment_id=1"
         ) as response:
-            assert json.load(response)["experiment"]["name"] == "gsp-tune"
+            tags = {tag["key"] for tag in json.load(response)["experiment"]["tags"]}
+        assert "mlflow.sharedViewState.gsp-tune" in tags
         children = server.children(recursive=True)
     finally:
         server.terminate()

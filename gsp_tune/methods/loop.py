@@ -25,7 +25,7 @@ PICTURED_NODES = 20
 # cache misses cost more than the calls saved; on a GPU the limit only bounds memory.
 STACK_ROWS = {"cpu": 2048, "cuda": 500_000}
 # With more chunks than this, their activations are computed twice instead of kept.
-CHUNKS_KEPT = 8
+CHUNKS_KEPT = 16
 
 
 class _Group:

@@ -17,7 +17,7 @@ from gsp_tune.models.layers import with_self_loops
 from gsp_tune.models.matrix import Matrix, cost
 
 # Rows of subgraphs embedded at once: bounds memory, whatever the number of items.
-CHUNK_ROWS = 8192
+CHUNK_ROWS = 4096
 
 
 class Field:

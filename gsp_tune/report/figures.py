@@ -36,6 +36,7 @@ CAPTIONS = {
     "learned adapter differ from split to split.",
     "importance": "How much each searched key mattered to validation accuracy (PED-ANOVA).",
 }
+LEAST_ACCURACY_SPAN = 0.05
 MOST_PANELS = 16
 MOST_FEATURES = 30
 LEAST_TRIALS_FOR_IMPORTANCE = 10
@@ -87,7 +88,8 @@ def lambda_paths(results: Results) -> Figure | None:
         for ax, title in zip(axes, ("validation accuracy", "sparsity"), strict=True):
             _lambda_axis(ax, lams)
             ax.set(title=f"{dataset}: {title}", xlabel="λ")
-            ax.yaxis.set_major_formatter(PercentFormatter(1))
+            ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
+        _widen(axes[0])
         axes[1].set_ylim(-0.06, 1.08)
     _legend(figure)
     return figure
@@ -155,7 +157,7 @@ def accuracy_by_shots(results: Results) -> Figure | None:
             ax.plot(shots, [np.mean(points[n]) for n in shots], "o-", color=colour, label=label)
         ax.set(title=dataset, xlabel="shots", ylabel="test accuracy")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
     _legend(figure)
     return figure
 
@@ -176,8 +178,9 @@ def front(cell: CellResult) -> Figure | None:
     for trial, point in zip(trials, points, strict=True):
         if trial.number == cell.selected.get("trial"):
             ax.scatter(point[0], point[1], **_STAR)
+    _widen(ax)
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(PercentFormatter(1, 0))
     return figure
 
 
@@ -225,7 +228,7 @@ def selection_frequency(results: Results, cell: CellResult) -> Figure | None:
     ax.bar(range(len(top)), top["frequency"])
     ax.set_xticks(range(len(top)), [name[:28] for name in top["feature"]], rotation=60, ha="right")
     ax.axhline(chance, color="black", linestyle="--", label="chance")
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
@@ -238,6 +241,14 @@ def importance(results: Results, cell: CellResult) -> Figure | None:
     ax = figure.add_subplot(xlabel="importance")
     ax.barh(list(shares)[::-1], list(shares.values())[::-1])
     return figure
+
+
+def _widen(ax: Axes) -> None:
+    """So that a tenth of a point does not fill the axis and look like a finding."""
+    low, high = ax.get_ylim()
+    margin = max(LEAST_ACCURACY_SPAN - (high - low), 0.1 * (high - low)) / 2
+    ax.set_ylim(low - margin, high + margin)
+    ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
 
 
 def _legend(figure: Figure) -> None:

@@ -92,7 +92,7 @@ def cells_table(results: Results) -> TextTable:
         chosen = cell.winner and settings_of(cell.winner.values, cell.described["searched"])
         rows.append(
             [
-                *(cell.name, number(len(cell.trials)), chosen or "no winner"),
+                *(cell.name.replace(",", ", "), number(len(cell.trials)), chosen or "no winner"),
                 *(percent(metrics.get("sparsity")), percent(metrics.get("val_accuracy"))),
                 *(_test(metrics), " / ".join(str(cell.described[n]) for n in COUNTS)),
             ]

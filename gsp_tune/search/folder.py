@@ -121,7 +121,7 @@ class SweepFolder:
     def cell_named(self, wanted: str | None) -> str:
         """The cell with that name, or the only one that has all of its KEY=VALUE parts."""
         names = [cell["name"] for cell in self.manifest()["cells"]]
-        parts = set(wanted.split(",")) if wanted else set()
+        parts = {part.strip() for part in wanted.split(",")} if wanted else set()
         found = [wanted] if wanted in names else [n for n in names if parts <= set(n.split(","))]
         if len(found) == 1 and found[0]:
             return found[0]

@@ -121,6 +121,9 @@ class Runs:
         outcome = trial.outcome
         measured = {"val_accuracy": outcome.val_accuracy, "sparsity": outcome.sparsity}
         metrics = {name: value for name, value in measured.items() if value is not None}
+        metrics = _with_lambda(metrics, trial.values)
+        if metrics.get("lam", 0) > 0:  # On trials alone, so that charts of it hold no controls.
+            metrics["log10_lam"] = math.log10(metrics["lam"])
         tags = self._tags("trial", trial.cell, trial.values, trial.encoder, outcome)
         tags |= {"trial": trial.number, "state": trial.state}
         return Run(
@@ -130,7 +133,7 @@ class Runs:
             trial.ended,
             STATUS[trial.state],
             trial.values,
-            _with_lambda(metrics, trial.values) | {"seconds": outcome.seconds},
+            metrics | {"seconds": outcome.seconds},
             _curves(outcome),
             tags | ({"error": outcome.error} if outcome.error else {}),
         )
@@ -149,15 +152,11 @@ class Runs:
                 if model:
                     files["prompts/prompts.safetensors"] = self._folder.evaluation_path(scored.key)
                     documents["prompts/prompts.json"] = scored.values
-            # Listed newest first, so the winner is given the latest start among its controls.
-            ended = max(s.ended for s in cell.roles.values()) + 0.01 * (role == "winner")
             yield Run(
                 f"final/{cell.name}/{role}/{scored.key}" + "/model" * bool(model),
                 self._named(name, cell.name),
-                ended
-                if role == "winner"
-                else min(ended - 0.01, scored.ended - scored.outcome.seconds),
-                ended if role == "winner" else scored.ended,
+                scored.ended - scored.outcome.seconds,
+                scored.ended,
                 params=scored.values,
                 metrics=_with_lambda(scored.metrics, scored.values),
                 curves=_curves(scored.outcome),
@@ -185,7 +184,7 @@ def _with_lambda(metrics: dict[str, float], values: dict[str, Any]) -> dict[str,
     """Parameters are text to the UI's charts, so λ is a metric as well."""
     if not isinstance(lam := values.get("lam"), int | float):
         return metrics
-    return metrics | {"lam": lam} | ({"log10_lam": math.log10(lam)} if lam > 0 else {})
+    return metrics | {"lam": lam}
 
 
 def _curves(outcome: Outcome) -> dict[str, list[tuple[int, float]]]:

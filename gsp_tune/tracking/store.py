@@ -10,6 +10,7 @@ from filelock import AcquireReturnProxy
 
 from gsp_tune.errors import GspTuneError, one_line
 from gsp_tune.storage import digest, exclusive
+from gsp_tune.tracking.view import VIEW
 from gsp_tune.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -52,7 +53,8 @@ def without_credentials(uri: str) -> str:
 
 def runs_page(base: str, experiment_id: str) -> str:
     """Without `workflowType` the UI opens its view for language models."""
-    return f"{base.rstrip('/')}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+    query = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
+    return f"{base.rstrip('/')}/#/experiments/{experiment_id}/runs?{query}"
 
 
 def open_client(workspace: Workspace) -> "MlflowClient":

@@ -13,6 +13,7 @@ from gsp_tune.storage import digest
 from gsp_tune.tracking.pyfunc import save_model
 from gsp_tune.tracking.runs import PARENT, Run
 from gsp_tune.tracking.store import is_server, open_client, store_lock
+from gsp_tune.tracking.view import VIEW_TAG, saved_view
 from gsp_tune.workspace import Workspace
 
 SWEEP_TAG, KEY_TAG, WINNER_TAG = "gsp_tune.sweep", "gsp_tune.key", "winner"
@@ -23,6 +24,7 @@ class Writer:
     def __init__(self, workspace: Workspace, manifest: dict[str, Any]) -> None:
         self._client = open_client(workspace)
         self._uid, self._tracking = manifest["uid"], manifest["tracking"]
+        self._ours = f"tags.`{SWEEP_TAG}` = '{self._uid}'"
         with store_lock(workspace):
             self.experiment_id = self._experiment(workspace)
         self.run_ids: dict[str, str] = {}
@@ -50,6 +52,8 @@ class Writer:
             else:
                 self._client.set_terminated(run_id, run.status, _milliseconds(run.ended))
                 self._ended.add(run.key)
+        if run.key == PARENT:
+            self._client.set_experiment_tag(self.experiment_id, VIEW_TAG, saved_view(self._ours))
         if run.key.startswith("final/"):
             if self._finals.setdefault(run.key, run.name) != run.name:
                 self._rename(run.key, run.name)
@@ -86,9 +90,9 @@ class Writer:
         return found.experiment_id
 
     def _existing(self) -> Iterator[Any]:
-        query, token = f"tags.`{SWEEP_TAG}` = '{self._uid}'", None
+        token = None
         while True:
-            page = self._client.search_runs([self.experiment_id], query, page_token=token)
+            page = self._client.search_runs([self.experiment_id], self._ours, page_token=token)
             yield from page
             if not (token := page.token):
                 return
