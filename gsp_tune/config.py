@@ -66,8 +66,8 @@ class Resources(Options):
 class Tracking(Options):
     experiment: str = Field("gsp-tune", min_length=1, max_length=200)
     tags: dict[str, Any] = Field(default_factory=dict)
-    register_as: str | None = None
-    alias: str | None = None
+    register_as: str | None = Field(None, pattern=r"^\w[\w. -]{0,79}$")
+    alias: str | None = Field(None, pattern=r"^[\w-]{1,80}$")
 
 
 class Sweep(Options):

@@ -74,7 +74,7 @@ def run_sweep(
         for note in notes_of(folder.manifest()):
             display.note(note)
 
-        mirror = Mirror(folder, workspace)
+        mirror = Mirror(folder, workspace, display)
         stack.callback(mirror.close)
         try:
             if resumed:
@@ -117,7 +117,7 @@ def rebuild(
             write_report(results, cell)
             write_trials(results, {})
             return Finished(results, {}, None, None, "")
-        mirror = Mirror(folder, workspace)
+        mirror = Mirror(folder, workspace, display)
         stack.callback(mirror.close)
         return _publish(folder, mirror, display, cell)
 

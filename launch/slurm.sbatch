@@ -31,7 +31,7 @@ node() {
 
 node "${hosts[0]}" head --port="$port"
 for _ in {1..60}; do
-    ray status --address "$address" 2> /dev/null | grep -q CPU && break
+    [[ $(ray status --address "$address" 2> /dev/null) == *CPU* ]] && break
     sleep 2
 done
 for host in "${hosts[@]:1}"; do

@@ -74,7 +74,7 @@ def tables_of(dataset):
     graph = dataset.graph
     ids = np.array([f"n{i:03}" for i in range(graph.n_nodes)])
     x = graph.features if isinstance(graph.features, np.ndarray) else graph.features.toarray()
-    nodes = pd.DataFrame(x).add_prefix("w")
+    nodes = pd.DataFrame(x).rename(columns="w{:04}".format)
     nodes.insert(0, "id", ids)
     targets, sources = graph.adjacency.nonzero()
     tables = {

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
+from torch_geometric.data import Data
 
 import gsp_tune
 from gsp_tune.methods import fitted
@@ -30,6 +32,8 @@ def test_a_model_refuses_another_kind_of_data(graph_folder, tmp_path):
     model = gsp_tune.fit(SMALL, dataset=graph_folder)
     with pytest.raises(gsp_tune.GspTuneError, match="is for a node task"):
         model.predict(write_graph(tmp_path / "graphs", graph_dataset()))
+    with pytest.raises(gsp_tune.GspTuneError, match="not encoded as the model's were"):
+        model.predict(Data(torch.rand(2, 12), torch.tensor([[0], [1]])))
 
 
 def test_fit_takes_one_configuration():

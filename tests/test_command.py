@@ -51,7 +51,7 @@ def swept(tmp_path_factory):
     nodes = tables["nodes"].replace({"label": dict(zip("abc", AWKWARD, strict=True))})
     nodes.loc[75:, "label"] = ""
     tables["nodes"] = nodes.rename(
-        columns={f"w{i}": name for i, name in enumerate([*AWKWARD, "$^$"])}
+        columns={f"w{i:04}": name for i, name in enumerate([*AWKWARD, "$^$"])}
     )
     data = write_graph(root / "data", tables=tables)
     (root / "sitecustomize.py").write_text(AUDIT)
@@ -131,7 +131,7 @@ def test_the_summary_gives_the_choice_the_controls_and_the_way_to_the_ui(swept):
         assert part in swept.out
     assert "best so far" in swept.err
     assert not any(
-        noise in swept.err for noise in ("INFO", "WARNING", "Warning", "Traceback", "pid=")
+        noise in swept.err for noise in ("INFO", "WARNING", "Warning", "Traceback", "pid=", ".cc:")
     )
 
 

@@ -16,7 +16,7 @@ import scipy.sparse as sp
 
 from gsp_tune.data.graph import Features, compact
 from gsp_tune.data.numbers import Numbers, is_numeric
-from gsp_tune.data.tables import Table, check_size, first_true
+from gsp_tune.data.tables import Table, check_size, first_true, folded
 from gsp_tune.errors import GspTuneError, one_line
 
 MOST_CATEGORIES = 1000
@@ -59,7 +59,7 @@ def from_long_form(
     table: Table, rows: np.ndarray, columns: list[int], n_nodes: int, recipe: dict[str, Any] | None
 ) -> Encoded:
     """`rows` is the node of each row, and `columns` are those of the feature and the value."""
-    cells = table.cells[columns[0]]
+    cells = pc.utf8_lower(table.cells[columns[0]])
     if (row := first_true(pc.equal(cells, ""))) is not None:
         raise table.error(row, "the feature has no name. Name it, or delete the row.")
     names = recipe["names"] if recipe else sorted(cells.unique().to_pylist())
@@ -118,7 +118,8 @@ def first_repeat(values: np.ndarray) -> int | None:
 
 def _plan_columns(table: Table, columns: list[int], notes: list[str]) -> list[dict[str, Any]]:
     steps: list[dict[str, Any]] = []
-    for column in columns:
+    # By name, so that the order of the columns changes no result.
+    for column in sorted(columns, key=lambda column: folded(table.headers[column])):
         name, cells = table.headers[column], table.cells[column]
         if not name or name.startswith("Unnamed: "):
             # Mostly row numbers that pandas wrote, and row order can give the label away.

@@ -21,6 +21,7 @@ from gsp_tune.errors import GspTuneError
 MOST_CLASSES = 1000
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 ARRAY_SUFFIXES = (".npy", ".npz")
+TOTALS = ("total", "totals", "grand total", "sum")
 PART_NAMES = {"": TRAIN, "train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST} | (
     dict.fromkeys(("val", "valid", "validation"), VAL)
 )
@@ -89,6 +90,15 @@ def read_files(spec: str | Mapping[str, Any], schema: dict[str, Any] | None = No
     nodes = read_table(given["nodes"], "nodes", [headers[k] for k in ("id", "label", "graph")])
     node_ids = items = _Ids.of(nodes, headers["id"])
     sources, targets, edges = _edges(given["edges"], node_ids, headers, notes)
+    last = len(nodes) - 1
+    if (
+        folded(node_ids.values[last].as_py()) in TOTALS
+        and last not in sources
+        and last not in targets
+    ):
+        raise nodes.error(
+            last, "this looks like a row of totals. Delete it, or move it up if it is a node."
+        )
     order, offsets = np.arange(len(nodes)), None
     if "graphs" in given:
         graphs = read_table(given["graphs"], "graphs", [headers["id"], headers["label"]])
@@ -197,13 +207,14 @@ def _features(
         encoded = encoding.from_array(Path(source), len(nodes), recipe)
     else:
         table, columns = ids.referring(source, "features", [headers["id"], "feature", "value"], 1)
-        if len(table.headers) > 3 + (not table.headers[0]):
+        if table.find("feature") is None and len(table.headers) > 3 + (not table.headers[0]):
             raise GspTuneError(
                 f"{table.name} has {len(table.headers)} columns, but must be in long form: id, "
                 "feature, value. Put a column per feature in the nodes file instead."
             )
         rows = ids.find(table, columns[0])
         encoded = encoding.from_long_form(table, rows, columns[1:], len(nodes), recipe)
+        _note_unused(table, list(columns), encoded.notes)
     _note_unused(nodes, taken, encoded.notes)
     return encoded
 

@@ -1,6 +1,7 @@
 """A table as text cells, from a CSV file as people save it, a Parquet file or a DataFrame."""
 
 import csv
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -25,7 +26,7 @@ SAMPLED_ROWS = 50
 
 def folded(name: str) -> str:
     """A header without the differences that people do not mean."""
-    return " ".join(name.split()).casefold()
+    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
 
 
 @dataclass(frozen=True)
@@ -127,11 +128,18 @@ def _typed(name: str, data: pa.Table) -> Table:
 
 def _tidied(columns: list[Any]) -> list[pa.Array]:
     """Trimmed, and without the rows that are entirely empty."""
-    cells = [pc.utf8_trim_whitespace(c.combine_chunks().fill_null("")) for c in columns]
+    cells = [_composed(pc.utf8_trim_whitespace(c.combine_chunks().fill_null(""))) for c in columns]
     if not cells:
         return cells
     filled = reduce(pc.or_, (pc.not_equal(column, "") for column in cells))
     return cells if pc.all(filled).as_py() else [column.filter(filled) for column in cells]
+
+
+def _composed(cells: pa.Array) -> pa.Array:
+    """An accent typed as its own character is the same letter."""
+    if pc.all(pc.string_is_ascii(cells)).as_py() is not False:
+        return cells
+    return pa.array([unicodedata.normalize("NFC", c) for c in cells.to_pylist()], cells.type)
 
 
 def _records(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:

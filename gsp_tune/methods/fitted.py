@@ -128,6 +128,11 @@ class FittedModel:
                 f"The model is for a {meta['task']} task with {meta['n_features']} features, but "
                 f"{data.name} is a {graph.task} task with {graph.n_features}."
             )
+        if _encoding(data.schema) != _encoding(meta["schema"]):
+            raise GspTuneError(
+                f"The features of {data.name} are not encoded as the model's were. Give the data "
+                "in the form that the model was fitted on: tables, or a matrix of features."
+            )
         if self.encoder is None:
             return propagate.apply(learned, graph)
         arrays = self.bundle.arrays
@@ -138,3 +143,9 @@ class FittedModel:
         )
         load_weights(model, weights_of(model) | learned)
         return predict([model], Reader(graph), np.arange(graph.n_items), readout_of(config))[0]
+
+
+def _encoding(schema: dict[str, Any] | None) -> dict[str, Any] | None:
+    """How features were ordered and scaled; None where they were taken as they came."""
+    recipe = schema["features"] if schema else {}
+    return recipe if recipe.get("columns") or recipe.get("names") else None

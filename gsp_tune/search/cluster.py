@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -19,6 +20,7 @@ from typing import Any
 from unittest.mock import patch
 
 import ray
+from ray._raylet import AuthenticationTokenLoader
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from gsp_tune.config import Resources
@@ -146,6 +148,7 @@ def _private_ray() -> Iterator[None]:
     popen = partial(subprocess.Popen, process_group=0 if sys.platform == "linux" else None)
     with (
         patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        _own_token(),
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
         patch("ray._private.node.Node.start_api_server"),
         patch("ray._private.services.ConsolePopen", popen),
@@ -156,6 +159,17 @@ def _private_ray() -> Iterator[None]:
         finally:
             ray.shutdown(wait_for_processes=True)
             shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _own_token() -> Iterator[None]:
+    """One that ends with this Ray. Left to itself, Ray writes one into the user's home."""
+    with patch.dict(os.environ, RAY_AUTH_TOKEN=secrets.token_hex(32)):
+        AuthenticationTokenLoader.instance().reset_cache()
+        try:
+            yield
+        finally:
+            AuthenticationTokenLoader.instance().reset_cache()
 
 
 def _join(address: str) -> None:

@@ -1,5 +1,6 @@
 """A checked search space. Every error in it is reported at once, without importing PyTorch."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -260,5 +261,7 @@ def _conflicts(checked: Mapping[str, Any]) -> Iterator[str]:
                 yield f"{key}: the grid sampler cannot try all of a {forms[key]}. List the values."
     if "tracking.alias" in checked and "tracking.register_as" not in checked:
         yield "tracking.alias: needs tracking.register_as, the name that it is an alias under."
+    if re.fullmatch(r"(?i)latest|v\d+", checked.get("tracking.alias", "")):
+        yield "tracking.alias: MLflow reserves 'latest' and names such as 'v1'. Choose another."
     if "tracking.register_as" in checked and checked.get("checkpoints") is False:
         yield "tracking.register_as: there is no model to register with checkpoints: false."

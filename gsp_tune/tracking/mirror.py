@@ -23,9 +23,10 @@ RETRY_SECONDS = 15
 
 
 class Mirror(Listener):
-    def __init__(self, folder: SweepFolder, workspace: Workspace) -> None:
+    def __init__(self, folder: SweepFolder, workspace: Workspace, display: Listener) -> None:
         import_mlflow()  # Here, because two threads that import at once can deadlock.
         self._folder, self._workspace, self._runs = folder, workspace, Runs(folder)
+        self._display = display
         self._ledger = folder.path / "mlflow.json"
         stored = read_document(self._ledger, "mlflow-runs") if self._ledger.exists() else {}
         self.run_ids: dict[str, str] = stored.get("runs", {})
@@ -130,6 +131,8 @@ class Mirror(Listener):
                 writer, uri = None, tracking_uri(self._workspace)
                 shown = without_credentials(uri)
                 reason = one_line(error, 10_000).replace(uri.rstrip("/"), shown)[:300]
+                if not self.error and not self._waiting:
+                    self._display.note(f"Cannot write to MLflow at {shown}. Going on without it.")
                 with self._changed:
                     self.error, self._attempts = f"{shown}: {reason}", self._attempts + 1
                     self._waiting = False

@@ -13,6 +13,7 @@ from gsp_tune.search.folder import SweepFolder, slug
 from gsp_tune.search.records import Outcome, TrialRecord
 from gsp_tune.storage import Bundle
 
+LONGEST_NAME = 230
 PARENT = "sweep"
 NOTE = "mlflow.note.content"
 STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
@@ -168,7 +169,7 @@ class Runs:
             )
 
     def _named(self, name: str, cell: str) -> str:
-        return f"{name} ({cell})" if self._several else name
+        return (f"{name} ({cell})" if self._several else name)[:LONGEST_NAME]
 
     def _tags(
         self, stage: str, cell: str, values: dict[str, Any], encoder: str, outcome: Outcome

@@ -12,7 +12,7 @@ from tests.helpers import graph_dataset, tables_of, write_graph
 
 NODES = "id,label,size,kind\n007,NA,0.5,x\n7,café,-0.25,y\nc,,0.001,x\nd,NA,1,y\n"
 EDGES = "source,target\n007,7\nc,007\n"
-FEATURES = [[0.5, 1, 0], [-0.25, 0, 1], [0.001, 1, 0], [1, 0, 1]]
+FEATURES = [[1, 0, 0.5], [0, 1, -0.25], [1, 0, 0.001], [0, 1, 1]]
 
 
 def read(nodes=NODES, edges=EDGES, schema=None, **others):
@@ -61,6 +61,10 @@ AS_SAVED = {
     ),
     "row numbers": lambda text: "".join(
         f"{i or ''},{line}\n" for i, line in enumerate(text.splitlines())
+    ),
+    "decomposed accents": lambda text: text.replace("é", "e\u0301"),
+    "columns reversed": lambda text: "".join(
+        ",".join(line.split(",")[::-1]) + "\n" for line in text.splitlines()
     ),
     "no last newline": str.rstrip,
 }
@@ -118,6 +122,7 @@ def test_parquet_data_frames_and_other_names_give_the_same():
         ({"nodes": NODES.replace("kind", "split")}, r"row 2: the split is 'x'. Use train"),
         ({"nodes": NODES.replace("kind", "Size")}, r"two columns called 'size'"),
         ({"nodes": NODES.replace("id,", "name,")}, r"no column 'id'.*dataset.id"),
+        ({"nodes": NODES + "Total,,1.251,\n"}, r"row 6: this looks like a row of totals"),
         ({"nodes": ""}, r"nodes.csv is empty"),
         ({"edges": "source,target\n"}, r"edges.csv has no rows"),
         ({"edges": "target,from\n7,007\n"}, r"cannot be read by position"),
@@ -170,7 +175,7 @@ def test_free_text_is_left_out_and_no_features_means_structural_ones():
 
 def test_feature_files_replace_the_columns_and_stay_sparse():
     expected = np.array([[0, 0, 2], [1, 0, 0], [0, 0, 0], [0, 3, 0]])
-    long = read(features="node,word,count\n007,c,2\nd,b,3\n7,a,1\n")
+    long = read(features="node,word,count\n007,c,2\nd,B,3\n7,a,1\n")
     np.save("x.npy", expected)
     sp.save_npz("x.npz", sp.coo_array(expected))
     arrays = [
