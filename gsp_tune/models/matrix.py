@@ -108,6 +108,9 @@ class Matrix:
 
     @cached_property
     def _dense(self) -> Tensor:
+        first = self._parts[0]
+        if not self.stack and isinstance(first, np.ndarray) and first.flags.writeable:
+            return torch.from_numpy(first).to(self.device, torch.float32)
         dense = np.zeros((len(self._parts), *self.shape), np.float32)
         for slot, part in zip(dense, self._parts, strict=True):
             rows, columns = part.shape

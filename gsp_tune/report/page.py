@@ -8,8 +8,6 @@ import jinja2
 import pandas as pd
 import yaml
 
-from gsp_tune.report.comparison import Comparison
-from gsp_tune.report.figures import pictures
 from gsp_tune.report.formats import TextTable, write_csv
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.tables import (
@@ -33,6 +31,10 @@ def write_trials(results: Results, run_ids: Mapping[tuple[str, int], str]) -> No
 
 def write_report(results: Results, detailed: str | None = None) -> None:
     """Everything but `trials.csv`, which waits for MLflow's run ids."""
+    # Here, so that a sweep's first trial does not wait for Matplotlib and SciPy's statistics.
+    from gsp_tune.report.comparison import Comparison
+    from gsp_tune.report.figures import pictures
+
     folder, several = results.folder.path, len(results.cells) > 1
     write_csv(results_frame(results), folder / "results.csv")
     _write_best(results)

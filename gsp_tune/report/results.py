@@ -10,7 +10,8 @@ import numpy as np
 from gsp_tune.errors import CorruptFileError
 from gsp_tune.report.statistics import Difference, paired_difference
 from gsp_tune.search.folder import SweepFolder
-from gsp_tune.search.records import Outcome, TrialRecord
+from gsp_tune.search.outcome import Outcome
+from gsp_tune.search.records import TrialRecord
 
 
 @dataclass(frozen=True, eq=False)

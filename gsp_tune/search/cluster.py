@@ -151,6 +151,9 @@ def _private_ray() -> Iterator[None]:
         _own_token(),
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
         patch("ray._private.node.Node.start_api_server"),
+        # The autoscaler and the log relay have nothing to do here, and delay the start.
+        patch("ray._private.node.Node.start_monitor"),
+        patch("ray._private.node.Node.start_log_monitor"),
         patch("ray._private.services.ConsolePopen", popen),
     ):
         try:

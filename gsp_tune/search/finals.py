@@ -15,7 +15,7 @@ from gsp_tune.search.dimensions import shown
 from gsp_tune.search.folder import SweepFolder
 from gsp_tune.search.inputs import Inputs
 from gsp_tune.search.jobs import Jobs
-from gsp_tune.search.records import Outcome
+from gsp_tune.search.outcome import Outcome
 from gsp_tune.search.runner import Task
 from gsp_tune.search.selection import controls_of
 from gsp_tune.search.trainables import Result

@@ -1,9 +1,8 @@
 """What a trial leaves behind, and how `optuna.db` holds it."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import optuna
@@ -11,25 +10,9 @@ import sqlalchemy
 from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
+from gsp_tune.search.outcome import Outcome
+
 STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What a worker measured. No test figure is ever among it."""
-
-    val: list[float] = field(default_factory=list)
-    """The validation accuracy of each split."""
-    sparsity: float | None = None
-    curves: dict[str, list[float]] = field(default_factory=dict)
-    seconds: float = 0.0
-    error: str = ""
-    device: str = ""
-    node: str = ""
-
-    @property
-    def val_accuracy(self) -> float | None:
-        return fmean(self.val) if self.val else None
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from ray.tune.search import Searcher
 
 from gsp_tune.errors import GspTuneError
 from gsp_tune.search.cluster import Cluster
-from gsp_tune.search.records import Outcome
+from gsp_tune.search.outcome import Outcome
 from gsp_tune.search.trainables import Job, Result
 
 _ENVIRONMENT = {

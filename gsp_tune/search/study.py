@@ -16,8 +16,9 @@ from optuna.trial import TrialState, create_trial
 
 from gsp_tune.config import Config
 from gsp_tune.search.dimensions import LISTS, Dimension, shown
+from gsp_tune.search.outcome import Outcome
 from gsp_tune.search.plan import DECIDING, Cell
-from gsp_tune.search.records import STATES, Outcome, TrialRecord
+from gsp_tune.search.records import STATES, TrialRecord
 from gsp_tune.storage import digest
 
 # Shares of `epochs` at which a trial may be pruned, by Optuna's step.

@@ -21,7 +21,7 @@ from gsp_tune.models.field import Reader
 from gsp_tune.models.runtime import computing
 from gsp_tune.pretrain.loop import pretrain
 from gsp_tune.registry import explain
-from gsp_tune.search.records import Outcome
+from gsp_tune.search.outcome import Outcome
 from gsp_tune.storage import Bundle, prefixed
 
 
@@ -96,12 +96,13 @@ def _run(job: Job, work: Callable[[Job, torch.device], Result]) -> None:
 def _tune(job: Job, device: torch.device) -> Result:
     others = {name: ray.get(ref) for name, ref in job.shared.items() if name != "graph"}
     problem = Problem(_reader(job.shared["graph"]), device=device, **others)
+    if _last_trial and not (job.kind == "evaluate" and _same_training(_last_trial[0][0], job)):
+        _last_trial.clear()
     if job.kind == "refit":
         learner = refitted(job.config, problem)
         return Result(Outcome(sparsity=learner.sparsity()), learner.weights(0))
     if job.kind == "evaluate":
         return _evaluate(job, problem)
-    _last_trial.clear()
     started = time.perf_counter()
     learner = learner_for(job.config, problem)
     for step, epoch in job.rungs.items():
@@ -117,11 +118,12 @@ def _tune(job: Job, device: torch.device) -> Result:
 _last_trial: list[tuple[Job, Learner, Outcome]] = []
 
 
+def _same_training(first: Job, second: Job) -> bool:
+    return first.config == second.config and first.shared == second.shared
+
+
 def _evaluate(job: Job, problem: Problem) -> Result:
-    if _last_trial and (_last_trial[0][0].config, _last_trial[0][0].shared) == (
-        job.config,
-        job.shared,
-    ):
+    if _last_trial:
         _, learner, outcome = _last_trial.pop()
     else:
         learner = trained(job.config, problem)

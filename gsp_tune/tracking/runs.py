@@ -10,7 +10,8 @@ from gsp_tune.report.formats import markdown_text
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.verdict import overall, settings_of, verdict
 from gsp_tune.search.folder import SweepFolder, slug
-from gsp_tune.search.records import Outcome, TrialRecord
+from gsp_tune.search.outcome import Outcome
+from gsp_tune.search.records import TrialRecord
 from gsp_tune.storage import Bundle
 
 LONGEST_NAME = 230

@@ -6,7 +6,8 @@ from pathlib import Path
 import optuna
 import pytest
 
-from gsp_tune.search.records import Outcome, TrialRecord, open_storage
+from gsp_tune.search.outcome import Outcome
+from gsp_tune.search.records import TrialRecord, open_storage
 from gsp_tune.search.selection import controls_of, select
 from gsp_tune.search.study import CellStudy
 from tests.helpers import config_of
