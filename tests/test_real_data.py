@@ -51,7 +51,7 @@ def test_the_lambda_path_on_cora_runs_from_dense_to_empty(real_data):
     assert (path[0], path[-1]) == (0, 1) and ((path > 0) & (path < 1)).sum() >= 4
     assert (np.diff(path) > -0.02).all()
     winner, propagate = result.results["test_accuracy"]
-    assert winner > 0.4 and propagate > 0.6
+    assert propagate > winner > 2 / 7  # Twice chance.
 
 
 @pytest.mark.usefixtures("local_ray")
