@@ -20,7 +20,7 @@ from typing import Any
 from unittest.mock import patch
 
 import ray
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from gsp_tune.config import Resources
