@@ -15,6 +15,8 @@ from gsp_tune.report.verdict import mean_gain, number
 
 Row = tuple[tuple[str, str], ...]
 """The keys and values that set a row apart."""
+Pairs = list[tuple[CellResult, np.ndarray]]
+"""Cells, each with the baseline's correct answers on the same splits."""
 
 
 @dataclass(frozen=True)
@@ -77,20 +79,28 @@ class Comparison:
                 f"No cell with a test figure has {baseline}. "
                 f"Choose from {', '.join(known) or 'none'}."
             )
-        rows = []
+        paired: dict[Row, Pairs] = {}
         for row in self.grid:
             shared = [len(set(row) & set(candidate)) for candidate in candidates]
-            if row in candidates or shared.count(max(shared)) > 1:
-                continue
-            pairs = self._pairs(row, candidates[shared.index(max(shared))])
-            gains = [[p for p in pairs if p[0].dataset == name] for name in self.datasets]
-            gains += [pairs] * (len(self.datasets) > 1)
-            rows.append([*_labels(row), *(str(mean_gain(own)) if own else "" for own in gains)])
+            if row not in candidates and shared.count(max(shared)) == 1:
+                paired[row] = self._pairs(row, candidates[shared.index(max(shared))])
+        rows = [[*_labels(row), *self._gains(pairs)] for row, pairs in paired.items()]
+        for method in dict.fromkeys(_labels(row)[0] for row in paired):
+            own = [pairs for row, pairs in paired.items() if _labels(row)[0] == method]
+            if len(own) > 1:
+                together = [pair for pairs in own for pair in pairs]
+                rows.append([method, *["all"] * (len(self.keys) - 1), *self._gains(together)])
         title = f"Test accuracy minus that of {baseline}, in points, with paired 95% intervals"
         mean = ["Mean"] * (len(self.datasets) > 1)
         return TextTable(title, [*self.keys, *self.datasets, *mean], rows)
 
-    def _pairs(self, row: Row, baseline: Row) -> list[tuple[CellResult, np.ndarray]]:
+    def _gains(self, pairs: Pairs) -> list[str]:
+        """For each dataset, and their mean if there are several."""
+        groups = [[pair for pair in pairs if pair[0].dataset == name] for name in self.datasets]
+        groups += [pairs] * (len(self.datasets) > 1)
+        return [str(mean_gain(group)) if group else "" for group in groups]
+
+    def _pairs(self, row: Row, baseline: Row) -> Pairs:
         return [
             (ours.cell, theirs.winner.correct)
             for name, entries in self.grid[row].items()

@@ -45,5 +45,8 @@ def test_sweeps_merge_into_one_table_against_a_baseline(graph_folder):
         ["gsfp", "0.01"],
         ["gsfp", "0.1"],
     ]
+    rows = compared(ours, other_rate, theirs).difference_table("method=propagate").rows
+    each = {row[1]: float(row[2].split()[0]) for row in rows if row[0] == "gsfp"}
+    assert each["all"] == pytest.approx((each["0.01"] + each["0.1"]) / 2, abs=0.11)
     with pytest.raises(gsp_tune.GspTuneError, match="split tiny differently: seed 0 against 1"):
         compared(ours, sweep(graph_folder, seed=1))
