@@ -100,7 +100,7 @@ def fit(
         source = inputs.source(config)
         with computing(threads):
             inputs.store_encoder(config, pretrain(config, *source, device))
-    return _fitted(config, inputs, device, threads)
+    return _fitted(config, inputs, device, threads, checked.settings.search.metric)
 
 
 def load(
@@ -149,9 +149,7 @@ def model_in(path: Path, cell: str | None, role: str | None) -> tuple[Path, str]
         raise GspTuneError(f"{path} has no fitted model for the role '{chosen}'. {why}")
     said = f"the winner, {settings_of(found.winner.values, found.described['searched'])}"
     if chosen == "propagate":
-        ours, theirs = (
-            percent(found.roles[r].outcome.val_accuracy) for r in ("winner", "propagate")
-        )
+        ours, theirs = (percent(found.roles[r].outcome.score) for r in ("winner", "propagate"))
         said = (
             "propagate"
             if role
@@ -176,9 +174,11 @@ def refit(model: FittedModel, dataset: Any) -> FittedModel:
     return _fitted(config, inputs, torch.device("cpu"), torch.get_num_threads())
 
 
-def _fitted(config: Config, inputs: Inputs, device: torch.device, threads: int) -> FittedModel:
+def _fitted(
+    config: Config, inputs: Inputs, device: torch.device, threads: int, metric: str = "accuracy"
+) -> FittedModel:
     parts = inputs.splits(config), inputs.encoder(config), inputs.projection(config)
-    problem = Problem(Reader(inputs.graph(config)), *parts, device)
+    problem = Problem(Reader(inputs.graph(config)), *parts, device, metric)
     with computing(threads):
         learner = refitted(config, problem)
     return inputs.fitted_model(config, learner.weights(0), learner.sparsity())

@@ -1,9 +1,10 @@
 """One trial's configuration, and the settings of the sweep around it."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
+from pydantic_core import PydanticCustomError
 
 from gsp_tune.options import Options
 from gsp_tune.registry import METHODS, OBJECTIVES
@@ -13,8 +14,34 @@ RESULTS_VERSION = 1
 
 DatasetSpec = str | dict[str, str]
 Backbone = Literal["gcn", "gat", "sage"]
-Scaling = Literal["raw", "row-normalised", "tfidf", "degree", "paper"]
-Role = Literal["dense", "no-prompt", "random-encoder", "propagate", "majority"]
+Scaling = Literal["raw", "row-normalised", "tfidf", "weighted", "degree", "paper"]
+Metric = Literal["accuracy", "balanced-accuracy", "macro-f1"]
+Control = Literal["dense", "no-prompt", "random-encoder", "propagate", "majority"]
+Ablation = Literal[
+    "no-weighting",
+    "linear-head",
+    "no-refinement",
+    "no-whitening",
+    "no-raw-view",
+    "no-smoothed-view",
+    "no-encoded-view",
+    "no-size-view",
+    "mean-pooling",
+    "one-layer",
+]
+Role = Literal[Control, Ablation]
+VIEWS = ("raw", "smoothed", "encoded", "size")
+
+
+def _in_order(views: str) -> str:
+    names = {name.strip() for name in views.casefold().split("+")}
+    if not names <= set(VIEWS):
+        raise PydanticCustomError("views", f"one or more of {', '.join(VIEWS)}, joined by +")
+    return "+".join(name for name in VIEWS if name in names)
+
+
+def _spelt_out(controls: Any) -> Any:
+    return get_args(Role) if controls == "all" else controls
 
 
 class Pretrain(Options):
@@ -41,6 +68,13 @@ class Trial(Options):
     hidden: int = Field(256, ge=1, le=8192)
     adapter: Literal["learned", "svd", "none"] = "learned"
     readout: Literal["node", "subgraph"] = "node"
+    head: Literal["linear", "prototypes"] = "linear"
+    refinements: int = Field(10, ge=0, le=1000)
+    views: Annotated[str, AfterValidator(_in_order)] | None = None
+    hops: int = Field(10, ge=1, le=100)
+    pooling: Literal["mean", "sum"] = "mean"
+    components: int = Field(32, ge=1)
+    whitening: float = Field(0.0, ge=-4, le=1)
     optimizer: Literal["adam", "sgd"] = "adam"
     lr: float = Field(1e-3, gt=0)
     weight_decay: float = Field(5e-4, ge=0)
@@ -50,6 +84,7 @@ class Trial(Options):
 class Search(Options):
     trials: int | None = Field(None, ge=1)
     sampler: Literal["tpe", "random", "grid"] = "tpe"
+    metric: Metric = "accuracy"
     select: Literal["best", "one-se"] = "best"
     pruner: Literal["none", "halving", "median"] = "none"
     trial_timeout: float = Field(3600, gt=0, le=1e7)
@@ -72,7 +107,7 @@ class Tracking(Options):
 
 class Sweep(Options):
     name: str = Field("sweep", pattern=r"^\w[\w. -]{0,79}$")
-    controls: tuple[Role, ...] = ("dense", "no-prompt", "random-encoder", "propagate", "majority")
+    controls: Annotated[tuple[Role, ...], BeforeValidator(_spelt_out)] = get_args(Control)
     checkpoints: bool = True
 
 
@@ -106,6 +141,14 @@ class Config(Trial):
         if method.readout == "subgraph":
             given["readout"] = "subgraph"
         complete = fields_of(Trial, given).model_dump()
+        if not method.only_prompts():
+            complete |= {"head": "linear", "views": None}
+        elif complete["head"] == "prototypes":
+            complete["views"] = complete["views"] or "encoded"
+        if complete["views"] and complete["adapter"] == "learned":
+            complete["adapter"] = "svd"  # Views are centred once, so their input has to stay put.
+        if not _encodes(complete):
+            given |= {"pretrain.objective": "none", "pretrain.checkpoint": None}
         complete |= fields_of(method.Options, given).model_dump()
         pretrain = fields_of(Pretrain, given, "pretrain.").model_dump()
         objective = OBJECTIVES.resolve(pretrain["objective"], sources)
@@ -140,14 +183,31 @@ class Config(Trial):
         return fields_of(self.objective_class.Options, self.values, "pretrain.")
 
     @property
+    def view_names(self) -> list[str]:
+        return self.views.split("+") if self.views else []
+
+    @property
     def pretrains(self) -> bool:
         """Whether an encoder has to be trained for this configuration."""
         return "pretrain.epochs" in self.values
 
 
+def _encodes(values: Mapping[str, Any]) -> bool:
+    return "encoded" in (values["views"] or "encoded")
+
+
 def _applies(key: str, values: Mapping[str, Any], method: Any) -> bool:
     if not method.uses_encoder:
         return key in ("dataset", "shots", "splits", "seed", "method")
+    views = values["views"] or ""
+    if key in ("head", "views", "components", "whitening", "pooling"):
+        return bool(views) and (key != "pooling" or views != "size")
+    if key == "hops":
+        return "smoothed" in views
+    if key == "refinements":
+        return values["head"] == "prototypes"
+    if not _encodes(values) and key in ("backbone", "layers", "hidden", "readout"):
+        return False
     imported = method.pretrained and values["pretrain.checkpoint"] is not None
     if key == "pretrain.checkpoint":
         return imported
@@ -157,7 +217,7 @@ def _applies(key: str, values: Mapping[str, Any], method: Any) -> bool:
             # The checkpoint's architecture with random weights: the `random-encoder` control.
             return key == "pretrain.objective" and untrained
         # An untrained encoder keeps `dataset`, which also decides where a learned adapter starts.
-        always = key in ("pretrain.objective", "pretrain.dataset")
+        always = key == "pretrain.objective" or (key == "pretrain.dataset" and _encodes(values))
         return method.pretrained and (always or not untrained)
     if key in ("backbone", "layers", "hidden"):
         return not imported

@@ -57,7 +57,7 @@ def print_summary(finished: "Finished", workspace: "Workspace") -> None:
         say(f"The table of all {len(cells)} cells is in the report.")
     elif len(cells) > 1:
         print_table(cells_table(results))
-    elif cells[0].winner and cells[0].winner.outcome.val_accuracy is not None:
+    elif cells[0].winner and cells[0].winner.outcome.score is not None:
         print_table(roles_table(cells[0]))
     say(*overall(results))
     trials = [trial for cell in cells for trial in cell.trials]

@@ -1,11 +1,12 @@
 """Label-free transformations of node features."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy.sparse as sp
 
 from gsp_tune.data.graph import Features, Graph, compact, symmetrised
+from gsp_tune.data.weighting import fit_weighting, idf, weighted
 
 DEGREE_BUCKETS = 16
 STRUCTURAL_COLUMNS = ["log degree", *(f"degree bucket {i}" for i in range(DEGREE_BUCKETS))]
@@ -17,11 +18,13 @@ class Preprocessing:
 
     scaling: str
     undirected: bool
-    idf: np.ndarray | None = None
+    learned: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, graph: Graph, scaling: str, undirected: bool) -> "Preprocessing":
-        return cls(scaling, undirected, idf(graph.features) if scaling == "tfidf" else None)
+        if scaling == "weighted":
+            return cls(scaling, undirected, fit_weighting(graph.features, idf))
+        return cls(scaling, undirected, {"idf": idf(graph.features)} if scaling == "tfidf" else {})
 
     def __call__(self, graph: Graph) -> Graph:
         adjacency = symmetrised(graph.adjacency) if self.undirected else graph.adjacency
@@ -29,7 +32,9 @@ class Preprocessing:
         if self.scaling == "row-normalised":
             x = scale_rows(x, abs(x).sum(axis=1))
         elif self.scaling == "tfidf":
-            x = unit_rows(x @ sp.diags_array(self.idf))
+            x = unit_rows(x @ sp.diags_array(self.learned["idf"]))
+        elif self.scaling == "weighted":
+            x = unit_rows(weighted(x, self.learned))
         elif self.scaling == "degree":
             x = adjacency.sum(axis=1)[:, None].astype(np.float32)
         return replace(graph, features=x, adjacency=adjacency)
@@ -40,11 +45,6 @@ def structural_features(adjacency: sp.csr_array) -> Features:
     degree = symmetrised(adjacency).sum(axis=1)
     bucket = np.minimum(2 * np.log2(1 + degree), DEGREE_BUCKETS - 1).astype(int)
     return compact(np.c_[np.log1p(degree), np.eye(DEGREE_BUCKETS, dtype=np.float32)[bucket]])
-
-
-def idf(x: Features) -> np.ndarray:
-    """Inverse document frequency, smoothed so that no column is erased."""
-    return (1 + np.log((1 + x.shape[0]) / (1 + (x != 0).sum(axis=0)))).astype(np.float32)
 
 
 def scale_rows(x: Features, lengths: np.ndarray) -> Features:

@@ -16,6 +16,7 @@ Operators = Sequence[sp.csr_array]
 
 @dataclass(frozen=True, eq=False)
 class Cut:
+    items: np.ndarray
     nodes: np.ndarray
     """The nodes whose features the first block reads."""
     blocks: list[Operators]
@@ -25,7 +26,7 @@ class Cut:
     union: Union | None = None
 
 
-def cut_around(operators: Operators, readout: sp.csr_array, layers: int) -> Cut:
+def cut_around(items: np.ndarray, operators: Operators, readout: sp.csr_array, layers: int) -> Cut:
     """For items that are read out of the whole graph."""
     rows, (readout,) = _without_empty_columns([readout])
     blocks: list[Operators] = []
@@ -34,14 +35,15 @@ def cut_around(operators: Operators, readout: sp.csr_array, layers: int) -> Cut:
         if not whole:
             rows, block = _without_empty_columns([operator[rows] for operator in operators])
         blocks.insert(0, operators if whole else block)
-    return Cut(rows, blocks, readout)
+    return Cut(items, rows, blocks, readout)
 
 
-def cut_union(operators: Operators, union: Union, layers: int) -> Cut:
+def cut_union(items: np.ndarray, operators: Operators, union: Union, layers: int) -> Cut:
     """For items that are subgraphs. A node in many of them is still read, and adapted, once."""
     nodes, position = np.unique(union.nodes, return_inverse=True)
     first = [_renumbered(operator, position.astype(np.int32), len(nodes)) for operator in operators]
-    return Cut(nodes, [first, *[operators] * (layers - 1)], mean_pooling(union.owner), union)
+    blocks: list[Operators] = [first, *[operators] * (layers - 1)]
+    return Cut(items, nodes, blocks, mean_pooling(union.owner), union)
 
 
 def selection(rows: np.ndarray, n_columns: int) -> sp.csr_array:

@@ -74,4 +74,5 @@ def _with_tokens(cut: Cut, inner: np.ndarray, cross: np.ndarray, encoder: Encode
     reads = np.r_[position, len(cut.nodes) + np.tile(np.arange(n_tokens), n_graphs)]
     first = [op @ selection(reads, len(cut.nodes) + n_tokens) for op in operators]
     owner = np.r_[union.owner, np.repeat(np.arange(n_graphs), n_tokens)]
-    return Cut(cut.nodes, [first, *[operators] * (architecture.depth - 1)], mean_pooling(owner))
+    blocks = [first, *[operators] * (architecture.depth - 1)]
+    return Cut(cut.items, cut.nodes, blocks, mean_pooling(owner))

@@ -60,6 +60,12 @@ class Method(nn.Module):
     def __init_subclass__(cls) -> None:
         cls.stackable = vars(cls).get("stackable", False)
 
+    @classmethod
+    def only_prompts(cls) -> bool:
+        """Whether encoder, head and loss are left as they are, so that `views` and `head` apply."""
+        kept = all(getattr(cls, s) is getattr(Method, s) for s in ("embed", "logits", "loss"))
+        return kept and not cls.tunes_encoder
+
     def prompt(self, x: Tensor) -> Tensor:
         """Prompted features. `x` holds only some nodes, so treat each row on its own."""
         return x

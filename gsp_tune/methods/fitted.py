@@ -15,7 +15,7 @@ from gsp_tune.data.load import as_dataset
 from gsp_tune.errors import GspTuneError
 from gsp_tune.methods import propagate
 from gsp_tune.methods.loop import predict, readout_of
-from gsp_tune.methods.model import Model
+from gsp_tune.methods.model import Model, views_of
 from gsp_tune.models.encoder import Encoder, load_weights, weights_of
 from gsp_tune.models.field import Reader
 from gsp_tune.storage import Bundle, prefixed
@@ -51,8 +51,7 @@ class FittedModel:
             arrays |= prefixed("encoder.", encoder.arrays)
         if config.adapter == "svd" and projection is not None:
             arrays["projection"] = projection
-        if preprocessing.idf is not None:
-            arrays["idf"] = preprocessing.idf
+        arrays |= preprocessing.learned
         meta = {
             "config": config.values,
             "sources": config.sources,
@@ -136,11 +135,11 @@ class FittedModel:
         if self.encoder is None:
             return propagate.apply(learned, graph)
         arrays = self.bundle.arrays
-        graph = Preprocessing(meta["scaling"], config.undirected, arrays.get("idf"))(graph)
+        graph = Preprocessing(meta["scaling"], config.undirected, arrays)(graph)
         encoder = Encoder.from_bundle(self.encoder)
-        model = Model(
-            config, encoder, graph.n_features, len(self.classes), arrays.get("projection")
-        )
+        shared = (len(self.classes), arrays.get("projection"))
+        views = views_of(config, graph, encoder, *shared)
+        model = Model(config, encoder, graph.n_features, *shared, views)
         load_weights(model, weights_of(model) | learned)
         return predict([model], Reader(graph), np.arange(graph.n_items), readout_of(config))[0]
 

@@ -6,12 +6,14 @@ from gsp_tune.config import Config
 from gsp_tune.methods.learner import Learner, Problem
 from gsp_tune.methods.loop import GradientLearner
 from gsp_tune.methods.propagate import PropagateLearner
+from gsp_tune.methods.refinement import RefiningLearner
 
 
 def learner_for(config: Config, problem: Problem) -> Learner:
-    if config.method_class.uses_encoder:
-        return GradientLearner(config, problem)
-    return PropagateLearner(problem)
+    if not config.method_class.uses_encoder:
+        return PropagateLearner(problem)
+    refines = config.values.get("refinements")
+    return (RefiningLearner if refines else GradientLearner)(config, problem)
 
 
 def trained(config: Config, problem: Problem) -> Learner:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from gsp_tune.methods.base import Method, Sizes
-from gsp_tune.methods.graphprompt import class_means
+from gsp_tune.methods.prototypes import class_means
 from gsp_tune.options import Options
 
 ORTHOGONALITY = 1e-3

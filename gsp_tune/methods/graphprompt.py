@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gsp_tune.methods.base import Method, Sizes
+from gsp_tune.methods.prototypes import class_means
 from gsp_tune.options import Options
 
 TEMPERATURE = 0.1
@@ -35,9 +36,3 @@ class GraphPrompt(Method):
     def _similarity(self, z: Tensor, prototypes: Tensor) -> Tensor:
         # The readout is a mean, so gating its result is gating every node.
         return F.normalize(self.gate * z) @ F.normalize(self.gate * prototypes).T / TEMPERATURE
-
-
-def class_means(z: Tensor, labels: Tensor, n_classes: int) -> Tensor:
-    """The mean row of each class; zero for a class without any."""
-    members = (labels == torch.arange(n_classes, device=z.device)[:, None]).to(z.dtype)
-    return members @ z / members.sum(1, keepdim=True).clamp_min(1)

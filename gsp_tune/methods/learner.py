@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from gsp_tune.data.splits import Splits
+from gsp_tune.methods.metrics import score
 from gsp_tune.models.field import Reader
 from gsp_tune.models.runtime import CPU
 from gsp_tune.storage import Bundle
@@ -19,6 +20,7 @@ class Problem:
     encoder: Bundle | None = None
     projection: np.ndarray | None = None
     device: torch.device = field(default=CPU)
+    metric: str = "accuracy"
 
 
 class Learner(ABC):
@@ -47,14 +49,22 @@ class Learner(ABC):
         """`prompts`, splits × features × k, and `added`, what the first adds to a few nodes."""
         return {}
 
-    def validate(self) -> list[float]:
-        """Each split's accuracy on its validation items; empty if there are none."""
+    def validate(self) -> dict[str, list[float]]:
+        """Accuracy and the problem's metric, each for every split; none without validation."""
         splits = self.problem.splits
         if not splits.can_validate:
-            return []
+            return {}
         items = np.unique(np.concatenate(splits.val))
-        correct = self.probabilities(items).argmax(-1) == splits.labels[items]
-        return [
-            float(row[np.searchsorted(items, own)].mean())
-            for row, own in zip(correct, splits.val, strict=True)
-        ]
+        predictions = self.probabilities(items).argmax(-1)
+        own = zip(predictions, splits.val, strict=True)
+        return validation_scores(
+            self.problem.metric, splits, [row[np.searchsorted(items, val)] for row, val in own]
+        )
+
+
+def validation_scores(
+    metric: str, splits: Splits, predictions: list[np.ndarray]
+) -> dict[str, list[float]]:
+    """From each split's predictions for its own validation items."""
+    pairs = [(splits.labels[val], p) for val, p in zip(splits.val, predictions, strict=True)]
+    return {name: [score(name, *pair) for pair in pairs] for name in ("accuracy", metric)}

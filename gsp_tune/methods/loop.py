@@ -1,9 +1,10 @@
 """The one training loop: every method with an encoder, on node and graph tasks alike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
@@ -13,7 +14,8 @@ from gsp_tune.data.graph import UNLABELLED
 from gsp_tune.data.receptive import Cut
 from gsp_tune.errors import GspTuneError
 from gsp_tune.methods.learner import Learner, Problem
-from gsp_tune.methods.model import Model, stack
+from gsp_tune.methods.model import Model, stack, views_of
+from gsp_tune.methods.prototypes import class_means
 from gsp_tune.models.encoder import Encoder, weights_of
 from gsp_tune.models.field import Field, Reader
 from gsp_tune.models.optimizer import Optimizer
@@ -40,7 +42,11 @@ class _Group:
             self.model.parameters(), config.optimizer, config.lr, config.weight_decay
         )
         with torch.no_grad():
-            self.model.method.before_training(self.embed(), self.labels)
+            method, z = self.model.method, self.embed()
+            if config.head == "prototypes":
+                means = class_means(z, self.labels, method.sizes.classes)
+                method.head.copy_(F.normalize(means, dim=-1).mT)
+            method.before_training(z, self.labels)
 
     def embed(self) -> Tensor:
         if len(self.fields) == 1:
@@ -67,17 +73,18 @@ class GradientLearner(Learner):
         graph, splits, device = problem.reader.graph, problem.splits, problem.device
         encoder = Encoder.from_bundle(problem.encoder)
         architecture = encoder.architecture
+        shared = (splits.n_classes, problem.projection)
+        views = views_of(config, graph, encoder, *shared, device)
         self.models = []
         for split in range(len(splits.train)):
             with seeded(config.seed, 2, split):
-                model = Model(
-                    config, encoder, graph.n_features, splits.n_classes, problem.projection
-                )
-            self.models.append(model)
+                self.models.append(Model(config, encoder, graph.n_features, *shared, views))
         for model in self.models:
             model.to(device)
 
         readout = readout_of(config)
+        if views:
+            views.fit(self._unprompted() if "encoded" in views.names else None)
         cuts = [list(problem.reader.cuts(own, readout, architecture)) for own in splits.train]
         self.groups = []
         for members in _grouped(cuts, config.method_class.stackable, STACK_ROWS[device.type]):
@@ -85,6 +92,12 @@ class GradientLearner(Learner):
             fields = [Field(graph, chunk, architecture, device) for chunk in chunks]
             labels = [torch.tensor(splits.labels[splits.train[s]], device=device) for s in members]
             self.groups.append(_Group(config, [self.models[s] for s in members], fields, labels))
+
+    def _unprompted(self) -> Tensor:
+        """The encoder's output for every item."""
+        model, reader = self.models[0], self.problem.reader
+        fields = fields_for(model, reader, np.arange(reader.graph.n_items), readout_of(self.config))
+        return torch.cat([model.encoder(f.features @ model.adapter, f.blocks) for f in fields])
 
     def train_until(self, epoch: int) -> None:
         last = self.config.epochs
@@ -142,14 +155,19 @@ def readout_of(config: Config) -> str:
     return config.method_class.readout or config.readout
 
 
+def fields_for(model: Model, reader: Reader, items: np.ndarray, readout: str) -> Iterator[Field]:
+    architecture = model.encoder.architecture
+    for cut in reader.cuts(items, readout, architecture):
+        yield Field(reader.graph, [cut], architecture, model.adapter.device)
+
+
 @torch.no_grad()
 def predict(models: Sequence[Model], reader: Reader, items: np.ndarray, readout: str) -> np.ndarray:
     """Class probabilities as models × items × classes. Each chunk is cut once for all models."""
-    architecture, device = models[0].encoder.architecture, models[0].adapter.device
-    chunks = []
-    for cut in reader.cuts(items, readout, architecture):
-        field = Field(reader.graph, [cut], architecture, device)
-        chunks.append(torch.stack([m.method.logits(m.eval()(field)).softmax(-1) for m in models]))
+    chunks = [
+        torch.stack([m.method.logits(m.eval()(field)).softmax(-1) for m in models])
+        for field in fields_for(models[0], reader, items, readout)
+    ]
     probabilities = torch.cat(chunks, 1).cpu().numpy()
     if not np.isfinite(probabilities).all():
         raise GspTuneError("Training diverged: the predictions are NaN. Lower lr.")

@@ -9,11 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from gsp_tune.config import Config
+from gsp_tune.data.graph import Graph
 from gsp_tune.methods.additive import AdditivePrompt, Multipliable, spread
 from gsp_tune.methods.base import Method, Sizes, linear_weight
+from gsp_tune.methods.views import Views
 from gsp_tune.models.encoder import Encoder
 from gsp_tune.models.field import Field
 from gsp_tune.models.matrix import Matrix
+from gsp_tune.models.runtime import CPU
 
 
 @dataclass(frozen=True)
@@ -35,17 +38,18 @@ class Model(nn.Module):
         n_features: int,
         n_classes: int,
         projection: np.ndarray | None,
+        views: Views | None = None,
     ) -> None:
         """`projection` is the frozen adapter, or where a learned one starts."""
         super().__init__()
         width, *_, embedding = encoder.architecture.widths
         start = linear_weight(n_features, width).data
-        if config.adapter == "none":
-            start = torch.eye(width)
-        elif projection is not None:
-            start = torch.tensor(projection).contiguous()
+        if config.adapter == "none" or projection is not None:
+            start = given_adapter(config, width, projection)
         self.adapter = nn.Parameter(start, requires_grad=config.adapter == "learned")
         self.in_attributes = config.values.get("prompt_space") == "attributes"
+        self.views = views
+        embedding = views.width if views else embedding
         sizes = Sizes(n_features if self.in_attributes else width, embedding, n_classes)
         self.method: Method = config.method_class(config.method_options, sizes)
         tunes = self.method.tunes_encoder
@@ -57,6 +61,20 @@ class Model(nn.Module):
 
     def forward(self, field: Field) -> Tensor:
         """One embedding per item."""
+        if self.views is None:
+            return self._encoded(field)
+        encoded = self._encoded(field) if "encoded" in self.views.names else None
+        return self.views(field.items, self._added(field, self.views), encoded)
+
+    def _added(self, field: Field, views: Views) -> Tensor:
+        """What the prompt adds to each item's own features, after the adapter."""
+        if self.in_attributes and isinstance(self.method, AdditivePrompt):
+            vectors = self.method.basis.mT @ self.adapter
+            return spread(self.method.mixture(field.item_features), vectors)
+        x = views.fixed["raw"][field.items]
+        return self.method.prompt(x) - x
+
+    def _encoded(self, field: Field) -> Tensor:
         if self._additive and self.encoder.architecture.layer.linear and self.training:
             return self.encoder.after_first_layer(self._first_layer(field), field.blocks)
         x = field.features @ self.adapter
@@ -107,6 +125,26 @@ class Model(nn.Module):
         """The share of features that the prompt leaves untouched; in a stack, the mean."""
         matrix = self.method.prompt_matrix()
         return None if matrix is None else (matrix == 0).all(-1).double().mean()
+
+
+def given_adapter(config: Config, width: int, projection: np.ndarray | None) -> Tensor:
+    return torch.eye(width) if config.adapter == "none" else torch.tensor(projection).contiguous()
+
+
+def views_of(
+    config: Config,
+    graph: Graph,
+    encoder: Encoder,
+    n_classes: int,
+    projection: np.ndarray | None,
+    device: torch.device = CPU,
+) -> Views | None:
+    """Not yet fitted; None where the configuration has no views."""
+    if not config.views:
+        return None
+    width, *_, embedding = encoder.architecture.widths
+    adapter = given_adapter(config, width, projection).to(device)
+    return Views(config, graph, adapter, embedding, n_classes)
 
 
 def stack(models: Sequence[Model]) -> Model:

@@ -3,22 +3,21 @@
 from collections.abc import Mapping
 from functools import lru_cache
 from itertools import product
-from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.special import softmax
 
 from gsp_tune.data.features import principal_axes, unit_rows
-from gsp_tune.data.graph import Features, Graph, symmetrised
-from gsp_tune.data.subgraphs import mean_pooling
+from gsp_tune.data.graph import Graph, symmetrised
+from gsp_tune.data.summaries import graph_means, size_statistics, smoothed
+from gsp_tune.data.weighting import counts_first, fit_weighting, plain_idf
 from gsp_tune.methods.base import Method
 from gsp_tune.methods.learner import Learner, Problem
+from gsp_tune.methods.prototypes import SHARPNESS, refined
 from gsp_tune.models.layers import GCN
 
 COMPONENTS = 100
-RESTART = 0.1
-SHARPNESS = 10
+TRUST = 0.5
 # In order of preference when validation cannot tell them apart, or there is none.
 HOPS = (2, 10, 0)
 REFINEMENTS = (0, 10)
@@ -50,7 +49,7 @@ class PropagateLearner(Learner):
 
     def _error_with(self, choice: tuple[int, int]) -> float:
         self._use(choice)
-        return -float(np.mean(self.validate()))
+        return -float(np.mean(self.validate()[self.problem.metric]))
 
     def _use(self, choice: tuple[int, int]) -> None:
         self.choice, splits = choice, self.problem.splits
@@ -91,52 +90,20 @@ def _fitted_view(graph: Graph, hops: int) -> tuple[np.ndarray, Arrays]:
 
 @lru_cache(maxsize=1)
 def _feature_encoding(graph: Graph) -> Arrays:
-    """Inverse document frequency for counts. It would erase the others: they are standardised."""
-    x: Any = graph.features
-    filled = (x != 0).sum(axis=0)
-    counts = (x < 0).sum(axis=0) == 0
-    # Judged together: a bag of words stays one kind of thing although some words are common.
-    counts &= filled[counts].sum() < 0.5 * x.shape[0] * counts.sum()
-    counts &= filled < 0.9 * x.shape[0]
-    others = _dense(x[:, np.flatnonzero(~counts)])
-    deviation = others.std(0, dtype=np.float64)
-    encoding = {
-        "counts": counts,
-        "idf": np.log(x.shape[0] / np.maximum(filled[counts], 1)).astype(np.float32),
-        "mean": others.mean(0, dtype=np.float64).astype(np.float32),
-        "scale": (1 / np.where(deviation > 0, deviation, np.inf)).astype(np.float32),
-    }
-    weighted = _weighted(x, encoding)
+    encoding = fit_weighting(graph.features, plain_idf)
+    weighted = unit_rows(counts_first(graph.features, encoding))
     axes = principal_axes(weighted, COMPONENTS)
     return encoding | {"axes": axes, "centre": (weighted @ axes).mean(0)}
 
 
-def _weighted(x: Features, encoding: Arrays) -> Features:
-    counts = x[:, np.flatnonzero(encoding["counts"])] * encoding["idf"]
-    others = _dense(x[:, np.flatnonzero(~encoding["counts"])])
-    others = (others - encoding["mean"]) * encoding["scale"]
-    if isinstance(x, np.ndarray):
-        return unit_rows(np.hstack([counts, others]))
-    return unit_rows(sp.hstack([counts, sp.csr_array(others)], format="csr"))
-
-
 def _view(graph: Graph, encoding: Arrays, hops: int) -> np.ndarray:
-    adjacency = symmetrised(graph.adjacency)
     if hops == SIZE_VIEW:
-        assert graph.offsets is not None
-        nodes = np.diff(graph.offsets)
-        edges = np.add.reduceat(adjacency.sum(axis=1), graph.offsets[:-1])
-        return np.c_[np.log(nodes), np.log1p(edges), edges / nodes].astype(np.float32)
-    z = unit_rows(_weighted(graph.features, encoding) @ encoding["axes"] - encoding["centre"])
-    (smoothing,) = GCN.operators(adjacency)
-    restart = RESTART * z
-    for _ in range(hops):
-        z = smoothing @ z
-        z *= 1 - RESTART
-        z += restart
-    if graph.offsets is None:
-        return z
-    return mean_pooling(np.repeat(np.arange(graph.n_items), np.diff(graph.offsets))) @ z
+        return size_statistics(graph)
+    z = unit_rows(counts_first(graph.features, encoding)) @ encoding["axes"]
+    z = unit_rows(z - encoding["centre"])
+    (operator,) = GCN.operators(symmetrised(graph.adjacency))
+    z = smoothed(operator, z, hops)
+    return z if graph.offsets is None else graph_means(graph.offsets) @ z
 
 
 def _placed(raw: np.ndarray, encoding: Arrays) -> np.ndarray:
@@ -147,15 +114,8 @@ def _prototypes(
     z: np.ndarray, shots: np.ndarray, labels: np.ndarray, n_classes: int, refinements: int
 ) -> np.ndarray:
     anchors = unit_rows(np.stack([z[shots[labels == c]].mean(0) for c in range(n_classes)]))
-    prototypes = anchors
-    for _ in range(refinements):
-        prototypes = unit_rows(unit_rows(_assign(z, prototypes).T @ z) + anchors / 2)
-    return prototypes
+    return refined(z, SHARPNESS * anchors, TRUST, refinements) / SHARPNESS
 
 
 def _assign(z: np.ndarray, prototypes: np.ndarray) -> np.ndarray:
     return softmax(SHARPNESS * (z @ prototypes.T), axis=1)
-
-
-def _dense(x: Features) -> np.ndarray:
-    return x if isinstance(x, np.ndarray) else x.toarray()

@@ -7,11 +7,13 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from gsp_tune.data.features import scale_rows
 from gsp_tune.data.graph import Features, Graph
 from gsp_tune.data.receptive import Cut, Operators, cut_around, cut_union, selection
 from gsp_tune.data.subgraphs import ego_nodes, in_chunks, union_of
+from gsp_tune.data.summaries import graph_means
 from gsp_tune.models.encoder import Architecture
 from gsp_tune.models.layers import with_self_loops
 from gsp_tune.models.matrix import Matrix, cost
@@ -26,13 +28,27 @@ class Field:
     def __init__(
         self, graph: Graph, cuts: Sequence[Cut], architecture: Architecture, device: torch.device
     ) -> None:
-        self.cuts, self.device = cuts, device
+        self.graph, self.cuts, self.device = graph, cuts, device
         self.blocks = architecture.blocks(cuts, device)
         x = graph.features
         self._features = [x if len(cut.nodes) == graph.n_nodes else x[cut.nodes] for cut in cuts]
         self.features = Matrix(self._features, device)
         self.constant: Tensor | None = None
         """The first layer's output without the prompt, kept by a model in which it is fixed."""
+
+    @cached_property
+    def items(self) -> Tensor:
+        """In a stack, padded with item 0."""
+        items = [torch.tensor(cut.items, device=self.device) for cut in self.cuts]
+        return pad_sequence(items, batch_first=True) if len(items) > 1 else items[0]
+
+    @cached_property
+    def item_features(self) -> Matrix:
+        """A row per item: a node's own features, or the mean of a graph's."""
+        x, offsets = self.graph.features, self.graph.offsets
+        if offsets is None:
+            return Matrix([x[cut.items] for cut in self.cuts], self.device)
+        return Matrix([graph_means(offsets)[cut.items] @ x for cut in self.cuts], self.device)
 
     @cached_property
     def aggregated(self) -> list[Matrix] | None:
@@ -70,16 +86,18 @@ class Reader:
         """Cuts whose items, one cut after another, are `items`."""
         graph, layer = self.graph, architecture.layer
         if graph.offsets is not None or readout == "subgraph":
+            left = items
             for chunk in in_chunks([self._members(item) for item in items], CHUNK_ROWS):
                 union = union_of(graph.adjacency, chunk)
-                yield cut_union(layer.operators(union.adjacency), union, architecture.depth)
+                own, left = np.split(left, [len(chunk)])
+                yield cut_union(own, layer.operators(union.adjacency), union, architecture.depth)
             return
         if architecture.backbone not in self._operators:
             self._operators[architecture.backbone] = layer.operators(graph.adjacency)
         rows = selection(items, graph.n_nodes)
         if readout == "neighbourhood":
             rows = rows @ self._neighbourhoods
-        yield cut_around(self._operators[architecture.backbone], rows, architecture.depth)
+        yield cut_around(items, self._operators[architecture.backbone], rows, architecture.depth)
 
     @cached_property
     def _neighbourhoods(self) -> sp.csr_array:

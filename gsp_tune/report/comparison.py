@@ -11,12 +11,12 @@ from scipy.stats import rankdata
 from gsp_tune.errors import GspTuneError
 from gsp_tune.report.formats import TextTable
 from gsp_tune.report.results import CellResult, Results, Scored
-from gsp_tune.report.verdict import mean_gain, number
+from gsp_tune.report.verdict import mean_over, number
 
 Row = tuple[tuple[str, str], ...]
 """The keys and values that set a row apart."""
 Pairs = list[tuple[CellResult, np.ndarray]]
-"""Cells, each with the baseline's correct answers on the same splits."""
+"""Cells, each with its correct answers minus the baseline's on the same splits."""
 
 
 @dataclass(frozen=True)
@@ -98,11 +98,11 @@ class Comparison:
         """For each dataset, and their mean if there are several."""
         groups = [[pair for pair in pairs if pair[0].dataset == name] for name in self.datasets]
         groups += [pairs] * (len(self.datasets) > 1)
-        return [str(mean_gain(group)) if group else "" for group in groups]
+        return [str(mean_over(group)) if group else "" for group in groups]
 
     def _pairs(self, row: Row, baseline: Row) -> Pairs:
         return [
-            (ours.cell, theirs.winner.correct)
+            (ours.cell, ours.winner.correct - theirs.winner.correct)
             for name, entries in self.grid[row].items()
             for ours in entries
             for theirs in self.grid[baseline].get(name, [])

@@ -16,6 +16,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.tables import selected_features
+from gsp_tune.search.outcome import METRIC_WORDS
 from gsp_tune.search.records import read_importances
 
 STYLE: dict[Any, Any] = {
@@ -27,14 +28,14 @@ STYLE: dict[Any, Any] = {
     "legend.frameon": False,
 }
 CAPTIONS = {
-    "lambda": "Validation accuracy and sparsity against λ. A star marks the choice.",
+    "lambda": "Validation {} and sparsity against λ. A star marks the choice.",
     "shots": "Test accuracy against labels per class.",
-    "front": "Each trial's validation accuracy and sparsity, and those that none beats on both.",
+    "front": "Each trial's validation {} and sparsity, and those that none beats on both.",
     "loss": "Training loss and sparsity, as means over the splits.",
     "prompt": "The first split's prompt, and what it adds to the first nodes. White is zero.",
     "selected": "How often the splits' prompts selected a feature. The latent coordinates of a "
     "learned adapter differ from split to split.",
-    "importance": "How much each searched key mattered to validation accuracy (PED-ANOVA).",
+    "importance": "How much each searched key mattered to validation {} (PED-ANOVA).",
 }
 LEAST_ACCURACY_SPAN = 0.05
 MOST_PANELS = 16
@@ -57,7 +58,7 @@ def pictures(results: Results, cell: CellResult) -> Iterator[Picture]:
         drawn = {
             "lambda": lambda_paths(results),
             "shots": accuracy_by_shots(results),
-            "front": front(cell),
+            "front": front(results, cell),
             "loss": loss_curves(cell),
             "prompt": heat_maps(cell),
             "selected": selection_frequency(results, cell),
@@ -66,7 +67,9 @@ def pictures(results: Results, cell: CellResult) -> Iterator[Picture]:
         for name, figure in drawn.items():
             if figure is not None:
                 figure.savefig(png := io.BytesIO(), format="png", dpi=130)
-                yield Picture(name, CAPTIONS[name], png.getvalue())
+                yield Picture(
+                    name, CAPTIONS[name].format(METRIC_WORDS[results.metric]), png.getvalue()
+                )
 
 
 def lambda_paths(results: Results) -> Figure | None:
@@ -85,7 +88,7 @@ def lambda_paths(results: Results) -> Figure | None:
         for cell in cells:
             _draw_path(cell, axes, colours)
         lams = [t.values["lam"] for cell in cells for t in cell.complete if "lam" in t.values]
-        for ax, title in zip(axes, ("validation accuracy", "sparsity"), strict=True):
+        for ax, title in zip(axes, (_validation(results), "sparsity"), strict=True):
             _lambda_axis(ax, lams)
             ax.set(title=f"{dataset}: {title}", xlabel="λ")
             ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
@@ -109,7 +112,7 @@ def _draw_path(cell: CellResult, axes: Sequence[Axes], colours: dict[str, str]) 
         colour = colours.setdefault(label, f"C{len(colours) % 10}")
         own = [trial for trial in trials if trial.values["method"] == method]
         lams = [trial.values["lam"] for trial in own]
-        for ax, measure in zip(axes, ("val_accuracy", "sparsity"), strict=True):
+        for ax, measure in zip(axes, ("score", "sparsity"), strict=True):
             values = np.array([getattr(trial.outcome, measure) for trial in own], float)
             ax.plot(lams, values, f"o{line}", color=colour, markersize=4, label=label)
             for trial, value in zip(own, values, strict=True):
@@ -162,17 +165,17 @@ def accuracy_by_shots(results: Results) -> Figure | None:
     return figure
 
 
-def front(cell: CellResult) -> Figure | None:
+def front(results: Results, cell: CellResult) -> Figure | None:
     trials = [trial for trial in cell.complete if trial.outcome.sparsity is not None]
     if len(trials) < 2:
         return None
-    points = [(t.outcome.sparsity or 0, t.outcome.val_accuracy or 0) for t in trials]
+    points = [(t.outcome.sparsity or 0, t.outcome.score or 0) for t in trials]
     unbeaten: list[tuple[float, float]] = []
     for point in sorted(points, reverse=True):
         if not unbeaten or point[1] > unbeaten[-1][1]:
             unbeaten.append(point)
     figure = Figure((9, 3))
-    ax = figure.add_subplot(xlabel="sparsity", ylabel="validation accuracy", xlim=(-0.03, 1.03))
+    ax = figure.add_subplot(xlabel="sparsity", ylabel=_validation(results), xlim=(-0.03, 1.03))
     ax.plot(*np.transpose(points), "o", markersize=4, color="0.6")
     ax.plot(*np.transpose(unbeaten), "o-", drawstyle="steps-post", markersize=4)
     for trial, point in zip(trials, points, strict=True):
@@ -241,6 +244,10 @@ def importance(results: Results, cell: CellResult) -> Figure | None:
     ax = figure.add_subplot(xlabel="importance")
     ax.barh(list(shares)[::-1], list(shares.values())[::-1])
     return figure
+
+
+def _validation(results: Results) -> str:
+    return f"validation {METRIC_WORDS[results.metric]}"
 
 
 def _widen(ax: Axes) -> None:

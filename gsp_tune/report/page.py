@@ -12,6 +12,7 @@ from gsp_tune.report.formats import TextTable, write_csv
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.tables import (
     cells_table,
+    datasets_tables,
     results_frame,
     roles_table,
     selected_features,
@@ -43,7 +44,7 @@ def write_report(results: Results, detailed: str | None = None) -> None:
         write_csv(pd.concat(frames, ignore_index=True), folder / "selected_features.csv")
 
     cell = results.cell(detailed) if detailed else _most_telling(results)
-    overview = [cells_table(results)] if several else []
+    overview = [*datasets_tables(results), cells_table(results)] if several else []
     if several and (comparison := Comparison([results])).grid:
         overview.insert(0, comparison.accuracy_table())
     details = [roles_table(cell)] if cell.winner else []
@@ -113,9 +114,9 @@ def _most_telling(results: Results) -> CellResult:
     """Of the first dataset's cells, the best on validation, preferring one that has a λ."""
 
     def merit(cell: CellResult) -> tuple[bool, bool, bool, float]:
-        values, metrics = (cell.winner.values, cell.winner.metrics) if cell.winner else ({}, {})
+        values, score = (cell.winner.values, cell.winner.outcome.score) if cell.winner else ({}, 0)
         first = cell.dataset == results.cells[0].dataset
-        return bool(values), first, "lam" in values, metrics.get("val_accuracy", 0)
+        return bool(values), first, "lam" in values, score or 0
 
     return max(results.cells, key=merit)
 

@@ -3,15 +3,21 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from gsp_tune.errors import CorruptFileError
+from gsp_tune.methods.metrics import class_weights, score
 from gsp_tune.report.statistics import Difference, paired_difference
 from gsp_tune.search.folder import SweepFolder
-from gsp_tune.search.outcome import Outcome
+from gsp_tune.search.outcome import METRIC_WORDS, Outcome, column
 from gsp_tune.search.records import TrialRecord
+
+
+def metric_of(manifest: dict[str, Any]) -> str:
+    return manifest["identity"].get("search.metric", "accuracy")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,21 +48,26 @@ class Scored:
         assert self.predictions is not None
         return (self.predictions == self.labels).astype(np.int8)
 
+    @property
+    def compared_in(self) -> str:
+        """What paired differences are in. Macro-F1 is no mean over items, so it has none."""
+        return "accuracy" if self.outcome.metric == "accuracy" else "balanced-accuracy"
+
+    def credit(self, metric: str) -> np.ndarray:
+        """splits × test items, whose mean is the accuracy, or the balanced accuracy."""
+        return self.correct if metric == "accuracy" else self.correct * class_weights(self.labels)
+
     @cached_property
     def metrics(self) -> dict[str, float]:
         """Those that could be measured."""
-        found = {"val_accuracy": self.outcome.val_accuracy, "sparsity": self.outcome.sparsity}
-        if self.predictions is not None:
-            from sklearn.metrics import f1_score
-
-            by_split = self.correct.mean(1)
-            f1 = [f1_score(self.labels, p, average="macro") for p in self.predictions]
-            found |= {
-                "test_accuracy": by_split.mean(),
-                "test_accuracy_std": by_split.std(),
-                "test_macro_f1": np.mean(f1),
-            }
-        return {name: float(value) for name, value in found.items() if value is not None}
+        if self.predictions is None:
+            return self.outcome.measured
+        tested = {
+            column("test", name): fmean(score(name, self.labels, p) for p in self.predictions)
+            for name in METRIC_WORDS
+        }
+        spread = float(self.correct.mean(1).std())
+        return self.outcome.measured | tested | {"test_accuracy_std": spread}
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,20 +112,23 @@ class CellResult:
 
     @cached_property
     def gains(self) -> dict[str, Difference]:
-        """The winner's test accuracy minus each control's."""
+        """The winner minus each control on the test set, in the winner's `compared_in`."""
         if self.winner is None or self.winner.predictions is None:
             return {}
         return {
-            role: paired_difference([[self.winner.correct - scored.correct]])
-            for role, scored in self.roles.items()
-            if role != "winner"
+            role: paired_difference([[self.gaps(role)]]) for role in self.roles if role != "winner"
         }
+
+    def gaps(self, role: str) -> np.ndarray:
+        """splits × test items, whose mean is the winner's gain over `role`."""
+        winner = self.roles["winner"]
+        return winner.credit(winner.compared_in) - self.roles[role].credit(winner.compared_in)
 
     @property
     def predicting_role(self) -> str:
         """Whose model predicts by default: `propagate`'s if that validated better."""
         if self.winner and "propagate" in self.selected["models"] and "propagate" in self.roles:
-            ours, theirs = (self.roles[r].outcome.val_accuracy for r in ("winner", "propagate"))
+            ours, theirs = (self.roles[r].outcome.score for r in ("winner", "propagate"))
             if ours is not None and theirs is not None and theirs > ours + 1e-12:
                 return "propagate"
         return "winner"
@@ -147,6 +161,11 @@ class Results:
             for cell in manifest["cells"]
         ]
         return cls(folder, manifest, cells)
+
+    @property
+    def metric(self) -> str:
+        """What the search maximised."""
+        return metric_of(self.manifest)
 
     @property
     def ok(self) -> bool:

@@ -7,42 +7,44 @@ import pandas as pd
 
 from gsp_tune.report.formats import TextTable
 from gsp_tune.report.results import CellResult, Results
-from gsp_tune.report.verdict import number, percent, settings_of
+from gsp_tune.report.verdict import mean_over, number, percent, settings_of
+from gsp_tune.search.outcome import METRIC_WORDS, column
 
-METRICS = ("val_accuracy", "test_accuracy", "test_accuracy_std", "test_macro_f1", "sparsity")
+TESTED = ("test_accuracy", "test_accuracy_std", "test_balanced_accuracy", "test_macro_f1")
+BASELINES = ("propagate", "majority")
 COUNTS = ("n_train", "n_val", "n_test")
 DIFFERENCE = ("winner_minus_this", "winner_minus_this_low", "winner_minus_this_high")
 
 
 def trials_frame(results: Results, run_ids: Mapping[tuple[str, int], str]) -> pd.DataFrame:
-    keys = _keys(results)
+    keys, measured = _keys(results), [*_validated(results), "sparsity"]
     rows = [
         [
             *(cell.name, trial.number, trial.state, *map(trial.values.get, keys)),
-            *(trial.outcome.val_accuracy, trial.outcome.sparsity, round(trial.outcome.seconds, 3)),
+            *(*map(trial.outcome.measured.get, measured), round(trial.outcome.seconds, 3)),
             *(trial.outcome.error, run_ids.get((cell.name, trial.number))),
         ]
         for cell in results.cells
         for trial in cell.trials
     ]
-    measured = ["val_accuracy", "sparsity", "seconds", "error", "mlflow_run_id"]
-    return _frame(rows, ["cell", "trial", "state", *keys, *measured])
+    others = ["seconds", "error", "mlflow_run_id"]
+    return _frame(rows, ["cell", "trial", "state", *keys, *measured, *others])
 
 
 def results_frame(results: Results) -> pd.DataFrame:
-    keys, rows = _keys(results), []
+    keys, rows, metrics = _keys(results), [], [*_validated(results), *TESTED, "sparsity"]
     for cell in results.cells:
         for role, scored in cell.roles.items():
             gain = cell.gains.get(role)
             rows.append(
                 [
                     *(cell.name, role, *map(scored.values.get, keys)),
-                    *map(scored.metrics.get, METRICS),
+                    *map(scored.metrics.get, metrics),
                     *map(cell.described.get, COUNTS),
                     *((gain.mean, gain.low, gain.high) if gain else (None,) * 3),
                 ]
             )
-    return _frame(rows, ["cell", "role", *keys, *METRICS, *COUNTS, *DIFFERENCE])
+    return _frame(rows, ["cell", "role", *keys, *metrics, *COUNTS, *DIFFERENCE])
 
 
 def selected_features(results: Results, cell: CellResult) -> pd.DataFrame | None:
@@ -71,17 +73,17 @@ def selected_features(results: Results, cell: CellResult) -> pd.DataFrame | None
 
 
 def roles_table(cell: CellResult) -> TextTable:
+    metric = cell.roles["winner"].outcome.metric
     rows = [
         [
             role,
-            percent(scored.metrics.get("val_accuracy")),
-            _test(scored.metrics),
+            *_figures(scored.metrics, metric),
             percent(scored.metrics.get("sparsity")),
             str(cell.gains.get(role, "")),
         ]
         for role, scored in cell.roles.items()
     ]
-    headers = ["Role", "Validation", "Test", "Sparsity", "Winner minus this [95%]"]
+    headers = ["Role", *_figure_headers(metric), "Sparsity", "Winner minus this [95%]"]
     return _without_empty_columns("The winner and its controls", headers, rows)
 
 
@@ -93,19 +95,61 @@ def cells_table(results: Results) -> TextTable:
         rows.append(
             [
                 *(cell.name.replace(",", ", "), number(len(cell.trials)), chosen or "no winner"),
-                *(percent(metrics.get("sparsity")), percent(metrics.get("val_accuracy"))),
-                *(_test(metrics), " / ".join(str(cell.described[n]) for n in COUNTS)),
+                *(percent(metrics.get("sparsity")), *_figures(metrics, results.metric)),
+                " / ".join(str(cell.described[n]) for n in COUNTS),
             ]
         )
     labels = "Labels: train / validation / test"
-    headers = ["Cell", "Trials", "Winner", "Sparsity", "Validation", "Test", labels]
+    headers = ["Cell", "Trials", "Winner", "Sparsity", *_figure_headers(results.metric), labels]
     return _without_empty_columns("Each cell's winner", headers, rows)
 
 
-def _test(metrics: Mapping[str, float]) -> str:
-    if "test_accuracy" not in metrics:
-        return ""
-    return f"{percent(metrics['test_accuracy'])} ± {100 * metrics['test_accuracy_std']:.1f}"
+def datasets_tables(results: Results) -> list[TextTable]:
+    """The winner beside the baselines, where cells differ in nothing but dataset and seed."""
+    cells = [cell for cell in results.cells if cell.winner and cell.winner.predictions is not None]
+    if not cells or any(set(cell.described["keys"]) - {"dataset", "seed"} for cell in cells):
+        return []
+    groups = {cell.dataset: [c for c in cells if c.dataset == cell.dataset] for cell in cells}
+    named = [*groups.items(), *[("Mean", cells)] * (len(groups) > 1)]
+    baselines = [role for role in BASELINES if all(role in cell.roles for cell in cells)]
+    headers = ["Dataset", "Winner", *(h for r in baselines for h in (r, f"Winner minus {r}"))]
+    return [
+        TextTable(
+            f"Test {METRIC_WORDS[metric]} in %, over seeds and splits, with 95% intervals",
+            headers,
+            [[name, *_beside(baselines, group, metric)] for name, group in named],
+        )
+        for metric in dict.fromkeys(["accuracy", cells[0].roles["winner"].compared_in])
+    ]
+
+
+def _beside(baselines: list[str], cells: list[CellResult], metric: str) -> list[str]:
+    ours = [(cell, cell.roles["winner"].credit(metric)) for cell in cells]
+    won = mean_over(ours)
+    row = [f"{100 * won.mean:.1f} [{100 * won.low:.1f}, {100 * won.high:.1f}]"]
+    for role in baselines:
+        gain = mean_over([(cell, own - cell.roles[role].credit(metric)) for cell, own in ours])
+        row += [f"{100 * (won.mean - gain.mean):.1f}", str(gain)]
+    return row
+
+
+def _validated(results: Results) -> list[str]:
+    return [column("val", metric) for metric in dict.fromkeys(["accuracy", results.metric])]
+
+
+def _figure_headers(metric: str) -> list[str]:
+    if metric == "accuracy":
+        return ["Validation", "Test"]
+    return [f"Validation {METRIC_WORDS[metric]}", "Test accuracy", f"Test {METRIC_WORDS[metric]}"]
+
+
+def _figures(metrics: Mapping[str, float], metric: str) -> list[str]:
+    accuracy = percent(metrics.get("test_accuracy"))
+    figures = [
+        percent(metrics.get(column("val", metric))),
+        accuracy and f"{accuracy} ± {100 * metrics['test_accuracy_std']:.1f}",
+    ]
+    return figures + [percent(metrics.get(column("test", metric)))] * (metric != "accuracy")
 
 
 def _without_empty_columns(title: str, headers: list[str], rows: list[list[str]]) -> TextTable:

@@ -5,16 +5,26 @@ from typing import Any
 
 import numpy as np
 
+from gsp_tune.config import VIEWS
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.statistics import Difference, paired_difference
+from gsp_tune.search.outcome import METRIC_WORDS, column
 
 SUBJECTS = {
     "dense": "Sparsity (against λ = 0)",
     "no-prompt": "The prompt (against none)",
     "random-encoder": "Pre-training (against a random encoder)",
+    "no-weighting": "Feature weighting (against raw features)",
+    "linear-head": "The prototype head (against a linear one)",
+    "no-refinement": "Refining the prototypes",
+    "no-whitening": "Whitening (against 0)",
+    **{f"no-{view}-view": f"The {view} view" for view in VIEWS},
+    "mean-pooling": "Sum pooling (against the mean)",
+    "one-layer": "The encoder's depth (against one layer)",
     "propagate": "The winner against propagate, which needs no training",
     "majority": "The winner against always answering the commonest class",
 }
+BALANCED = "The differences below are in balanced accuracy."
 
 
 def number(value: Any) -> str:
@@ -55,11 +65,13 @@ def verdict(cell: CellResult) -> list[str]:
     if (winner := cell.winner) is None:
         return [f"No winner: {cell.failure}"]
     metrics, chosen = winner.metrics, settings_of(winner.values, cell.described["searched"])
+    metric = winner.outcome.metric
     if cell.selected["trial"] is None:
         lines = [f"No search was possible: no label is left to validate on. Fitted {chosen}."]
     else:
+        named = "" if metric == "accuracy" else f" {METRIC_WORDS[metric]}"
         lines = [
-            f"Chosen on validation ({percent(metrics.get('val_accuracy'))}): {chosen}, "
+            f"Chosen on validation ({percent(winner.outcome.score)}{named}): {chosen}, "
             f"trial {cell.selected['trial']} of {len(cell.trials)}."
         ]
     if "sparsity" in metrics and winner.values["method"] != "no-prompt":
@@ -75,6 +87,9 @@ def verdict(cell: CellResult) -> list[str]:
         lines.append(
             f"Test accuracy: {percent(metrics['test_accuracy'])} ± {spread:.1f} over the splits."
         )
+        if metric != "accuracy":
+            tested = percent(metrics[column("test", metric)])
+            lines.append(f"Test {METRIC_WORDS[metric]}: {tested}. {BALANCED}")
     elif "val_accuracy" in metrics:
         lines.append(
             "There is no test figure. Validation also chose the winner, so it flatters it a little."
@@ -95,20 +110,20 @@ def overall(results: Results) -> list[str]:
         return verdict(results.cells[0])
     won = [cell for cell in results.cells if cell.winner]
     lines = [f"{len(won)} of {len(results.cells)} cells have a winner."]
+    lines += [BALANCED] * (results.metric != "accuracy" and any(cell.gains for cell in won))
     for role, subject in SUBJECTS.items():
         if cells := [cell for cell in won if role in cell.gains]:
-            gain = mean_gain([(cell, cell.roles[role].correct) for cell in cells])
+            gain = mean_over([(cell, cell.gaps(role)) for cell in cells])
             lines.append(f"{subject}, on average over {len(cells)} cells: {in_words(gain)}.")
     lost = [cell for cell in results.cells if not cell.winner]
     return lines + [f"{cell.name} has no winner: {cell.failure}" for cell in lost[:5]]
 
 
-def mean_gain(pairs: Sequence[tuple[CellResult, Any]]) -> Difference:
-    """Of each cell's winner over an array of correct answers on the same test set."""
-    gaps: dict[str, dict[tuple[int, int], list[Any]]] = {}
-    for cell, other in pairs:
-        assert cell.winner is not None
+def mean_over(pairs: Sequence[tuple[CellResult, np.ndarray]]) -> Difference:
+    """The mean over datasets of each cell's array of splits × test items, with its interval."""
+    found: dict[str, dict[Any, list[np.ndarray]]] = {}
+    for cell, array in pairs:
         # Cells of one dataset and seed share their test items, so they are one sample, not many.
-        sample = (cell.described["fixed"]["seed"], other.shape)
-        gaps.setdefault(cell.dataset, {}).setdefault(sample, []).append(cell.winner.correct - other)
-    return paired_difference([[np.mean(g, 0) for g in seeds.values()] for seeds in gaps.values()])
+        sample = (cell.described["fixed"]["seed"], array.shape)
+        found.setdefault(cell.dataset, {}).setdefault(sample, []).append(array)
+    return paired_difference([[np.mean(g, 0) for g in seeds.values()] for seeds in found.values()])

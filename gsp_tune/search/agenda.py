@@ -83,8 +83,8 @@ class Agenda:
         return study.wants_more and can_validate and in_time and not hopeless
 
     def _should_prune(self, study: CellStudy, trial: OpenTrial, result: Result) -> bool:
-        assert result.step is not None and result.outcome.val_accuracy is not None
-        return study.should_prune(trial, result.step, result.outcome.val_accuracy)
+        assert result.step is not None and result.outcome.score is not None
+        return study.should_prune(trial, result.step, result.outcome.score)
 
     def _trial_ended(self, study: CellStudy, trial: OpenTrial, result: Result) -> None:
         state = "failed" if result.outcome.error else "pruned" if result.step else "complete"

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from gsp_tune.config import Config, Settings
+from gsp_tune.methods.learner import validation_scores
+from gsp_tune.search.controls import controls_of
 from gsp_tune.search.dimensions import shown
 from gsp_tune.search.folder import SweepFolder
 from gsp_tune.search.inputs import Inputs
 from gsp_tune.search.jobs import Jobs
 from gsp_tune.search.outcome import Outcome
 from gsp_tune.search.runner import Task
-from gsp_tune.search.selection import controls_of
 from gsp_tune.search.trainables import Result
 from gsp_tune.storage import Bundle, digest
 
@@ -99,10 +100,14 @@ class Finals:
         key = digest({name: shown(name, value) for name, value in values.items()})
         if not self._is_stored("roles", key, weights=False):
             commonest = np.bincount(splits.labels[splits.pool]).argmax()
-            val = [float(np.mean(splits.labels[v] == commonest)) for v in splits.val if len(v)]
+            metric, answers = (
+                self._settings.search.metric,
+                [np.full_like(v, commonest) for v in splits.val],
+            )
+            scores = validation_scores(metric, splits, answers) if splits.can_validate else {}
             shape = (len(splits.train), len(splits.test))
             arrays = {"predictions": np.full(shape, commonest, np.int32)} if shape[1] else {}
-            self._write_evaluation(key, winner, values, Result(Outcome(val), arrays))
+            self._write_evaluation(key, winner, values, Result(Outcome.of(scores, metric), arrays))
         return key
 
     def _write_evaluation(

@@ -29,12 +29,12 @@ class Jobs:
         prunes = self.search.pruner != "none" and config.method_class.uses_encoder
         rungs = {step: round(share * config.epochs) for step, share in RUNGS.items() if prunes}
         rungs = {step: epoch for step, epoch in rungs.items() if epoch}
-        timeout = self.search.trial_timeout
-        return Job("trial", config, self._problem(config), timeout, self.cluster.threads, rungs)
+        shared, threads, search = self._problem(config), self.cluster.threads, self.search
+        return Job("trial", config, shared, search.trial_timeout, threads, search.metric, rungs)
 
     def final(self, kind: Literal["evaluate", "refit"], config: Config, weights: bool) -> Job:
-        shared, threads = self._problem(config), self.cluster.threads
-        return Job(kind, config, shared, self._long_timeout, threads, keep_weights=weights)
+        shared, threads, metric = self._problem(config), self.cluster.threads, self.search.metric
+        return Job(kind, config, shared, self._long_timeout, threads, metric, keep_weights=weights)
 
     @property
     def _long_timeout(self) -> float:

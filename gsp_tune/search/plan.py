@@ -1,7 +1,7 @@
 """A space laid out as cells, each with its own study, budget and winner."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from gsp_tune.config import RESULTS_VERSION, Config, DatasetSpec
 from gsp_tune.data.catalog import benchmark_named
 from gsp_tune.errors import GspTuneError
+from gsp_tune.search.controls import controls_of
 from gsp_tune.search.dimensions import DATASET_KEYS, Dimension, shown
 from gsp_tune.search.inputs import Inputs, source_of
 from gsp_tune.search.rehearsal import rehearse
@@ -22,7 +23,7 @@ DEFAULT_TRIALS = 30
 MOST_COMBINATIONS = 20_000
 GRAPH_TASK_K = 20
 # The keys that decide which others apply, and so are drawn first.
-DECIDING = ("method", "pretrain.checkpoint", "pretrain.objective", "optimizer")
+DECIDING = ("method", "head", "views", "pretrain.checkpoint", "pretrain.objective", "optimizer")
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +93,7 @@ class Cell:
 
     def encoder_variants(self) -> Iterator[Config]:
         """Configurations that between them use every encoder of the cell."""
-        keys = [key for key in self.searched if changes_encoder(key) or key == "method"]
+        keys = [key for key in self.searched if changes_encoder(key) or key in DECIDING[:3]]
         return map(self.config, self.over(keys))
 
 
@@ -134,10 +135,13 @@ class Plan:
             settings["pretrain.dataset"] = source_of(config)
             return digest(settings, config.seed)
 
-        variants = (config for cell in self.cells for config in cell.encoder_variants())
-        return list(
-            {encoder_of(config): config for config in variants if config.pretrains}.values()
-        )
+        def distinct(configs: Iterable[Config]) -> list[Config]:
+            return list({encoder_of(c): c for c in configs if c.pretrains}.values())
+
+        searched = distinct(config for cell in self.cells for config in cell.encoder_variants())
+        # Any of them may win, and some ablations of it have an encoder of their own.
+        wanted = self.space.settings.controls
+        return distinct(c for own in searched for c in (*controls_of(own, wanted).values(), own))
 
     def check(self) -> None:
         """Raise now what every trial of a cell would raise later."""
@@ -212,6 +216,8 @@ class Plan:
             if key in identity and not conditional and identity[key] == spec.default:
                 del identity[key]
         how = {f"search.{key}": getattr(search, key) for key in ("sampler", "select", "pruner")}
+        if search.metric != "accuracy":
+            how["search.metric"] = search.metric
         return identity | how | {"results version": RESULTS_VERSION}
 
     @property
@@ -252,6 +258,15 @@ def _cell(space: Space, inputs: Inputs, each: dict[str, Any], skipped: list[str]
     if task == "graph":
         fixed = {"k": GRAPH_TASK_K} | fixed | {"readout": "subgraph"}
         searched.pop("readout", None)
+    else:
+        fixed.pop("pooling", None)
+        searched.pop("pooling", None)
+        views = searched["views"].values if "views" in searched else [fixed.get("views")]
+        if any("size" in (view or "") for view in views):
+            raise GspTuneError(
+                f"views: size describes whole graphs, and {shown('dataset', fixed['dataset'])} is "
+                "a node task. Leave it out, or use the space recommended."
+            )
 
     def supported(method: str) -> bool:
         if task in Config.of({"dataset": "", "method": method}, space.sources).method_class.tasks:

@@ -55,7 +55,7 @@ class ProgressDisplay(Listener):
                 self.note(f"Trial {trial.number} of {trial.cell} failed: {trial.outcome.error}")
         detail = ""
         if best := self._best.get(trial.cell):
-            detail = f"best so far {best.outcome.val_accuracy:.1%} ({best.values['method']}"
+            detail = f"best so far {best.outcome.score:.1%} ({best.values['method']}"
             if "lam" in best.values and best.outcome.sparsity is not None:
                 detail += f", λ {best.values['lam']:.2g}, sparsity {best.outcome.sparsity:.0%}"
             detail += ")" if trial.cell == "main" else f") in {trial.cell}"
@@ -67,7 +67,7 @@ class ProgressDisplay(Listener):
 
     def _consider(self, trial: TrialRecord) -> None:
         best = self._best.get(trial.cell)
-        better = not best or (trial.outcome.val_accuracy or 0) > (best.outcome.val_accuracy or 0)
+        better = not best or (trial.outcome.score or 0) > (best.outcome.score or 0)
         if trial.state == "complete" and better:
             self._best[trial.cell] = trial
 

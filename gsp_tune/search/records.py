@@ -46,7 +46,7 @@ def open_storage(path: Path) -> RDBStorage:
 
 
 def read_importances(path: Path, cell: str) -> dict[str, float]:
-    """Optuna's estimate of how much each searched key moved validation accuracy."""
+    """Optuna's estimate of how much each searched key moved the validation score."""
     storage = open_storage(path)
     try:
         with warnings.catch_warnings():

@@ -104,7 +104,7 @@ class CellStudy:
             trial.started,
             time.time(),
         )
-        value = outcome.val_accuracy
+        value = outcome.score
         told = self._live.tell(trial.live, value if state == "complete" else None, STATES[state])
         # Successive halving keeps its rungs here, and needs them after a resume.
         for key, rung in told.system_attrs.items():

@@ -33,6 +33,7 @@ class Job:
     """References into Ray's object store: `graph`, `splits`, `encoder` and `projection`."""
     timeout: float
     threads: int
+    metric: str = "accuracy"
     rungs: dict[int, int] = field(default_factory=dict)
     """The epochs at which to report, by Optuna's step."""
     keep_weights: bool = False
@@ -95,7 +96,7 @@ def _run(job: Job, work: Callable[[Job, torch.device], Result]) -> None:
 
 def _tune(job: Job, device: torch.device) -> Result:
     others = {name: ray.get(ref) for name, ref in job.shared.items() if name != "graph"}
-    problem = Problem(_reader(job.shared["graph"]), device=device, **others)
+    problem = Problem(_reader(job.shared["graph"]), device=device, metric=job.metric, **others)
     if _last_trial and not (job.kind == "evaluate" and _same_training(_last_trial[0][0], job)):
         _last_trial.clear()
     if job.kind == "refit":
@@ -137,7 +138,8 @@ def _evaluate(job: Job, problem: Problem) -> Result:
 
 
 def _measure(learner: Learner) -> Outcome:
-    return Outcome(learner.validate(), learner.sparsity(), learner.curves)
+    scores, metric = learner.validate(), learner.problem.metric
+    return Outcome.of(scores, metric, sparsity=learner.sparsity(), curves=learner.curves)
 
 
 @lru_cache(maxsize=4)

@@ -121,9 +121,7 @@ class Runs:
 
     def trial(self, trial: TrialRecord) -> Run:
         outcome = trial.outcome
-        measured = {"val_accuracy": outcome.val_accuracy, "sparsity": outcome.sparsity}
-        metrics = {name: value for name, value in measured.items() if value is not None}
-        metrics = _with_lambda(metrics, trial.values)
+        metrics = _with_lambda(outcome.measured, trial.values)
         if metrics.get("lam", 0) > 0:  # On trials alone, so that charts of it hold no controls.
             metrics["log10_lam"] = math.log10(metrics["lam"])
         tags = self._tags("trial", trial.cell, trial.values, trial.encoder, outcome)

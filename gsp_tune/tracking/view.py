@@ -2,31 +2,34 @@
 
 import json
 
+from gsp_tune.search.outcome import column
+
 VIEW = "gsp-tune"
 VIEW_TAG = f"mlflow.sharedViewState.{VIEW}"
 SECTION = "lambda"
 
 
-def saved_view(search_filter: str) -> str:
+def saved_view(search_filter: str, metric: str) -> str:
     """In the form in which the UI's own Share button stores a view."""
-    columns = [f"metrics.`{name}`" for name in ("val_accuracy", "test_accuracy", "sparsity", "lam")]
+    score = column("val", metric)
+    columns = [f"metrics.`{name}`" for name in (score, column("test", metric), "sparsity", "lam")]
     columns += ["params.`method`", "tags.`winner`"]
     charts = [
         {
             "type": "SCATTER",
-            "uuid": metric,
+            "uuid": name,
             "metricSectionId": SECTION,
             "xaxis": {"key": "log10_lam", "type": "METRIC"},
-            "yaxis": {"key": metric, "type": "METRIC"},
+            "yaxis": {"key": name, "type": "METRIC"},
             "runsCountToCompare": 100,
         }
-        for metric in ("val_accuracy", "sparsity")
+        for name in (score, "sparsity")
     ]
     view = {
         "selectedColumns": columns,
         "searchFilter": search_filter,
         # Ordered by a metric, the UI lists child runs instead of folding them under their parent.
-        "orderByKey": "metrics.`val_accuracy`",
+        "orderByKey": f"metrics.`{score}`",
         "orderByAsc": False,
         "runsHiddenMode": "SHOW_ALL",
         "compareRunCharts": charts,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gsp_tune.errors import GspTuneError
+from gsp_tune.report.results import metric_of
 from gsp_tune.storage import digest
 from gsp_tune.tracking.pyfunc import save_model
 from gsp_tune.tracking.runs import PARENT, Run
@@ -25,6 +26,7 @@ class Writer:
         self._client = open_client(workspace)
         self._uid, self._tracking = manifest["uid"], manifest["tracking"]
         self._ours = f"tags.`{SWEEP_TAG}` = '{self._uid}'"
+        self._view = saved_view(self._ours, metric_of(manifest))
         with store_lock(workspace):
             self.experiment_id = self._experiment(workspace)
         self.run_ids: dict[str, str] = {}
@@ -53,7 +55,7 @@ class Writer:
                 self._client.set_terminated(run_id, run.status, _milliseconds(run.ended))
                 self._ended.add(run.key)
         if run.key == PARENT:
-            self._client.set_experiment_tag(self.experiment_id, VIEW_TAG, saved_view(self._ours))
+            self._client.set_experiment_tag(self.experiment_id, VIEW_TAG, self._view)
         if run.key.startswith("final/"):
             if self._finals.setdefault(run.key, run.name) != run.name:
                 self._rename(run.key, run.name)

@@ -11,8 +11,8 @@ from gsp_tune.data.splits import make_splits
 from gsp_tune.errors import GspTuneError
 from gsp_tune.methods import propagate
 from gsp_tune.methods.base import Sizes
-from gsp_tune.methods.graphprompt import class_means
 from gsp_tune.methods.model import Model
+from gsp_tune.methods.prototypes import class_means
 from gsp_tune.models.encoder import Architecture, weights_of
 from gsp_tune.models.field import Field, Reader
 from gsp_tune.models.pyg_import import from_pyg_state
@@ -44,7 +44,7 @@ def test_every_method_learns_with_every_backbone(method, task, readout, backbone
     made = trained(
         TASKS[task], method=method, readout=readout, backbone=backbone, shots=5, epochs=30, splits=2
     )
-    assert np.mean(made.validate()) > 0.5  # Chance is a third.
+    assert np.mean(made.validate()["accuracy"]) > 0.5  # Chance is a third.
 
 
 @pytest.mark.parametrize("method", [m for m in METHODS.bundled if m != "propagate"])

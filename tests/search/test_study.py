@@ -6,9 +6,10 @@ from pathlib import Path
 import optuna
 import pytest
 
+from gsp_tune.search.controls import controls_of
 from gsp_tune.search.outcome import Outcome
 from gsp_tune.search.records import TrialRecord, open_storage
-from gsp_tune.search.selection import controls_of, select
+from gsp_tune.search.selection import select
 from gsp_tune.search.study import CellStudy
 from tests.helpers import config_of
 from tests.search.test_plan import plan

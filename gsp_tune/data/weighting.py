@@ -1,0 +1,57 @@
+"""Column weights that need no labels, for any mixture of counts and measurements."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from gsp_tune.data.graph import Features
+
+Weighting = Mapping[str, np.ndarray]
+
+
+def idf(x: Features) -> np.ndarray:
+    """Inverse document frequency, smoothed so that no column is erased."""
+    return (1 + np.log((1 + x.shape[0]) / (1 + (x != 0).sum(axis=0)))).astype(np.float32)
+
+
+def plain_idf(x: Features) -> np.ndarray:
+    return np.log(x.shape[0] / np.maximum((x != 0).sum(axis=0), 1)).astype(np.float32)
+
+
+def fit_weighting(x: Any, rarity: Callable[[Features], np.ndarray]) -> dict[str, np.ndarray]:
+    """Counts are weighted by `rarity`. It says nothing of other columns: they are standardised."""
+    filled = (x != 0).sum(axis=0)
+    counts = (x < 0).sum(axis=0) == 0
+    # Judged together: a bag of words stays one kind of thing although some words are common.
+    counts &= filled[counts].sum() < 0.5 * x.shape[0] * counts.sum()
+    counts &= filled < 0.9 * x.shape[0]
+    others = _dense(x[:, np.flatnonzero(~counts)])
+    deviation = others.std(0, dtype=np.float64)
+    return {
+        "counts": counts,
+        "idf": rarity(x)[counts],
+        "mean": others.mean(0, dtype=np.float64).astype(np.float32),
+        "scale": (1 / np.where(deviation > 0, deviation, np.inf)).astype(np.float32),
+    }
+
+
+def counts_first(x: Features, weighting: Weighting) -> Features:
+    """The weighted columns, with the counts before the others."""
+    counts = x[:, np.flatnonzero(weighting["counts"])] * weighting["idf"]
+    others = _dense(x[:, np.flatnonzero(~weighting["counts"])])
+    others = (others - weighting["mean"]) * weighting["scale"]
+    if isinstance(x, np.ndarray):
+        return np.hstack([counts, others])
+    return sp.hstack([counts, sp.csr_array(others)], format="csr")
+
+
+def weighted(x: Features, weighting: Weighting) -> Features:
+    """The weighted columns in their own order, so that a prompt on attributes names them."""
+    moved_to = np.argsort(np.argsort(~weighting["counts"], kind="stable"))
+    return counts_first(x, weighting)[:, moved_to]
+
+
+def _dense(x: Features) -> np.ndarray:
+    return x if isinstance(x, np.ndarray) else x.toarray()

@@ -1,0 +1,110 @@
+"""Several views of each item, mixed into one centred embedding. Transductive; not in the paper."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from gsp_tune.config import Config
+from gsp_tune.data.graph import Graph
+from gsp_tune.data.summaries import graph_means, size_statistics, smoothed
+from gsp_tune.methods.prototypes import SHARPNESS
+from gsp_tune.models.layers import GCN
+from gsp_tune.models.matrix import Matrix
+
+# Beside another view the raw one is the noisier, and validated best at half its weight.
+WEIGHTS = {"raw": 0.5, "smoothed": 1.0, "encoded": 1.0, "size": 1.0}
+# Added to each axis's share of the largest variance, so that whitening blows up no empty axis.
+VARIANCE_FLOOR = 1e-3
+# A spread this small beside the mean is rounding, and scaling it up would make it a feature.
+CONSTANT = 1e-5
+ROWS_AT_ONCE = 16_384
+
+
+class Views(nn.Module):
+    """The views of one graph, and the map that mixes them. No label goes into either, so all
+    splits share one."""
+
+    centre: Tensor
+    axes: Tensor
+
+    def __init__(
+        self, config: Config, graph: Graph, adapter: Tensor, encoded_width: int, n_classes: int
+    ) -> None:
+        super().__init__()
+        self.names, self.whitening, device = config.view_names, config.whitening, adapter.device
+        self.of_nodes = graph.offsets is None
+        x = Matrix([graph.features], device) @ adapter
+        self.fixed = {"raw": x}
+        if "smoothed" in self.names:
+            operator = Matrix(GCN.operators(graph.adjacency), device)
+            self.fixed["smoothed"] = F.normalize(smoothed(operator, F.normalize(x), config.hops))
+        self.counts = None
+        if graph.offsets is not None:
+            means = Matrix([graph_means(graph.offsets)], device)
+            self.fixed = {name: means @ rows for name, rows in self.fixed.items()}
+            self.fixed["size"] = torch.tensor(size_statistics(graph), device=device)
+            if config.pooling == "sum":
+                self.counts = torch.tensor(np.diff(graph.offsets)[:, None], device=device)
+        self.widths = [
+            encoded_width if name == "encoded" else self.fixed[name].shape[1] for name in self.names
+        ]
+        total = sum(self.widths)
+        self.width = min(max(config.components, 2 * n_classes), total)
+        self.register_buffer("centre", torch.zeros(total, device=device))
+        self.register_buffer("axes", torch.zeros(total, self.width, device=device))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Views":
+        """A stack of splits shares it too."""
+        return self
+
+    def forward(self, items: Tensor, added: Tensor | float, encoded: Tensor | None) -> Tensor:
+        """Rows of length `SHARPNESS`. `added` is what the prompt adds to each item's features."""
+        mixed = (self._joined(items, added, encoded) - self.centre) @ self.axes
+        return SHARPNESS * F.normalize(mixed, dim=-1)
+
+    def fit(self, encoded: Tensor | None) -> None:
+        """From every item without a prompt: centre, give each view its weight, keep the leading
+        principal axes, and scale each by its variance to the power −whitening / 2."""
+        everything = torch.arange(len(self.fixed["raw"]), device=self.centre.device)
+
+        def chunks() -> Iterable[Tensor]:
+            for items in everything.split(ROWS_AT_ONCE):
+                yield self._joined(items, 0.0, None if encoded is None else encoded[items])
+
+        centre = torch.stack([rows.sum(0, dtype=torch.double) for rows in chunks()]).sum(0)
+        self.centre.copy_(centre / len(everything))
+        centred = (rows - self.centre for rows in chunks())
+        scatter = torch.stack([rows.T @ rows for rows in centred]).sum(0, dtype=torch.double)
+        covariance = scatter / len(everything)
+        scale = self._scale(covariance.diagonal())
+        variances, axes = torch.linalg.eigh(scale[:, None] * covariance * scale)
+        shares = variances.clamp_min(0) / variances[-1].clamp_min(1e-30) + VARIANCE_FLOOR
+        self.axes.copy_((scale[:, None] * axes * shares ** (-self.whitening / 2))[:, -self.width :])
+
+    def _joined(self, items: Tensor, added: Tensor | float, encoded: Tensor | None) -> Tensor:
+        views = []
+        for name in self.names:
+            if name == "size":
+                views.append(self.fixed[name][items])
+                continue
+            rows = encoded if name == "encoded" else self.fixed[name][items] + added
+            assert rows is not None
+            if self.of_nodes:  # A node's length mostly reflects its degree.
+                rows = F.normalize(rows, dim=-1)
+            views.append(rows if self.counts is None else rows * self.counts[items])
+        return torch.cat(views, -1)
+
+    def _scale(self, variances: Tensor) -> Tensor:
+        """For each column, what brings its view's root mean square length to the view's weight."""
+        scales = []
+        parts = (part.split(self.widths) for part in (variances, self.centre.square()))
+        for name, variance, square in zip(self.names, *parts, strict=True):
+            if name != "size":  # Its columns alone have units of their own.
+                variance, square = (v.mean().expand_as(v) for v in (variance, square))
+            scale = WEIGHTS[name] * (len(variance) * variance).rsqrt()
+            scales.append(torch.where(variance > CONSTANT**2 * square, scale, 0))
+        return torch.cat(scales)
