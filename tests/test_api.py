@@ -9,7 +9,7 @@ from torch_geometric.data import Data
 import gsp_tune
 from gsp_tune.methods import fitted
 from gsp_tune.registry import METHODS
-from tests.helpers import SMALL, graph_dataset, write_graph
+from tests.helpers import SMALL, graph_dataset, tables_of, write_graph
 
 
 @pytest.mark.parametrize("method", METHODS.bundled)
@@ -26,6 +26,19 @@ def test_a_fitted_model_predicts_its_labels_and_survives_saving(graph_folder, me
     assert table.filter(like="score_").sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-5)
     model.save("model.safetensors")
     pd.testing.assert_frame_equal(gsp_tune.load("model.safetensors").predict(graph_folder), table)
+
+
+def test_a_model_with_views_gives_new_graphs_the_scores_that_it_gave_their_twins():
+    tables, keys = tables_of(graph_dataset()), {"features": "weighted", "pooling": "sum"}
+    views = "raw+smoothed+encoded+size"
+    gsp_tune.fit(SMALL, dataset=tables, head="prototypes", views=views, **keys).save("model")
+    model = gsp_tune.load("model")
+    table = model.predict()
+    assert (table["label"] == table["known_label"]).mean() > 0.8
+    nodes = tables["nodes"].query("graph in ('g0', 'g1')")
+    edges = tables["edges"][tables["edges"]["source"].isin(nodes["id"])]
+    two = model.predict({"nodes": nodes, "edges": edges, "graphs": tables["graphs"][:2]})
+    pd.testing.assert_frame_equal(two, table[:2], atol=1e-4)
 
 
 def test_a_model_refuses_another_kind_of_data(graph_folder, tmp_path):

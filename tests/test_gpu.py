@@ -27,6 +27,16 @@ def test_training_on_a_gpu_matches_the_cpu(method, readout, backbone):
     assert gpu == pytest.approx(cpu, abs=1e-3)
 
 
+@pytest.mark.parametrize("method", ["gsfp", "gsmfp"])
+def test_views_and_prototypes_on_a_gpu_match_the_cpu(method):
+    keys = {"method": method, "head": "prototypes", "views": "raw+smoothed+encoded"}
+    cpu, gpu = (
+        trained(device=d, optimizer="sgd", epochs=5, **keys).probabilities(np.arange(90))
+        for d in ("cpu", "cuda")
+    )
+    assert gpu == pytest.approx(cpu, abs=1e-2)
+
+
 @pytest.mark.parametrize("objective", [name for name in OBJECTIVES.bundled if name != "none"])
 def test_pre_training_on_a_gpu_matches_the_cpu(objective):
     graph, config = node_dataset().graph, config_of(**{"pretrain.objective": objective})

@@ -93,7 +93,7 @@ class Cell:
 
     def encoder_variants(self) -> Iterator[Config]:
         """Configurations that between them use every encoder of the cell."""
-        keys = [key for key in self.searched if changes_encoder(key) or key in DECIDING[:3]]
+        keys = [key for key in self.searched if changes_encoder(key) or key in ("method", "views")]
         return map(self.config, self.over(keys))
 
 

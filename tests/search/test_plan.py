@@ -48,6 +48,24 @@ def test_a_space_is_laid_out_without_its_data(name, cells, encoders):
     assert (len(made.cells), len(made.pretraining_variants)) == (cells, encoders)
 
 
+def test_the_encoders_of_ablations_are_planned_only_when_they_are_wanted():
+    usual, ablated = (plan("recommended", dataset="Cora", controls=c) for c in ([], "all"))
+    assert (len(usual.pretraining_variants), len(ablated.pretraining_variants)) == (2, 6)
+    assert not plan("recommended", dataset="Cora", views="raw").pretraining_variants
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({}, "size describes whole graphs"),
+        ({"views": "raw+smooth"}, "one or more of raw, smoothed"),
+    ],
+)
+def test_a_view_that_cannot_be_had_is_refused(keys, message):
+    with pytest.raises(GspTuneError, match=message):
+        plan("recommended-graphs", dataset="Cora", **keys)
+
+
 def test_a_huge_grid_is_refused():
     with pytest.raises(GspTuneError, match="the limit is 20,000"):
         _ = (

@@ -2,10 +2,12 @@
 
 import math
 from pathlib import Path
+from typing import get_args
 
 import optuna
 import pytest
 
+from gsp_tune.config import Ablation
 from gsp_tune.search.controls import controls_of
 from gsp_tune.search.outcome import Outcome
 from gsp_tune.search.records import TrialRecord, open_storage
@@ -138,3 +140,23 @@ def test_only_the_controls_that_apply_are_run(method, roles):
     )
     assert list(controls) == roles
     assert "random-encoder" not in controls or not controls["random-encoder"].pretrains
+
+
+def test_an_ablation_switches_off_one_part_that_the_winner_has():
+    winner = config_of(head="prototypes", views="smoothed+encoded", whitening=-1, features="tfidf")
+    controls = controls_of(winner, get_args(Ablation))
+    changed = {
+        role: {k: v for k, v in control.values.items() if winner.values[k] != v}
+        for role, control in controls.items()
+    }
+    assert changed == {
+        "no-weighting": {"features": "raw"},
+        "linear-head": {"head": "linear"},
+        "no-refinement": {"refinements": 0},
+        "no-whitening": {"whitening": 0},
+        "one-layer": {"layers": 1},
+        "no-smoothed-view": {"views": "encoded"},
+        "no-encoded-view": {"views": "smoothed", "pretrain.objective": "none"},
+    }
+    assert controls_of(config_of(views="size"), ["no-size-view"])["no-size-view"].views == "raw"
+    assert not controls_of(config_of(views="raw"), get_args(Ablation))

@@ -106,6 +106,40 @@ def test_pruned_trials_are_recorded_as_pruned_everywhere(graph_folder, workspace
     assert tagged == set(pruned["mlflow_run_id"])
 
 
+def test_a_search_on_balanced_accuracy_selects_on_it_and_shows_it(tmp_path, workspace):
+    tables = tables_of(graph_dataset(90))
+    tables["graphs"]["label"] = tables["graphs"]["label"].replace("b", "a")
+    result = sweep(
+        write_graph(tmp_path / "skewed", tables=tables),
+        "recommended-graphs",
+        shots=1,
+        seed={"each": [0, 1]},
+        controls="all",
+        checkpoints=False,
+        search={"trials": 3},
+        pretrain={"epochs": 2},
+        epochs=5,
+    )
+    trials, results = result.trials, result.results
+    assert (trials["state"] == "complete").all() and "failed" not in " ".join(result.verdict)
+    assert (trials["val_accuracy"] != trials["val_balanced_accuracy"]).any()
+    winners, majority = (results[results["role"] == role] for role in ("winner", "majority"))
+    best = trials.groupby("cell")["val_balanced_accuracy"].max()
+    assert list(winners["val_balanced_accuracy"]) == pytest.approx(list(best))
+    assert (majority["test_accuracy"] > 0.6).all()
+    assert majority.filter(like="balanced").to_numpy() == pytest.approx(0.5)
+    gains = winners["test_balanced_accuracy"].to_numpy() - 0.5
+    assert majority["winner_minus_this"].to_numpy() == pytest.approx(gains)
+    assert {"no-weighting", "linear-head", "no-whitening"} < set(results["role"])
+
+    table = (result.folder / "tables.md").read_text().split("Test balanced accuracy in %")[1]
+    row = next(line for line in table.splitlines() if line.startswith("| skewed")).split("|")
+    assert row[2].split()[0] == f"{100 * winners['test_balanced_accuracy'].mean():.1f}"
+    assert row[5].strip() == "50.0"
+    logged = {run.data.metrics["val_balanced_accuracy"] for run in mlflow_runs(workspace, "trial")}
+    assert logged == set(trials["val_balanced_accuracy"])
+
+
 def test_cells_over_datasets_methods_and_seeds_each_get_a_winner(graph_folder, tmp_path, workspace):
     graphs = write_graph(tmp_path / "molecules", graph_dataset())
     datasets = {"each": [str(graph_folder), str(graphs)]}

@@ -1,0 +1,19 @@
+# The search to run first, on any graph task: a benchmark, or your own files. Transductive.
+#   gsp-tune sweep recommended-graphs dataset=MUTAG
+name: recommended-graphs
+method: {choice: [gsfp, gsmfp]}
+lam: {loguniform: [1e-4, 1e-2]}
+lr: {loguniform: [1e-3, 2e-2]}
+weight_decay: 0
+epochs: 30
+features: weighted
+head: prototypes
+refinements: {choice: [10, 0]}
+views: {choice: [smoothed+size, raw+size, size, smoothed, encoded, smoothed+encoded]}
+hops: 2
+pooling: {choice: [mean, sum]}
+whitening: {uniform: [-1.5, 0.5]}
+layers: 2
+hidden: 128
+pretrain: {dataset: target, objective: graphmae, epochs: 50, lr: 1e-2}
+search: {trials: 30, metric: balanced-accuracy}
