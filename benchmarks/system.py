@@ -155,12 +155,14 @@ def driver() -> Iterator[str]:
 
 def files() -> Iterator[str]:
     """from CSV files with 16 features and 60 labels to predictions, summed over all processes"""
-    keys = ["lam=1e-4", "epochs=10", "splits=2", "pretrain.epochs=1", "controls=[propagate]"]
+    keys = ["search.trials=1", "splits=2", "pretrain.epochs=1", "controls=[propagate]"]
+    # The most that a trial of the space does.
+    keys += ["views=smoothed+encoded", "hops=10", "refinements=10", "backbone=sage", "method=gsmfp"]
     for n_nodes in (100_000, 1_000_000):
         with scratch() as home:
             write_files(planted(n_nodes, 10 * n_nodes, 16, 4), home / "graph", n_labels=60)
             dataset, out = f"dataset={home / 'graph'}", home / "out"
-            swept = watch(home, "sweep", "quickstart", dataset, *keys, "--out", out, totals=True)
+            swept = watch(home, "sweep", "recommended", dataset, *keys, "--out", out, totals=True)
             predicted = watch(
                 home, "predict", out, "--role", "winner", "--to", home / "p.csv", totals=True
             )

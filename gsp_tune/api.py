@@ -171,6 +171,7 @@ def refit(model: FittedModel, dataset: Any) -> FittedModel:
     if (encoder := model.encoder) is not None:
         config = config.changed({"features": model.bundle.meta["scaling"]})
         inputs.kept_encoder = encoder
+        inputs.kept_projection = model.bundle.arrays.get("projection")
     return _fitted(config, inputs, torch.device("cpu"), torch.get_num_threads())
 
 

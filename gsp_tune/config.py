@@ -148,6 +148,7 @@ class Config(Trial):
         if complete["views"] and complete["adapter"] == "learned":
             complete["adapter"] = "svd"  # Views are centred once, so their input has to stay put.
         if not _encodes(complete):
+            complete["adapter"] = "svd"
             given |= {"pretrain.objective": "none", "pretrain.checkpoint": None}
         complete |= fields_of(method.Options, given).model_dump()
         pretrain = fields_of(Pretrain, given, "pretrain.").model_dump()

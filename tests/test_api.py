@@ -7,9 +7,10 @@ import torch
 from torch_geometric.data import Data
 
 import gsp_tune
+from gsp_tune import api
 from gsp_tune.methods import fitted
 from gsp_tune.registry import METHODS
-from tests.helpers import SMALL, graph_dataset, tables_of, write_graph
+from tests.helpers import SMALL, graph_dataset, node_dataset, tables_of, write_graph
 
 
 @pytest.mark.parametrize("method", METHODS.bundled)
@@ -39,6 +40,23 @@ def test_a_model_with_views_gives_new_graphs_the_scores_that_it_gave_their_twins
     edges = tables["edges"][tables["edges"]["source"].isin(nodes["id"])]
     two = model.predict({"nodes": nodes, "edges": edges, "graphs": tables["graphs"][:2]})
     pd.testing.assert_frame_equal(two, table[:2], atol=1e-4)
+
+
+def test_a_refit_on_other_data_keeps_the_axes_that_the_encoder_knows(graph_folder):
+    model = gsp_tune.fit(SMALL, dataset=graph_folder, head="prototypes", features="weighted")
+    again = api.refit(model, tables_of(node_dataset(120, seed=1)))
+    assert (again.bundle.arrays["projection"] == model.bundle.arrays["projection"]).all()
+    table = again.predict()
+    assert len(table) == 120 and (table["label"] == table["known_label"]).mean() > 0.8
+
+
+def test_ones_own_prompt_runs_on_views(graph_folder):
+    Path("mine.py").write_text(
+        "import gsp_tune\nclass Mine(gsp_tune.Method):\n    def prompt(self, x): return 2 * x\n"
+    )
+    model = gsp_tune.fit(SMALL, dataset=graph_folder, method="mine.py:Mine", views="raw+encoded")
+    table = model.predict()
+    assert model.config.views and (table["label"] == table["known_label"]).mean() > 0.8
 
 
 def test_a_model_refuses_another_kind_of_data(graph_folder, tmp_path):

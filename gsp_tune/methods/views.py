@@ -1,6 +1,7 @@
 """Several views of each item, mixed into one centred embedding. Transductive; not in the paper."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,20 +62,16 @@ class Views(nn.Module):
         """A stack of splits shares it too."""
         return self
 
-    def forward(self, items: Tensor, added: Tensor | float, encoded: Tensor | None) -> Tensor:
+    def forward(self, items: Tensor, added: Tensor, encoded: Tensor | None) -> Tensor:
         """Rows of length `SHARPNESS`. `added` is what the prompt adds to each item's features."""
-        mixed = (self._joined(items, added, encoded) - self.centre) @ self.axes
-        return SHARPNESS * F.normalize(mixed, dim=-1)
+        mixed = [(rows - self.centre) @ self.axes for rows in self._chunks(items, added, encoded)]
+        return SHARPNESS * F.normalize(torch.cat(mixed, -2), dim=-1)
 
     def fit(self, encoded: Tensor | None) -> None:
         """From every item without a prompt: centre, give each view its weight, keep the leading
         principal axes, and scale each by its variance to the power −whitening / 2."""
         everything = torch.arange(len(self.fixed["raw"]), device=self.centre.device)
-
-        def chunks() -> Iterable[Tensor]:
-            for items in everything.split(ROWS_AT_ONCE):
-                yield self._joined(items, 0.0, None if encoded is None else encoded[items])
-
+        chunks = partial(self._chunks, everything, self.centre.new_zeros(1, 1), encoded)
         centre = torch.stack([rows.sum(0, dtype=torch.double) for rows in chunks()]).sum(0)
         self.centre.copy_(centre / len(everything))
         centred = (rows - self.centre for rows in chunks())
@@ -85,7 +82,15 @@ class Views(nn.Module):
         shares = variances.clamp_min(0) / variances[-1].clamp_min(1e-30) + VARIANCE_FLOOR
         self.axes.copy_((scale[:, None] * axes * shares ** (-self.whitening / 2))[:, -self.width :])
 
-    def _joined(self, items: Tensor, added: Tensor | float, encoded: Tensor | None) -> Tensor:
+    def _chunks(self, items: Tensor, added: Tensor, encoded: Tensor | None) -> Iterator[Tensor]:
+        """The views side by side, a few rows at a time: for all of a large graph they take GB."""
+        added = added.expand(*items.shape, -1)
+        for start in range(0, items.shape[-1], ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            own = None if encoded is None else encoded[..., rows, :]
+            yield self._joined(items[..., rows], added[..., rows, :], own)
+
+    def _joined(self, items: Tensor, added: Tensor, encoded: Tensor | None) -> Tensor:
         views = []
         for name in self.names:
             if name == "size":

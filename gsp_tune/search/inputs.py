@@ -40,6 +40,8 @@ class Inputs:
         self._made: dict[Hashable, Any] = {}
         self.kept_encoder: Bundle | None = None
         """Used for every configuration: a refit has a model's encoder, but not its source."""
+        self.kept_projection: np.ndarray | None = None
+        """Likewise. New data's own SVD would hand that encoder other axes than it knows."""
 
     def dataset(self, spec: DatasetSpec) -> Dataset:
         key = ("dataset", json.dumps(spec, sort_keys=True))
@@ -77,6 +79,8 @@ class Inputs:
 
     def projection(self, config: Config) -> np.ndarray | None:
         """The frozen adapter, or where a learned one starts; None for a random start."""
+        if self.kept_projection is not None:
+            return self.kept_projection
         on_target = config.values.get("pretrain.dataset") == "target"
         if not config.method_class.uses_encoder or not (on_target or config.adapter == "svd"):
             return None

@@ -148,20 +148,23 @@ class Plan:
         rehearsals = {}
         for cell in self.cells:
             self.inputs.splits(cell.default)
+            self._check_width(cell)
             task = self.inputs.dataset(cell.default.dataset).graph.task
             for config in cell.encoder_variants() if self.space.sources else ():
                 rehearsals[task, *config.sources] = config
-            adapters = cell.searched["adapter"].values if "adapter" in cell.searched else None
-            if "none" in (adapters or [cell.default.adapter]):
-                width = self.inputs.architecture(cell.default).widths[0]
-                if (found := self.inputs.graph(cell.default).n_features) != width:
-                    raise GspTuneError(
-                        f"adapter: none hands {found} features to an encoder that takes {width}. "
-                        "Use adapter: learned or svd."
-                    )
         for (task, *plugins), config in rehearsals.items():
             if plugins:
                 rehearse(config, task)
+
+    def _check_width(self, cell: Cell) -> None:
+        adapters = cell.searched["adapter"].values if "adapter" in cell.searched else None
+        if "none" in (adapters or [cell.default.adapter]):
+            width = self.inputs.architecture(cell.default).widths[0]
+            if (found := self.inputs.graph(cell.default).n_features) != width:
+                raise GspTuneError(
+                    f"adapter: none hands {found} features to an encoder that takes {width}. "
+                    "Use adapter: learned or svd."
+                )
 
     def describe(self) -> dict[str, Any]:
         """What the report and MLflow need to know of the plan, without its data."""

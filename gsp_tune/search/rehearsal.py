@@ -25,14 +25,14 @@ def rehearse(config: Config, task: str) -> None:
     brief = {"epochs": 1, "pretrain.epochs": 1, "adapter": "learned"}
     config, dataset = Config.of(kept | brief, config.sources), _toy(task)
     graph = dataset.graph
+    projection = svd_projection(graph.features, INPUT_WIDTH)
     try:
         if config.pretrains and is_plugin(name := config.pretrain.objective):
-            pretrain(config, graph, svd_projection(graph.features, INPUT_WIDTH))
+            pretrain(config, graph, projection)
         if is_plugin(name := config.method):
             encoder = untrained_encoder(Architecture.of(config), 0).bundle()
-            learner = trained(
-                config, Problem(Reader(graph), make_splits(dataset, 2, 2, 0), encoder)
-            )
+            splits = make_splits(dataset, 2, 2, 0)
+            learner = trained(config, Problem(Reader(graph), splits, encoder, projection))
             learner.validate()
             learner.prompt_arrays()
     except Exception as error:

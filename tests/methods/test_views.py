@@ -138,6 +138,7 @@ def test_batches_and_chunks_do_not_change_the_result(dataset, views, method, spa
     together = trained(dataset, **keys)
     monkeypatch.setitem(loop.STACK_ROWS, "cpu", 0)
     monkeypatch.setattr(fields, "CHUNK_ROWS", 100)
+    monkeypatch.setattr("gsp_tune.methods.views.ROWS_AT_ONCE", 16)
     alone = trained(dataset, **keys)
     assert (len(together.groups), len(alone.groups)) == (1, 4)
     assert together.weights(3)["method.basis"].any()
