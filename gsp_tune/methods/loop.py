@@ -140,14 +140,14 @@ class GradientLearner(Learner):
 
     @torch.no_grad()
     def prompt_arrays(self) -> dict[str, np.ndarray]:
-        prompts = [p for model in self.models if (p := model.method.prompt_matrix()) is not None]
+        prompts = [p for model in self.models if (p := model.prompt_matrix()) is not None]
         if not prompts:
             return {}
         first, features = self.models[0], self.problem.reader.graph.features[:PICTURED_NODES]
         dense = features if isinstance(features, np.ndarray) else features.toarray()
         x = torch.tensor(dense, device=self.problem.device)
         x = x if first.in_attributes else x @ first.adapter
-        added = first.method.prompt(x) - x
+        added = (first.method.prompt(x) - x)[:, : first.n_prompted]
         return {"prompts": torch.stack(prompts).cpu().numpy(), "added": added.cpu().numpy()}
 
 

@@ -54,6 +54,9 @@ class Model(nn.Module):
         self.method: Method = config.method_class(config.method_options, sizes)
         tunes = self.method.tunes_encoder
         self.encoder = copy.deepcopy(encoder).requires_grad_() if tunes else encoder
+        # Without an encoder nothing reads a projection's zero padding: it is no feature to select.
+        unread = views and "encoded" not in views.names and not self.in_attributes
+        self.n_prompted = int(start.any(0).sum()) if unread else None
         kind = type(self.method)
         self._additive = kind.embed is Method.embed and (
             kind.prompt in (Method.prompt, AdditivePrompt.prompt)
@@ -120,10 +123,14 @@ class Model(nn.Module):
             views = [view + share @ vectors for view, share in zip(views, shares, strict=True)]
         return layer.transform(views)
 
+    def prompt_matrix(self) -> Tensor | None:
+        matrix = self.method.prompt_matrix()
+        return None if matrix is None else matrix[..., : self.n_prompted, :]
+
     @torch.no_grad()
     def sparsity(self) -> Tensor | None:
         """The share of features that the prompt leaves untouched; in a stack, the mean."""
-        matrix = self.method.prompt_matrix()
+        matrix = self.prompt_matrix()
         return None if matrix is None else (matrix == 0).all(-1).double().mean()
 
 

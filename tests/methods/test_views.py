@@ -161,6 +161,12 @@ def test_a_gsfp_prompt_on_the_raw_view_is_a_shift_of_the_features(dataset, space
     assert embedded(made) == pytest.approx(10 * normalize(reference), abs=1e-3)
 
 
+@pytest.mark.parametrize(("views", "features"), [("raw", 12), ("raw+encoded", 100)])
+def test_padding_that_nothing_reads_does_not_count_as_sparsity(views, features):
+    dense = trained(GRAPHS, head="prototypes", views=views, lam=0)
+    assert dense.sparsity() == 0 and dense.prompt_arrays()["prompts"].shape == (3, features, 1)
+
+
 def test_pausing_does_not_change_a_refined_head():
     paused = untrained(views="smoothed+encoded")
     for epoch in (2, 7, 20):
