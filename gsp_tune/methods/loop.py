@@ -93,6 +93,7 @@ class GradientLearner(Learner):
             labels = [torch.tensor(splits.labels[splits.train[s]], device=device) for s in members]
             self.groups.append(_Group(config, [self.models[s] for s in members], fields, labels))
 
+    @torch.no_grad()
     def _unprompted(self) -> Tensor:
         """The encoder's output for every item."""
         model, reader = self.models[0], self.problem.reader

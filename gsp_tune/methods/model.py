@@ -55,8 +55,8 @@ class Model(nn.Module):
         tunes = self.method.tunes_encoder
         self.encoder = copy.deepcopy(encoder).requires_grad_() if tunes else encoder
         # Without an encoder nothing reads a projection's zero padding: it is no feature to select.
-        unread = views and "encoded" not in views.names and not self.in_attributes
-        self.n_prompted = int(start.any(0).sum()) if unread else None
+        unread = "encoded" not in config.view_names and not self.in_attributes
+        self.n_prompted = views.filled if views and unread else None
         kind = type(self.method)
         self._additive = kind.embed is Method.embed and (
             kind.prompt in (Method.prompt, AdditivePrompt.prompt)
@@ -74,7 +74,9 @@ class Model(nn.Module):
         if self.in_attributes and isinstance(self.method, AdditivePrompt):
             vectors = self.method.basis.mT @ self.adapter
             return spread(self.method.mixture(field.item_features), vectors)
-        x = views.fixed["raw"][field.items]
+        x = views.unprompted("raw", field.items)
+        if self._additive and isinstance(self.method, AdditivePrompt):
+            return spread(self.method.mixture(x), self.method.basis.mT)
         return self.method.prompt(x) - x
 
     def _encoded(self, field: Field) -> Tensor:

@@ -13,7 +13,7 @@ from gsp_tune.config import Config
 from gsp_tune.data.graph import Graph
 from gsp_tune.data.summaries import graph_means, size_statistics, smoothed
 from gsp_tune.methods.prototypes import SHARPNESS
-from gsp_tune.models.layers import GCN
+from gsp_tune.models.layers import GCN, ROWS_AT_ONCE
 from gsp_tune.models.matrix import Matrix
 
 # Beside another view the raw one is the noisier, and validated best at half its weight.
@@ -22,7 +22,6 @@ WEIGHTS = {"raw": 0.5, "smoothed": 1.0, "encoded": 1.0, "size": 1.0}
 VARIANCE_FLOOR = 1e-3
 # A spread this small beside the mean is rounding, and scaling it up would make it a feature.
 CONSTANT = 1e-5
-ROWS_AT_ONCE = 16_384
 
 
 class Views(nn.Module):
@@ -38,7 +37,10 @@ class Views(nn.Module):
         super().__init__()
         self.names, self.whitening, device = config.view_names, config.whitening, adapter.device
         self.of_nodes = graph.offsets is None
-        x = Matrix([graph.features], device) @ adapter
+        self.filled = max(1, int(adapter.any(0).sum()))
+        """The adapter's columns before its zero padding, which is neither stored nor smoothed."""
+        self._padding = adapter.shape[1] - self.filled
+        x = Matrix([graph.features], device) @ adapter[:, : self.filled]
         self.fixed = {"raw": x}
         if "smoothed" in self.names:
             operator = Matrix(GCN.operators(graph.adjacency), device)
@@ -50,9 +52,8 @@ class Views(nn.Module):
             self.fixed["size"] = torch.tensor(size_statistics(graph), device=device)
             if config.pooling == "sum":
                 self.counts = torch.tensor(np.diff(graph.offsets)[:, None], device=device)
-        self.widths = [
-            encoded_width if name == "encoded" else self.fixed[name].shape[1] for name in self.names
-        ]
+        widths = {"encoded": encoded_width, "size": self.fixed.get("size", x).shape[1]}
+        self.widths = [widths.get(name, adapter.shape[1]) for name in self.names]
         total = sum(self.widths)
         self.width = min(max(config.components, 2 * n_classes), total)
         self.register_buffer("centre", torch.zeros(total, device=device))
@@ -66,6 +67,10 @@ class Views(nn.Module):
         """Rows of length `SHARPNESS`. `added` is what the prompt adds to each item's features."""
         mixed = [(rows - self.centre) @ self.axes for rows in self._chunks(items, added, encoded)]
         return SHARPNESS * F.normalize(torch.cat(mixed, -2), dim=-1)
+
+    def unprompted(self, name: str, items: Tensor) -> Tensor:
+        """The items' `raw` or `smoothed` rows, at the adapter's width."""
+        return F.pad(self.fixed[name][items], (0, self._padding))
 
     def fit(self, encoded: Tensor | None) -> None:
         """From every item without a prompt: centre, give each view its weight, keep the leading
@@ -96,7 +101,7 @@ class Views(nn.Module):
             if name == "size":
                 views.append(self.fixed[name][items])
                 continue
-            rows = encoded if name == "encoded" else self.fixed[name][items] + added
+            rows = encoded if name == "encoded" else self.unprompted(name, items) + added
             assert rows is not None
             if self.of_nodes:  # A node's length mostly reflects its degree.
                 rows = F.normalize(rows, dim=-1)

@@ -18,6 +18,8 @@ from gsp_tune.data.features import scale_rows
 from gsp_tune.data.receptive import Operators
 from gsp_tune.models.matrix import Matrix
 
+ROWS_AT_ONCE = 16_384
+
 
 @dataclass(frozen=True)
 class Block:
@@ -47,7 +49,15 @@ class Layer(nn.Module):
         raise NotImplementedError
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
-        return self.transform([operator @ x for operator in block.operators])
+        operators, rows = block.operators, block.operators[0].shape[0]
+        if torch.is_grad_enabled() or operators[0].stack or rows <= ROWS_AT_ONCE:
+            return self.transform([operator @ x for operator in operators])
+        # On a whole large graph the aggregates would take several times the output's memory.
+        out = x.new_empty(rows, self.weight.shape[-1])
+        for start in range(0, rows, ROWS_AT_ONCE):
+            stop = start + ROWS_AT_ONCE
+            out[start:stop] = self.transform([op.rows_times(start, stop, x) for op in operators])
+        return out
 
     def transform(self, views: list[Tensor]) -> Tensor:
         joined = torch.cat(views, -1) if len(views) > 1 else views[0]

@@ -62,6 +62,13 @@ class Matrix:
     def __matmul__(self, x: Tensor) -> Tensor:
         return self._dense @ x if self._is_dense else self.reweighted(None, x)
 
+    def rows_times(self, start: int, stop: int, x: Tensor) -> Tensor:
+        """Those rows of the product, without gradients. Not for a stack."""
+        pointers, columns, values = self.rows
+        pointers = pointers[start : stop + 1]
+        entries = slice(int(pointers[0]), int(pointers[-1]))
+        return Rows(pointers - pointers[0], columns[entries], values[entries]).times(x)
+
     def reweighted(self, values: Tensor | None, x: Tensor) -> Tensor:
         """The product with the stored entries replaced by `values`, which may need gradients."""
         if not self.stack:

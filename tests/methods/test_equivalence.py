@@ -141,6 +141,14 @@ def test_chunks_do_not_change_training(rows, adapter, monkeypatch):
     assert_same_training(whole, chunked)
 
 
+@pytest.mark.parametrize("backbone", ["gcn", "sage"])
+def test_predicting_a_few_rows_at_a_time_changes_nothing(backbone, monkeypatch):
+    made, items = trained(backbone=backbone), np.arange(90)
+    whole = made.probabilities(items)
+    monkeypatch.setattr("gsp_tune.models.layers.ROWS_AT_ONCE", 16)
+    assert made.probabilities(items) == pytest.approx(whole, abs=1e-5)
+
+
 def test_pausing_for_validation_does_not_change_training():
     paused = learner()
     for epoch in (2, 7, 20):
