@@ -83,10 +83,16 @@ class Model(nn.Module):
         if self._additive and self.encoder.architecture.layer.linear and self.training:
             return self.encoder.after_first_layer(self._first_layer(field), field.blocks)
         x = field.features @ self.adapter
-        if not (self._additive and self.in_attributes):
+        if not self._additive:
             return self.method.embed(x, field, self.encoder)
-        mixture, vectors = self._prompt(field)
-        return self.encoder(x if vectors is None else x + spread(mixture, vectors), field.blocks)
+        # Each rebinding of x frees a matrix with a row per node before the next is made.
+        if self.in_attributes:
+            mixture, vectors = self._prompt(field)
+            x = x if vectors is None else x + spread(mixture, vectors)
+        else:
+            x = self.method.prompt(x)
+        x = self.encoder.layers[0](x, field.blocks[0])
+        return self.encoder.after_first_layer(x, field.blocks)
 
     def _prompt(self, field: Field) -> tuple[Tensor | None, Tensor | None]:
         """S, and the k vectors that it mixes, as they are after the adapter."""
