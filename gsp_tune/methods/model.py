@@ -12,7 +12,7 @@ from gsp_tune.config import Config
 from gsp_tune.data.graph import Graph
 from gsp_tune.methods.additive import AdditivePrompt, Multipliable, spread
 from gsp_tune.methods.base import Method, Sizes, linear_weight
-from gsp_tune.methods.views import Views
+from gsp_tune.methods.views import Added, Views
 from gsp_tune.models.encoder import Encoder
 from gsp_tune.models.field import Field
 from gsp_tune.models.matrix import Matrix
@@ -69,15 +69,17 @@ class Model(nn.Module):
         encoded = self._encoded(field) if "encoded" in self.views.names else None
         return self.views(field.items, self._added(field, self.views), encoded)
 
-    def _added(self, field: Field, views: Views) -> Tensor:
-        """What the prompt adds to each item's own features, after the adapter."""
+    def _added(self, field: Field, views: Views) -> Added:
         if self.in_attributes and isinstance(self.method, AdditivePrompt):
+            mixture = self.method.mixture(field.item_features)
             vectors = self.method.basis.mT @ self.adapter
-            return spread(self.method.mixture(field.item_features), vectors)
-        x = views.unprompted("raw", field.items)
-        if self._additive and isinstance(self.method, AdditivePrompt):
-            return spread(self.method.mixture(x), self.method.basis.mT)
-        return self.method.prompt(x) - x
+            return lambda rows: vectors if mixture is None else mixture[..., rows, :] @ vectors
+
+        def added(rows: slice) -> Tensor:
+            x = views.unprompted("raw", field.items[..., rows])
+            return self.method.prompt(x) - x
+
+        return added
 
     def _encoded(self, field: Field) -> Tensor:
         if self._additive and self.encoder.architecture.layer.linear and self.training:

@@ -1,6 +1,6 @@
 """Several views of each item, mixed into one centred embedding. Transductive; not in the paper."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,9 @@ WEIGHTS = {"raw": 0.5, "smoothed": 1.0, "encoded": 1.0, "size": 1.0}
 VARIANCE_FLOOR = 1e-3
 # A spread this small beside the mean is rounding, and scaling it up would make it a feature.
 CONSTANT = 1e-5
+
+Added = Callable[[slice], Tensor | float]
+"""What the prompt adds to the features of a range of the items, after the adapter."""
 
 
 class Views(nn.Module):
@@ -63,10 +66,10 @@ class Views(nn.Module):
         """A stack of splits shares it too."""
         return self
 
-    def forward(self, items: Tensor, added: Tensor, encoded: Tensor | None) -> Tensor:
-        """Rows of length `SHARPNESS`. `added` is what the prompt adds to each item's features."""
-        mixed = [(rows - self.centre) @ self.axes for rows in self._chunks(items, added, encoded)]
-        return SHARPNESS * F.normalize(torch.cat(mixed, -2), dim=-1)
+    def forward(self, items: Tensor, added: Added, encoded: Tensor | None) -> Tensor:
+        """Rows of length `SHARPNESS`."""
+        mixed = ((rows - self.centre) @ self.axes for rows in self._chunks(items, added, encoded))
+        return torch.cat([SHARPNESS * F.normalize(rows, dim=-1) for rows in mixed], -2)
 
     def unprompted(self, name: str, items: Tensor) -> Tensor:
         """The items' `raw` or `smoothed` rows, at the adapter's width."""
@@ -76,7 +79,7 @@ class Views(nn.Module):
         """From every item without a prompt: centre, give each view its weight, keep the leading
         principal axes, and scale each by its variance to the power −whitening / 2."""
         everything = torch.arange(len(self.fixed["raw"]), device=self.centre.device)
-        chunks = partial(self._chunks, everything, self.centre.new_zeros(1, 1), encoded)
+        chunks = partial(self._chunks, everything, lambda _: 0.0, encoded)
         centre = torch.stack([rows.sum(0, dtype=torch.double) for rows in chunks()]).sum(0)
         self.centre.copy_(centre / len(everything))
         centred = (rows - self.centre for rows in chunks())
@@ -87,15 +90,14 @@ class Views(nn.Module):
         shares = variances.clamp_min(0) / variances[-1].clamp_min(1e-30) + VARIANCE_FLOOR
         self.axes.copy_((scale[:, None] * axes * shares ** (-self.whitening / 2))[:, -self.width :])
 
-    def _chunks(self, items: Tensor, added: Tensor, encoded: Tensor | None) -> Iterator[Tensor]:
+    def _chunks(self, items: Tensor, added: Added, encoded: Tensor | None) -> Iterator[Tensor]:
         """The views side by side, a few rows at a time: for all of a large graph they take GB."""
-        added = added.expand(*items.shape, -1)
         for start in range(0, items.shape[-1], ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
             own = None if encoded is None else encoded[..., rows, :]
-            yield self._joined(items[..., rows], added[..., rows, :], own)
+            yield self._joined(items[..., rows], added(rows), own)
 
-    def _joined(self, items: Tensor, added: Tensor, encoded: Tensor | None) -> Tensor:
+    def _joined(self, items: Tensor, added: Tensor | float, encoded: Tensor | None) -> Tensor:
         views = []
         for name in self.names:
             if name == "size":
