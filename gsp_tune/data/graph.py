@@ -120,6 +120,10 @@ def compact(features: Any) -> Features:
     return np.ascontiguousarray(features.toarray() if sparse else features, dtype=np.float32)
 
 
+def dense(x: Features) -> np.ndarray:
+    return x if isinstance(x, np.ndarray) else x.toarray()
+
+
 def _csr_arrays(matrix: sp.csr_array) -> dict[str, np.ndarray]:
     return {
         "data": matrix.data,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gsp_tune.data.graph import Features
+from gsp_tune.data.graph import Features, dense
 
 Weighting = Mapping[str, np.ndarray]
 
@@ -27,7 +27,7 @@ def fit_weighting(x: Any, rarity: Callable[[Features], np.ndarray]) -> dict[str,
     # Judged together: a bag of words stays one kind of thing although some words are common.
     counts &= filled[counts].sum() < 0.5 * x.shape[0] * counts.sum()
     counts &= filled < 0.9 * x.shape[0]
-    others = _dense(x[:, np.flatnonzero(~counts)])
+    others = dense(x[:, np.flatnonzero(~counts)])
     deviation = others.std(0, dtype=np.float64)
     return {
         "counts": counts,
@@ -40,7 +40,7 @@ def fit_weighting(x: Any, rarity: Callable[[Features], np.ndarray]) -> dict[str,
 def counts_first(x: Features, weighting: Weighting) -> Features:
     """The weighted columns, with the counts before the others."""
     counts = x[:, np.flatnonzero(weighting["counts"])] * weighting["idf"]
-    others = _dense(x[:, np.flatnonzero(~weighting["counts"])])
+    others = dense(x[:, np.flatnonzero(~weighting["counts"])])
     others = (others - weighting["mean"]) * weighting["scale"]
     if isinstance(x, np.ndarray):
         return np.hstack([counts, others])
@@ -51,7 +51,3 @@ def weighted(x: Features, weighting: Weighting) -> Features:
     """The weighted columns in their own order, so that a prompt on attributes names them."""
     moved_to = np.argsort(np.argsort(~weighting["counts"], kind="stable"))
     return counts_first(x, weighting)[:, moved_to]
-
-
-def _dense(x: Features) -> np.ndarray:
-    return x if isinstance(x, np.ndarray) else x.toarray()

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
 from gsp_tune.config import Config
-from gsp_tune.data.graph import UNLABELLED
+from gsp_tune.data.graph import UNLABELLED, dense
 from gsp_tune.data.receptive import Cut
 from gsp_tune.errors import GspTuneError
 from gsp_tune.methods.learner import Learner, Problem
@@ -145,8 +145,7 @@ class GradientLearner(Learner):
         if not prompts:
             return {}
         first, features = self.models[0], self.problem.reader.graph.features[:PICTURED_NODES]
-        dense = features if isinstance(features, np.ndarray) else features.toarray()
-        x = torch.tensor(dense, device=self.problem.device)
+        x = torch.tensor(dense(features), device=self.problem.device)
         x = x if first.in_attributes else x @ first.adapter
         added = (first.method.prompt(x) - x)[:, : first.n_prompted]
         return {"prompts": torch.stack(prompts).cpu().numpy(), "added": added.cpu().numpy()}

@@ -52,10 +52,12 @@ class Views(nn.Module):
         if graph.offsets is not None:
             means = Matrix([graph_means(graph.offsets)], device)
             self.fixed = {name: means @ rows for name, rows in self.fixed.items()}
-            self.fixed["size"] = torch.tensor(size_statistics(graph), device=device)
             if config.pooling == "sum":
                 self.counts = torch.tensor(np.diff(graph.offsets)[:, None], device=device)
-        widths = {"encoded": encoded_width, "size": self.fixed.get("size", x).shape[1]}
+        widths = {"encoded": encoded_width}
+        if "size" in self.names:
+            self.fixed["size"] = torch.tensor(size_statistics(graph), device=device)
+            widths["size"] = self.fixed["size"].shape[1]
         self.widths = [widths.get(name, adapter.shape[1]) for name in self.names]
         total = sum(self.widths)
         self.width = min(max(config.components, 2 * n_classes), total)

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gsp_tune.data.graph import Features
+from gsp_tune.data.graph import Features, dense
 
 # A sparse multiply-add costs about two dense ones.
 SPARSE_COST = 2
@@ -21,8 +21,8 @@ warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)"
 
 def cost(matrix: Features) -> int:
     """Dense multiply-adds for each column of the other factor, in the cheaper layout."""
-    dense = matrix.shape[0] * matrix.shape[1]
-    return dense if isinstance(matrix, np.ndarray) else min(dense, SPARSE_COST * matrix.nnz)
+    entries = matrix.shape[0] * matrix.shape[1]
+    return entries if isinstance(matrix, np.ndarray) else min(entries, SPARSE_COST * matrix.nnz)
 
 
 class Rows(NamedTuple):
@@ -118,11 +118,11 @@ class Matrix:
         first = self._parts[0]
         if not self.stack and isinstance(first, np.ndarray) and first.flags.writeable:
             return torch.from_numpy(first).to(self.device, torch.float32)
-        dense = np.zeros((len(self._parts), *self.shape), np.float32)
-        for slot, part in zip(dense, self._parts, strict=True):
+        padded = np.zeros((len(self._parts), *self.shape), np.float32)
+        for slot, part in zip(padded, self._parts, strict=True):
             rows, columns = part.shape
-            slot[:rows, :columns] = part if isinstance(part, np.ndarray) else part.toarray()
-        return torch.from_numpy(dense if self.stack else dense[0]).to(self.device)
+            slot[:rows, :columns] = dense(part)
+        return torch.from_numpy(padded if self.stack else padded[0]).to(self.device)
 
     def _on_device(self, pattern: sp.csr_array, values: np.ndarray) -> Rows:
         return Rows(

@@ -100,10 +100,8 @@ class Finals:
         key = digest({name: shown(name, value) for name, value in values.items()})
         if not self._is_stored("roles", key, weights=False):
             commonest = np.bincount(splits.labels[splits.pool]).argmax()
-            metric, answers = (
-                self._settings.search.metric,
-                [np.full_like(v, commonest) for v in splits.val],
-            )
+            metric = self._settings.search.metric
+            answers = [np.full_like(items, commonest) for items in splits.val]
             scores = validation_scores(metric, splits, answers) if splits.can_validate else {}
             shape = (len(splits.train), len(splits.test))
             arrays = {"predictions": np.full(shape, commonest, np.int32)} if shape[1] else {}
