@@ -25,7 +25,8 @@ def test_its_tables_are_rebuilt_as_they_were(folder):
     write_report(results)
     write_trials(results, {})
     for name, table in before.items():
-        columns = [column for column in table if column != "mlflow_run_id"]
+        # Intervals are worked out from the stored predictions, by today's method.
+        columns = list(table.filter(regex="^(?!mlflow_run_id|.*_(low|high)$)"))
         pd.testing.assert_frame_equal(pd.read_csv(folder / f"{name}.csv")[columns], table[columns])
 
 

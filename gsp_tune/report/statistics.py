@@ -1,11 +1,12 @@
-"""Paired bootstrap intervals for differences in test accuracy."""
+"""95% intervals for paired differences on the test set."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
-DRAWS = 2000
+NORMAL = 1.959964
 
 
 @dataclass(frozen=True)
@@ -23,26 +24,58 @@ class Difference:
         return f"{100 * self.mean:+.1f} [{100 * self.low:+.1f}, {100 * self.high:+.1f}]"
 
 
+@dataclass(frozen=True)
+class _Error:
+    """One source of error in a mean: its estimated variance, and that estimate's freedom."""
+
+    variance: float
+    freedom: int
+
+
 def paired_difference(datasets: Sequence[Sequence[np.ndarray]]) -> Difference:
     """The mean over datasets, each given as one splits × test items array of gaps per seed.
 
-    Seeds, splits and items are resampled. Datasets are not: the interval is about these datasets.
+    There are two errors: that of the repeats (seeds, or the splits of an only seed), and that of
+    the test items. Each gets Student's t for its own degrees of freedom, and the two margins add
+    in squares (Banerjee 1961). Datasets are not a sample: the interval is about these datasets.
     """
-    rng = np.random.default_rng(0)
-    means, draws = [], []
-    for seeds in datasets:
-        within = np.stack([_resampled(gaps, rng) for gaps in seeds])
-        picked = rng.integers(len(seeds), size=within.shape)
-        draws.append(within[picked, rng.integers(DRAWS, size=within.shape)].mean(0))
-        means.append(np.mean([gaps.mean() for gaps in seeds]))
-    low, high = np.quantile(np.mean(draws, 0), [0.025, 0.975]).round(12)
-    return Difference(float(np.mean(means)), float(low), float(high))
+    mean = float(np.mean([np.mean([gaps.mean() for gaps in seeds]) for seeds in datasets]))
+    repeats, items, least = zip(*map(_errors, datasets), strict=True)
+    # Two repeats can agree by chance, but their mean is never surer than its items' noise allows.
+    of_repeats = max(_margin(repeats), NORMAL * sum(least) ** 0.5)
+    margin = np.hypot(of_repeats, _margin(items)) / len(datasets)
+    low, high = np.clip([mean - margin, mean + margin], -1, 1).round(12)
+    return Difference(mean, float(low), float(high))
 
 
-def _resampled(gaps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    n_splits, n_items = gaps.shape
-    # Items with the same gap in every split are interchangeable, and there are few such patterns.
-    patterns, counts = np.unique(gaps, axis=1, return_counts=True)
-    splits = rng.multinomial(n_splits, np.full(n_splits, 1 / n_splits), DRAWS)
-    items = rng.multinomial(n_items, counts / n_items, DRAWS)
-    return ((splits @ patterns.astype(float)) * items).sum(1) / gaps.size
+def _errors(seeds: Sequence[np.ndarray]) -> tuple[_Error, _Error, float]:
+    """One dataset's error from repeats, that from items, and the least that the first can be."""
+    means = [gaps.mean() for gaps in seeds] if len(seeds) > 1 else seeds[0].mean(1)
+    repeats = _Error(_variance_of_mean(means), len(means) - 1)
+    noise = [_noise(gaps) for gaps in seeds]
+    # Seeds draw their test sets from the same items, so more seeds do not lessen this part.
+    shared = np.mean([_variance_of_mean(gaps.mean(0)) for gaps in seeds]) - np.mean(noise)
+    items = _Error(max(float(shared), 0), min(gaps.shape[1] for gaps in seeds) - 1)
+    return repeats, items, float(np.mean(noise)) / len(seeds)
+
+
+def _variance_of_mean(values: Sequence[float] | np.ndarray) -> float:
+    return float(np.var(values, ddof=1)) / len(values) if len(values) > 1 else 0.0
+
+
+def _noise(gaps: np.ndarray) -> float:
+    """The variance of the mean that neither a split nor an item explains (two-way ANOVA)."""
+    residuals = gaps - gaps.mean(0) - gaps.mean(1, keepdims=True) + gaps.mean()
+    freedom = (gaps.shape[0] - 1) * (gaps.shape[1] - 1)
+    return float(np.square(residuals).sum()) / freedom / gaps.size if freedom else 0.0
+
+
+def _margin(errors: Sequence[_Error]) -> float:
+    """Half the 95% interval of a sum of independent means."""
+    if not (total := sum(error.variance for error in errors)):
+        return 0.0
+    worst = max(errors, key=lambda error: error.variance / max(error.freedom, 1))
+    # Satterthwaite's degrees of freedom give up to 10% false findings from two seeds. These fewer
+    # ones keep the simulations in the tests within 7%.
+    freedom = worst.freedom * (total / worst.variance) ** 0.75
+    return float(stdtrit(freedom, 0.975)) * total**0.5

@@ -126,7 +126,7 @@ def datasets_tables(results: Results) -> list[TextTable]:
 def _beside(baselines: list[str], cells: list[CellResult], metric: str) -> list[str]:
     ours = [(cell, cell.roles["winner"].credit(metric)) for cell in cells]
     won = mean_over(ours)
-    row = [f"{100 * won.mean:.1f} [{100 * won.low:.1f}, {100 * won.high:.1f}]"]
+    row = [f"{100 * won.mean:.1f} [{100 * max(won.low, 0):.1f}, {100 * won.high:.1f}]"]
     for role in baselines:
         gain = mean_over([(cell, own - cell.roles[role].credit(metric)) for cell, own in ours])
         row += [f"{100 * (won.mean - gain.mean):.1f}", str(gain)]

@@ -1,29 +1,68 @@
 import numpy as np
 import pytest
-from scipy.stats import bootstrap
+from scipy.special import expit
+from scipy.stats import ttest_1samp
 
 from gsp_tune.report.statistics import Difference, paired_difference
 from gsp_tune.report.verdict import in_words
 
-
-def test_one_split_is_scipys_bootstrap_over_items():
-    gaps = np.random.default_rng(0).choice([-1, 0, 1], 400, p=[0.1, 0.7, 0.2])
-    expected = bootstrap((gaps,), np.mean, method="percentile", rng=0).confidence_interval
-    ours = paired_difference([[gaps[None]]])
-    assert (ours.mean, ours.low, ours.high) == pytest.approx((gaps.mean(), *expected), abs=0.006)
+COMPARISONS = 1500
 
 
-def test_splits_or_seeds_that_disagree_widen_the_interval():
-    gaps = np.repeat([[1], [1], [-1]], 1000, axis=1)
-    assert paired_difference([[gaps[:2]]]).measurable
-    assert not paired_difference([[gaps]]).measurable
-    assert not paired_difference([[row[None] for row in gaps]]).measurable
+def simulated(rng, seeds, splits, items, by_seed=0.0, by_split=0.0, by_item=0.0, lead=0.0):
+    """One dataset's gaps between two methods, whose log odds of a right answer vary as given."""
+
+    def correct(lead):
+        odds = lead + by_seed * rng.normal(size=(seeds, 1, 1))
+        odds = odds + by_split * rng.normal(size=(seeds, splits, 1))
+        odds = odds + by_item * rng.normal(size=items)
+        return (rng.random((seeds, splits, items)) < expit(odds)).astype(np.int8)
+
+    return list(correct(lead) - correct(0))
 
 
-def test_equal_methods_are_rarely_told_apart():
+def share_measurable(*datasets):
     rng = np.random.default_rng(0)
-    draws = (rng.integers(2, size=(2, 5, 60)) for _ in range(100))
-    assert sum(paired_difference([[a - b]]).measurable for a, b in draws) <= 5
+    found = (paired_difference([simulated(rng, **d) for d in datasets]) for _ in range(COMPARISONS))
+    return np.mean([difference.measurable for difference in found])
+
+
+@pytest.mark.parametrize(("seeds", "splits"), [(1, 2), (1, 3), (1, 5), (1, 20), (2, 5), (3, 1)])
+def test_equal_methods_are_told_apart_one_time_in_twenty(seeds, splits):
+    design = {"seeds": seeds, "splits": splits, "items": 400, "by_split": 0.8}
+    assert 0.03 <= share_measurable(design) <= 0.07
+
+
+@pytest.mark.parametrize(("seeds", "splits"), [(1, 2), (1, 5), (2, 2)])
+@pytest.mark.parametrize(
+    "noise",
+    [
+        {"items": 12},
+        {"items": 20, "by_item": 30},
+        {"items": 200, "by_item": 1, "by_split": 0.1},
+    ],
+)
+def test_no_mixture_of_noises_makes_it_more_than_seven_in_a_hundred(seeds, splits, noise):
+    assert share_measurable({"seeds": seeds, "splits": splits} | noise) <= 0.07
+
+
+@pytest.mark.parametrize("others", [0.02, 0.1, 1])
+def test_nor_does_a_mean_over_datasets_of_two_seeds(others):
+    design = {"seeds": 2, "splits": 1, "items": 1000}
+    assert share_measurable(design | {"by_seed": 1}, *[design | {"by_seed": others}] * 4) <= 0.07
+
+
+def test_a_real_difference_is_found():
+    design = {"seeds": 1, "splits": 5, "items": 400, "by_split": 0.15, "by_item": 1, "lead": 0.7}
+    assert share_measurable(design) > 0.9
+
+
+def test_with_one_source_of_error_it_is_students_interval():
+    values = np.random.default_rng(0).normal(0.1, 0.1, 7)
+    expected = (values.mean(), *ttest_1samp(values, 0).confidence_interval())
+    by_split = np.repeat(values[:, None], 50, axis=1)
+    for seeds in ([values[None]], [by_split], list(by_split[:, None])):
+        assert tuple(vars(paired_difference([seeds])).values()) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
