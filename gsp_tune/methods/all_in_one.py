@@ -37,6 +37,8 @@ class AllInOne(Method):
         )
 
     def resting(self, epoch: int) -> Collection[Tensor]:
+        if self.sizes.epochs <= EPOCHS_PER_TURN:  # The tokens' turn would never come.
+            return ()
         heads_turn = epoch // EPOCHS_PER_TURN % 2 == 0
         return [self.tokens] if heads_turn else [self.head, self.head_bias]
 

@@ -20,6 +20,7 @@ class Sizes:
     """The width of what is prompted."""
     embedding: int
     classes: int
+    epochs: int = 1
 
 
 def linear_weight(inputs: int, outputs: int) -> nn.Parameter:

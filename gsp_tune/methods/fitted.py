@@ -16,7 +16,7 @@ from gsp_tune.errors import GspTuneError
 from gsp_tune.methods import propagate
 from gsp_tune.methods.loop import predict, readout_of
 from gsp_tune.methods.model import Model, views_of
-from gsp_tune.models.encoder import Encoder, load_weights, weights_of
+from gsp_tune.models.encoder import Encoder, load_weights
 from gsp_tune.models.field import Reader
 from gsp_tune.storage import Bundle, prefixed
 from gsp_tune.workspace import Workspace
@@ -139,8 +139,8 @@ class FittedModel:
         encoder = Encoder.from_bundle(self.encoder)
         shared = (len(self.classes), arrays.get("projection"))
         views = views_of(config, graph, encoder, *shared)
-        model = Model(config, encoder, graph.n_features, *shared, views)
-        load_weights(model, weights_of(model) | learned)
+        model = Model.for_split(0, config, encoder, graph.n_features, *shared, views)
+        load_weights(model, learned)
         return predict([model], Reader(graph), np.arange(graph.n_items), readout_of(config))[0]
 
 

@@ -14,7 +14,7 @@ from gsp_tune.data.graph import UNLABELLED, dense
 from gsp_tune.data.receptive import Cut
 from gsp_tune.errors import GspTuneError
 from gsp_tune.methods.learner import Learner, Problem
-from gsp_tune.methods.model import Model, stack, views_of
+from gsp_tune.methods.model import Model, stack, unstack, views_of
 from gsp_tune.methods.prototypes import class_means
 from gsp_tune.models.encoder import Encoder, weights_of
 from gsp_tune.models.field import Field, Reader
@@ -36,17 +36,18 @@ class _Group:
     def __init__(
         self, config: Config, models: Sequence[Model], fields: list[Field], labels: list[Tensor]
     ) -> None:
-        self.model, self.fields, self.size = stack(models), fields, len(models)
+        self.model, self.fields, self.members = stack(models), fields, models
         self.labels = pad_sequence(labels, True, UNLABELLED) if len(labels) > 1 else labels[0]
-        self.optimizer = Optimizer(
-            self.model.parameters(), config.optimizer, config.lr, config.weight_decay
-        )
         with torch.no_grad():
             method, z = self.model.method, self.embed()
             if config.head == "prototypes":
                 means = class_means(z, self.labels, method.sizes.classes)
                 method.head.copy_(F.normalize(means, dim=-1).mT)
             method.before_training(z, self.labels)
+        unstack(self.model, models)
+        self.optimizer = Optimizer(
+            self.model.parameters(), config.optimizer, config.lr, config.weight_decay
+        )
 
     def embed(self) -> Tensor:
         if len(self.fields) == 1:
@@ -75,19 +76,17 @@ class GradientLearner(Learner):
         architecture = encoder.architecture
         shared = (splits.n_classes, problem.projection)
         views = views_of(config, graph, encoder, *shared, device)
-        self.models = []
-        for split in range(len(splits.train)):
-            with seeded(config.seed, 2, split):
-                self.models.append(Model(config, encoder, graph.n_features, *shared, views))
-        for model in self.models:
-            model.to(device)
+        self.models = [
+            Model.for_split(split, config, encoder, graph.n_features, *shared, views).to(device)
+            for split in range(len(splits.train))
+        ]
 
         readout = readout_of(config)
         if views:
             views.fit(self._unprompted() if "encoded" in views.names else None)
         cuts = [list(problem.reader.cuts(own, readout, architecture)) for own in splits.train]
         self.groups = []
-        for members in _grouped(cuts, config.method_class.stackable, STACK_ROWS[device.type]):
+        for members in _grouped(cuts, self.models[0].can_stack, STACK_ROWS[device.type]):
             chunks = zip(*(cuts[split] for split in members), strict=True)
             fields = [Field(graph, chunk, architecture, device) for chunk in chunks]
             labels = [torch.tensor(splits.labels[splits.train[s]], device=device) for s in members]
@@ -115,9 +114,10 @@ class GradientLearner(Learner):
                     if current in marks:
                         losses.append(loss)
                         if (sparsity := group.model.sparsity()) is not None:
-                            sparsities.append(sparsity * group.size)
+                            sparsities.append(sparsity * len(group.members))
             with torch.no_grad():
                 group.model.method.after_training(group.embed(), group.labels)
+            unstack(group.model, group.members)
         self.epoch = epoch
         self.curves.setdefault("epoch", []).extend(e for e in epochs if e in marks)
         for name, points in (("loss", losses), ("sparsity", sparsities)):
@@ -133,7 +133,9 @@ class GradientLearner(Learner):
     def weights(self, split: int) -> dict[str, np.ndarray]:
         model = self.models[split]
         frozen = {name for name, p in model.named_parameters() if not p.requires_grad}
-        return {name: array for name, array in weights_of(model).items() if name not in frozen}
+        # A frozen adapter and encoder are stored apart, once for all splits.
+        apart = {name for name in frozen if not name.startswith("method.")}
+        return {name: array for name, array in weights_of(model).items() if name not in apart}
 
     def sparsity(self) -> float | None:
         shares = [float(s) for model in self.models if (s := model.sparsity()) is not None]

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from gsp_tune.methods.views import Added, Views
 from gsp_tune.models.encoder import Encoder
 from gsp_tune.models.field import Field
 from gsp_tune.models.matrix import Matrix
-from gsp_tune.models.runtime import CPU
+from gsp_tune.models.runtime import CPU, seeded
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class Model(nn.Module):
         self.in_attributes = config.values.get("prompt_space") == "attributes"
         self.views = views
         embedding = views.width if views else embedding
-        sizes = Sizes(n_features if self.in_attributes else width, embedding, n_classes)
+        prompted = n_features if self.in_attributes else width
+        sizes = Sizes(prompted, embedding, n_classes, config.epochs)
         self.method: Method = config.method_class(config.method_options, sizes)
         tunes = self.method.tunes_encoder
         self.encoder = copy.deepcopy(encoder).requires_grad_() if tunes else encoder
@@ -61,6 +63,20 @@ class Model(nn.Module):
         self._additive = kind.embed is Method.embed and (
             kind.prompt in (Method.prompt, AdditivePrompt.prompt)
         )
+
+    @classmethod
+    def for_split(cls, split: int, config: Config, *parts: Any) -> "Model":
+        """With that split's random start, which so is the same again when a model is loaded."""
+        with seeded(config.seed, 2, split):
+            return cls(config, *parts)
+
+    @property
+    def can_stack(self) -> bool:
+        """A stack has a copy for each split only of the parameters that train."""
+        method = self.method
+        loose = (v for m in method.modules() for v in vars(m).values() if isinstance(v, Tensor))
+        tensors = (*method.parameters(), *method.buffers(), *loose)
+        return method.stackable and all(tensor.requires_grad for tensor in tensors)
 
     def forward(self, field: Field) -> Tensor:
         """One embedding per item."""
@@ -165,7 +181,7 @@ def views_of(
 
 
 def stack(models: Sequence[Model]) -> Model:
-    """One model whose trainable parameters have a leading axis. `models` become views of it."""
+    """One model whose trainable parameters have a leading axis."""
     if len(models) == 1:
         return models[0]
     frozen = {id(p): p for p in models[0].parameters() if not p.requires_grad}
@@ -173,6 +189,14 @@ def stack(models: Sequence[Model]) -> Model:
     for together, *apart in zip(joint.parameters(), *(m.parameters() for m in models), strict=True):
         if together.requires_grad:
             together.data = torch.stack([p.data for p in apart])
+    return joint
+
+
+def unstack(joint: Model, models: Sequence[Model]) -> None:
+    """Give each of `models` its part of what their stack has learned."""
+    if len(models) == 1:
+        return
+    for together, *apart in zip(joint.parameters(), *(m.parameters() for m in models), strict=True):
+        if together.requires_grad:
             for p, view in zip(apart, together.data, strict=True):
                 p.data = view
-    return joint

@@ -107,13 +107,22 @@ class Encoder(nn.Module):
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> "Encoder":
         encoder = cls(Architecture(**bundle.meta["architecture"]))
-        load_weights(encoder, bundle.arrays)
+        encoder.load_state_dict({name: torch.tensor(a) for name, a in bundle.arrays.items()})
         return encoder.requires_grad_(False)
 
 
 def weights_of(module: nn.Module) -> dict[str, np.ndarray]:
-    return {name: tensor.cpu().numpy().copy() for name, tensor in module.state_dict().items()}
+    """Every parameter and buffer, also those that are frozen or not persistent."""
+    tensors = dict(module.named_buffers()) | module.state_dict()
+    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
 
 
 def load_weights(module: nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
-    module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+    """Those that `arrays` lacks stay as they are. Training may have changed a tensor's shape."""
+    for name, array in arrays.items():
+        path, _, own = name.rpartition(".")
+        owner, tensor = module.get_submodule(path), torch.tensor(array)
+        if isinstance(before := getattr(owner, own, None), Tensor):
+            before.data = tensor
+        else:
+            setattr(owner, own, tensor)

@@ -17,7 +17,7 @@ class Optimizer:
         self.parameters = [p for p in parameters if p.requires_grad]
         self.kind, self.lr, self.weight_decay = kind, lr, weight_decay
         self._state = [
-            (torch.zeros_like(p), torch.zeros_like(p), torch.zeros((), device=p.device))
+            (p.new_zeros(p.shape), p.new_zeros(p.shape), torch.zeros((), device=p.device))
             for p in self.parameters
         ]
 
@@ -36,6 +36,10 @@ class Optimizer:
             if self.kind == "sgd":
                 torch._foreach_add_(parameters, gradients, alpha=-self.lr)
                 return
+            for p in parameters:
+                # The fused kernel walks raw memory, so all that it is given must be laid out alike.
+                if not p.is_contiguous():
+                    p.data = p.data.contiguous()
             torch._foreach_add_(steps, 1)
             torch._fused_adam_(
                 parameters,

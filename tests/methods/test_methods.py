@@ -144,6 +144,13 @@ def test_all_in_one_trains_head_and_tokens_in_turn():
     assert (moved("method.head"), moved("method.tokens")) == ([True, False], [False, True])
 
 
+@pytest.mark.parametrize("epochs", [1, 10, 11])
+def test_all_in_one_trains_both_however_few_the_epochs(epochs):
+    before, after = (make(method="all-in-one", epochs=epochs) for make in (learner, trained))
+    for name in ("method.head", "method.tokens"):
+        assert not np.array_equal(before.weights(0)[name], after.weights(0)[name])
+
+
 def test_graphprompt_scores_by_cosine_to_the_gated_class_means():
     method, z, labels = method_of("graphprompt"), torch.randn(6, 8), torch.tensor([0, 1, 2] * 2)
     method.gate.data = torch.rand(8)
