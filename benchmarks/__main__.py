@@ -11,6 +11,7 @@ SECTIONS = {
     "trials": "training:trials",
     "pretraining": "training:pretraining",
     "growth": "training:growth",
+    "hubs": "training:hubs",
     "profile": "training:profile",
     "paper": "training:paper",
     "startup": "system:startup",

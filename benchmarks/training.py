@@ -3,16 +3,18 @@
 import resource
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from statistics import median
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.generated import planted
 from gsp_tune.config import Config
-from gsp_tune.data.graph import Dataset
+from gsp_tune.data.graph import Dataset, adjacency_of, symmetrised
 from gsp_tune.methods.fitting import learner_for, trained
 from gsp_tune.methods.learner import Problem
 from gsp_tune.models.field import Reader
@@ -130,6 +132,18 @@ def growth(device: torch.device) -> Iterator[str]:
         with computing(1):
             ours = median(seconds(partial(trained, config, problem)) for _ in range(REPEATS))
         yield f"{n_nodes:,} nodes: {ours:.2f} s"
+
+
+def hubs(device: torch.device) -> Iterator[str]:
+    """an epoch of pre-training when a graph grows tenfold, and with it five hubs that each link to
+    a fifth of its nodes"""
+    for n_nodes in (100_000, 1_000_000):
+        graph, nodes = planted(n_nodes, 2 * n_nodes, 16, 4).graph, np.arange(n_nodes)
+        adjacency = symmetrised(graph.adjacency + adjacency_of(nodes, nodes % 5, n_nodes))
+        source = replace(graph, adjacency=adjacency), np.eye(16, 100, dtype=np.float32)
+        config = Config.of({"dataset": "", "layers": 2, "hidden": 128, "pretrain.epochs": 1})
+        with computing(1):
+            yield f"{n_nodes:,} nodes: {seconds(partial(pretrain, config, *source, device)):.1f} s"
 
 
 def paper(device: torch.device) -> Iterator[str]:

@@ -9,6 +9,8 @@ import scipy.sparse as sp
 from gsp_tune.data.catalog import EgoRule
 
 MOST_HOPS = 5
+# A node with more neighbours is a hub: an ego subgraph follows only a sample of its edges.
+HUB_DEGREE = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,41 +28,70 @@ class Union:
 
 
 def ego_nodes(adjacency: sp.csr_array, centre: int, rule: EgoRule) -> np.ndarray:
-    """The sorted nodes of `centre`'s subgraph. They depend on the graph alone, never on labels."""
-    reached = np.zeros(adjacency.shape[0], bool)
-    reached[centre] = True
-    frontier, size = np.array([centre]), 1
+    """The sorted nodes of `centre`'s subgraph. They depend on the graph alone, never on labels.
+
+    The cost is bounded, whatever the size of the graph or of its hubs.
+    """
+    rng = np.random.default_rng(centre)
+    reached = frontier = np.array([centre], np.int32)
     for hop in range(MOST_HOPS):
-        if (hop >= rule.hops and size >= rule.least) or not len(frontier):
+        if (hop >= rule.hops and len(reached) >= rule.least) or not len(frontier):
             break
-        met = adjacency.indices[_entries(adjacency, frontier)]
-        frontier = np.unique(met[~reached[met]])
-        reached[frontier] = True
-        size += len(frontier)
-    reached[centre] = False
-    others = np.flatnonzero(reached)
-    if size > rule.most:
-        others = np.random.default_rng(centre).choice(others, rule.most - 1, replace=False)
+        hub = _degrees(adjacency, frontier) > HUB_DEGREE
+        entries = _entries(adjacency, frontier[~hub])
+        if hub.any():
+            starts, stops = (adjacency.indptr[frontier[hub] + end, None] for end in (0, 1))
+            sampled = rng.integers(starts, stops, (len(starts), 2 * rule.most))
+            entries = np.append(entries, sampled)
+        frontier = np.setdiff1d(_distinct(adjacency.indices[entries]), reached, assume_unique=True)
+        reached = np.append(reached, frontier)
+    others = np.sort(reached[1:])
+    if len(reached) > rule.most:
+        others = rng.choice(others, rule.most - 1, replace=False)
     return np.sort(np.append(others, centre)).astype(np.int32)
 
 
 def union_of(adjacency: sp.csr_array, members: Sequence[np.ndarray]) -> Union:
     """The disjoint union of the subgraphs induced by each array of nodes."""
     offsets = np.cumsum([0, *map(len, members)])
-    row_of = np.full(adjacency.shape[0], -1, np.int32)
     nodes = np.concatenate(members)
-    entries = _entries(adjacency, nodes)
+    degrees = _degrees(adjacency, nodes)
+    hubs = np.flatnonzero(degrees > HUB_DEGREE)
+    degrees[hubs] = 0
+    entries = _entries(adjacency, nodes[degrees > 0])
     sources = adjacency.indices[entries]
-    bounds = np.r_[0, np.cumsum(adjacency.indptr[nodes + 1] - adjacency.indptr[nodes])]
+    bounds = np.r_[0, np.cumsum(degrees)]
+    # Counted from 1, because zeros cost nothing until they are written, however large the graph.
+    row_of = np.zeros(adjacency.shape[0], np.int32)
     for own, start, stop in zip(members, offsets, offsets[1:], strict=False):
-        row_of[own] = np.arange(start, stop)
+        row_of[own] = np.arange(start, stop) + 1
         edges = slice(bounds[start], bounds[stop])
         sources[edges] = row_of[sources[edges]]
-        row_of[own] = -1
-    inside = np.flatnonzero(sources >= 0)
+        row_of[own] = 0
+    inside = np.flatnonzero(sources)
     pointers = np.searchsorted(inside, bounds).astype(np.int32)
-    parts = (adjacency.data[entries[inside]], sources[inside], pointers)
-    return Union(nodes, sp.csr_array(parts, shape=(len(nodes), len(nodes))), offsets)
+    parts = (adjacency.data[entries[inside]], sources[inside] - 1, pointers)
+    induced = sp.csr_array(parts, shape=(len(nodes), len(nodes)))
+    if len(hubs):
+        induced += _rows_of_hubs(adjacency, nodes, offsets, hubs)
+    return Union(nodes, induced, offsets)
+
+
+def _rows_of_hubs(
+    adjacency: sp.csr_array, nodes: np.ndarray, offsets: np.ndarray, hubs: np.ndarray
+) -> sp.csr_array:
+    """Those rows of a union, by looking each subgraph's few nodes up among a hub's many edges."""
+    adjacency.sort_indices()
+    found = []
+    for row, subgraph in zip(hubs, np.searchsorted(offsets, hubs, "right") - 1, strict=True):
+        columns = np.arange(offsets[subgraph], offsets[subgraph + 1], dtype=np.int32)
+        start, stop = adjacency.indptr[nodes[row] : nodes[row] + 2]
+        wanted = nodes[columns].astype(adjacency.indices.dtype)
+        at = start + np.searchsorted(adjacency.indices[start : stop - 1], wanted)
+        met = adjacency.indices[at] == wanted
+        found.append((adjacency.data[at[met]], np.full(met.sum(), row, np.int32), columns[met]))
+    counts, rows, columns = map(np.concatenate, zip(*found, strict=True))
+    return sp.csr_array((counts, (rows, columns)), shape=(len(nodes), len(nodes)))
 
 
 def mean_pooling(owner: np.ndarray) -> sp.csr_array:
@@ -80,9 +111,18 @@ def in_chunks(members: Sequence[np.ndarray], rows: int) -> Iterator[Sequence[np.
     yield members[start:]
 
 
+def _degrees(matrix: sp.csr_array, rows: np.ndarray) -> np.ndarray:
+    return matrix.indptr[rows + 1] - matrix.indptr[rows]
+
+
 def _entries(matrix: sp.csr_array, rows: np.ndarray) -> np.ndarray:
     """Where the given rows' entries lie in the matrix's `indices` and `data`."""
-    starts = matrix.indptr[rows]
-    lengths = matrix.indptr[rows + 1] - starts
+    lengths = _degrees(matrix, rows)
     ends = np.cumsum(lengths)
-    return np.arange(ends[-1]) + np.repeat(starts - ends + lengths, lengths)
+    return np.arange(lengths.sum()) + np.repeat(matrix.indptr[rows] - ends + lengths, lengths)
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """`np.unique`, which hashes, is several times slower on arrays this short."""
+    values = np.sort(values)
+    return np.append(values[:1], values[1:][values[1:] != values[:-1]])

@@ -13,6 +13,7 @@ SECTIONS = ("pretrain", "search", "resources", "tracking")
 # Keys whose value is itself a mapping, of which an override may set one entry.
 MAPPINGS = ("dataset", "pretrain.dataset", "tracking.tags")
 MOST_BYTES = 1_000_000
+MOST_DEPTH = 20
 
 
 class _Loader(yaml.SafeLoader):
@@ -116,9 +117,32 @@ def overridden(flat: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[st
 
 def _parsed(text: str | bytes, where: str) -> Any:
     try:
-        return yaml.load(text, _Loader)
+        loader = _Loader(text)
+        if (root := loader.get_single_node()) is None:
+            return None
+        _limit_aliases(root, 10 * len(text) + 10_000, where)
+        return loader.construct_document(root)
+    except RecursionError:
+        raise GspTuneError(f"{where[:200]} is nested too deeply. Flatten it.") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise GspTuneError(f"{where}{line} is not valid YAML: {error.problem}.") from error
     except yaml.YAMLError as error:
         raise GspTuneError(f"{where} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def _limit_aliases(root: yaml.Node, most_characters: int, where: str) -> None:
+    """A few aliases of aliases spell out to gigabytes, and one inside its own anchor never ends."""
+    pending = [(root, 0)]
+    while pending:
+        node, depth = pending.pop()
+        most_characters -= 1 + len(node.value)
+        if depth > MOST_DEPTH or most_characters < 0:
+            raise GspTuneError(
+                f"{where[:200]}, line {node.start_mark.line + 1}: this is nested too deeply, or "
+                "its YAML aliases (*name) repeat too much or contain themselves. Write it out."
+            )
+        if isinstance(node, yaml.MappingNode):
+            pending += [(part, depth + 1) for pair in node.value for part in pair]
+        elif isinstance(node, yaml.SequenceNode):
+            pending += [(part, depth + 1) for part in node.value]

@@ -1,5 +1,7 @@
 """Subgraphs, receptive fields and features."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -9,8 +11,10 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from torch_geometric.data import Data
 from torch_geometric.utils import k_hop_subgraph
 
+from gsp_tune.data import subgraphs
 from gsp_tune.data.catalog import EgoRule
 from gsp_tune.data.features import Preprocessing, svd_projection
+from gsp_tune.data.graph import adjacency_of, symmetrised
 from gsp_tune.data.pyg import from_pyg
 from gsp_tune.data.subgraphs import ego_nodes, union_of
 from gsp_tune.errors import GspTuneError
@@ -37,13 +41,26 @@ def test_an_ego_grows_to_its_least_size_and_is_cut_to_its_most():
     assert len(ego) == 20 and 4 in ego
 
 
-@given(st.lists(st.sets(st.integers(0, 39), min_size=1), min_size=1, max_size=4))
-def test_a_union_holds_the_induced_subgraphs_and_nothing_else(sets):
+def test_an_ego_follows_a_sample_of_a_hubs_edges():
+    leaves = np.arange(1, 3 * subgraphs.HUB_DEGREE)
+    star = symmetrised(adjacency_of(leaves, 0 * leaves, len(leaves) + 1))
+    egos = [ego_nodes(star, centre, EgoRule(2, 1, 32)) for centre in (0, 1, 2, 2)]
+    assert [len(set(ego)) for ego in egos] == [32] * 4 and 2 in egos[2]
+    assert np.array_equal(egos[2], egos[3]) and len(np.intersect1d(egos[1], egos[2])) < 5
+    assert max(map(max, egos)) > 2 * subgraphs.HUB_DEGREE
+
+
+@given(
+    st.lists(st.sets(st.integers(0, 39), min_size=1), min_size=1, max_size=4),
+    st.sampled_from([0, 2, 4096]),
+)
+def test_a_union_holds_the_induced_subgraphs_and_nothing_else(sets, hub_degree):
     from scipy.linalg import block_diag
 
     adjacency, members = awkward_graph(0)[0].adjacency, [np.array(sorted(own)) for own in sets]
     expected = block_diag(*(adjacency.toarray()[np.ix_(own, own)] for own in members))
-    assert np.array_equal(union_of(adjacency, members).adjacency.toarray(), expected)
+    with patch.object(subgraphs, "HUB_DEGREE", hub_degree):
+        assert np.array_equal(union_of(adjacency, members).adjacency.toarray(), expected)
 
 
 def test_tfidf_is_scikit_learns():

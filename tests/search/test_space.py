@@ -132,6 +132,31 @@ def test_unreadable_yaml_is_explained(content, message):
         from_text(content)
 
 
+def doubling(form):
+    return "a0: &a0 {x: 1}\n" + "".join(f"a{i + 1}: &a{i + 1} {form(i)}\n" for i in range(15))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        doubling(lambda i: f"[*a{i}, *a{i}, *a{i}]"),
+        doubling(lambda i: f"{{<<: [*a{i}, *a{i}, *a{i}]}}"),
+        "lam: &again [*again]",
+        "tracking: &t {tags: *t}",
+        "lam: " + "[" * 5000 + "]" * 5000,
+    ],
+    ids=["lists", "merges", "own list", "own mapping", "depth"],
+)
+def test_yaml_that_would_never_end_is_refused_in_a_line(content):
+    with pytest.raises(GspTuneError, match=r"^space.yaml.{0,200}nested too deeply.{0,200}$"):
+        from_text(content)
+
+
+def test_an_ordinary_alias_is_read():
+    space = from_text("dataset: Cora\nlam: &rates {choice: [0.1, 0.2]}\nlr: *rates")
+    assert space.dimensions["lr"].values == [0.1, 0.2]
+
+
 def test_a_leading_zero_does_not_make_a_number_octal():
     assert overriding("epochs=010").fixed["epochs"] == 10
 
