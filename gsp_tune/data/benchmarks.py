@@ -1,24 +1,24 @@
-"""Benchmarks, read by PyG's dataset classes and cached by the content of their raw files."""
+"""Benchmarks: fetched by `download`, parsed by PyG, checked against their published counts, and
+cached by the content of their raw files."""
 
 import contextlib
 import io
+import math
+import pickle
 import shutil
-import socket
 import tempfile
-import urllib.request
-import zipfile
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from gsp_tune.config import RESULTS_VERSION
-from gsp_tune.data.catalog import Benchmark, EgoRule
+from gsp_tune.data.catalog import PUBLISHED, Benchmark, Counts, EgoRule
+from gsp_tune.data.features import STRUCTURAL_COLUMNS
 from gsp_tune.data.graph import Dataset, Graph, adjacency_of, compact
+from gsp_tune.data.pickles import read_pickle
 from gsp_tune.data.pyg import from_pyg
 from gsp_tune.errors import GspTuneError, one_line
 from gsp_tune.storage import Bundle, digest, exclusive
@@ -26,6 +26,17 @@ from gsp_tune.workspace import Workspace
 
 ARXIV_URL = "https://snap.stanford.edu/ogb/data/nodeproppred/arxiv.zip"
 ARXIV_FILES = ("edge.csv.gz", "node-feat.csv.gz", "node-label.csv.gz")
+DRIVE_URL = "https://drive.usercontent.google.com/download?confirm=t&id="
+PLANETOID_PICKLES = ("x", "tx", "allx", "y", "ty", "ally", "graph")
+PYG_CLASSES = {
+    "planetoid": "Planetoid",
+    "amazon": "Amazon",
+    "coauthor": "Coauthor",
+    "webkb": "WebKB",
+    "wikipedia": "WikipediaNetwork",
+    "flickr": "Flickr",
+    "tu": "TUDataset",
+}
 DIGIT_NEIGHBOURS = 5
 
 
@@ -40,19 +51,19 @@ def load_benchmark(benchmark: Benchmark, workspace: Workspace) -> Dataset:
     with exclusive(workspace.downloads / f".{benchmark.name}.lock"):
         raw = _raw_folder(benchmark, workspace)
         if raw and (cached := Bundle.cached(_cache(benchmark, raw, workspace), "dataset")):
-            return Dataset.from_bundle(cached)
-        # PyG works in a scratch folder: the user's may be read-only, and a download counts only
-        # once it has been read.
+            dataset = Dataset.from_bundle(cached)
+            if not _unlike_published(dataset):
+                return dataset
         with tempfile.TemporaryDirectory(prefix=".", dir=workspace.downloads) as scratch:
-            copy = Path(scratch, benchmark.raw)
-            copy.mkdir(parents=True)
-            for file in _files(raw) if raw else ():
-                shutil.copyfile(file, copy / file.name)
-            dataset = _read_or_explain(benchmark, Path(scratch), raw)
-            if raw is None:
+            try:
+                files = raw or _fetched(benchmark, Path(scratch, "fetched"))
+                dataset = _read(benchmark, files, Path(scratch))
+            except Exception as error:  # PyG's parsers raise anything on a file that is not theirs.
+                raise _explained(benchmark, raw, error) from error
+            if raw is None:  # A download counts only once it has been read and checked.
                 raw = workspace.downloads / benchmark.raw
                 raw.parent.mkdir(parents=True, exist_ok=True)
-                copy.replace(raw)
+                files.replace(raw)
         dataset.bundle().write(_cache(benchmark, raw, workspace))
         return dataset
 
@@ -70,62 +81,108 @@ def _cache(benchmark: Benchmark, raw: Path, workspace: Workspace) -> Path:
     return workspace.cache("datasets", f"{benchmark.name}-{digest(RESULTS_VERSION, *_files(raw))}")
 
 
-def _read_or_explain(benchmark: Benchmark, root: Path, raw: Path | None) -> Dataset:
-    try:
-        with _quiet_and_impatient():
-            dataset = from_pyg(_read(benchmark, root), benchmark.name, masks=False)
-    except Exception as error:  # PyG's parsers raise anything at all on a file that is not theirs.
-        if raw:
-            raise GspTuneError(
-                f"The files of {benchmark.name} in {raw} are damaged or incomplete "
-                f"({one_line(error, 200)}). Replace them, or remove that folder to download them."
-            ) from error
-        raise GspTuneError(
-            f"Could not download {benchmark.name} ({one_line(error, 200)}). Check the connection, "
-            f"or put its raw files in {benchmark.raw} below the folder that GSP_TUNE_DATA names."
-        ) from error
+def _explained(benchmark: Benchmark, raw: Path | None, error: Exception) -> GspTuneError:
+    cause = error if isinstance(error, GspTuneError) else one_line(error, 300)
+    if raw:
+        return GspTuneError(
+            f"The files of {benchmark.name} in {raw} are damaged or incomplete ({cause}). "
+            "Replace them, or remove that folder to download them."
+        )
+    return GspTuneError(
+        f"Could not download {benchmark.name} ({cause}). Check the connection, "
+        f"or put its raw files in {benchmark.raw} below the folder that GSP_TUNE_DATA names."
+    )
+
+
+def _pyg_class(benchmark: Benchmark) -> Any:
+    from torch_geometric import datasets
+
+    return getattr(datasets, PYG_CLASSES[benchmark.family])
+
+
+def _sources(benchmark: Benchmark) -> dict[str, str]:
+    """The URL of each raw file, or of the archive that holds it. PyG keeps the addresses."""
+    family, name = benchmark.family, benchmark.name.lower()
+    if family == "arxiv":
+        return dict.fromkeys(ARXIV_FILES, ARXIV_URL)
+    pyg = _pyg_class(benchmark)
+    if family == "tu":
+        files = [f"{benchmark.name}_{part}.txt" for part in ("A", "graph_indicator")]
+        return dict.fromkeys(files, f"{pyg.url}/{benchmark.name}.zip")
+    if family == "flickr":
+        files = ["adj_full.npz", "feats.npy", "class_map.json", "role.json"]
+        return {file: DRIVE_URL + getattr(pyg, f"{Path(file).stem}_id") for file in files}
+    if family in ("webkb", "wikipedia"):
+        base = pyg.url if family == "webkb" else pyg.processed_url
+        paths = [f"new_data/{name}/out1_{p}.txt" for p in ("node_feature_label", "graph_edges")]
+        paths += [f"splits/{name}_split_0.6_0.2_{i}.npz" for i in range(10)]
+        return {Path(path).name: f"{base}/{path}" for path in paths}
+    files = {
+        "planetoid": [f"ind.{name}.{part}" for part in (*PLANETOID_PICKLES, "test.index")],
+        "amazon": [f"amazon_electronics_{name}.npz"],
+        "coauthor": [f"ms_academic_{name[:3]}.npz"],
+    }[family]
+    return {file: f"{pyg.url.rstrip('/')}/{file}" for file in files}
+
+
+def _fetched(benchmark: Benchmark, folder: Path) -> Path:
+    from gsp_tune.data.download import download, unpack
+
+    folder.mkdir()
+    for url, file in {url: file for file, url in _sources(benchmark).items()}.items():
+        if url.endswith(".zip"):
+            download(url, archive := folder / "archive.zip")
+            unpack(archive, "arxiv/raw" if benchmark.family == "arxiv" else benchmark.name)
+        else:
+            download(url, folder / file)
+    return folder
+
+
+def _read(benchmark: Benchmark, raw: Path, scratch: Path) -> Dataset:
+    # With a file missing, PyG would fetch it in its own, unchecked way.
+    if missing := [file for file in _sources(benchmark) if not (raw / file).is_file()]:
+        raise GspTuneError(f"{missing[0]} is missing")
+    data = _arxiv(raw) if benchmark.family == "arxiv" else _parsed_by_pyg(benchmark, raw, scratch)
+    dataset = from_pyg(data, benchmark.name, masks=False)
+    if difference := _unlike_published(dataset):
+        raise GspTuneError(difference)
     return replace(dataset, graph=replace(dataset.graph, ego=benchmark.ego or EgoRule()))
 
 
-@contextlib.contextmanager
-def _quiet_and_impatient() -> Iterator[None]:
-    # PyG prints its progress, and would wait for ever on a silent server.
-    before = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(30)
-    try:
-        with contextlib.redirect_stderr(io.StringIO()):
-            yield
-    finally:
-        socket.setdefaulttimeout(before)
+def _parsed_by_pyg(benchmark: Benchmark, raw: Path, scratch: Path) -> Any:
+    """From a copy, since PyG writes beside the files and a data folder may be read-only."""
+    (copy := scratch / benchmark.raw).mkdir(parents=True)
+    for file in _files(raw):
+        if benchmark.family == "planetoid" and file.suffix[1:] in PLANETOID_PICKLES:
+            # PyG runs whatever a pickle holds, so it gets one that was written here.
+            (copy / file.name).write_bytes(pickle.dumps(read_pickle(file)))
+        else:
+            shutil.copyfile(file, copy / file.name)
+    with contextlib.redirect_stderr(io.StringIO()):
+        if benchmark.family == "flickr":
+            return _pyg_class(benchmark)(str(copy.parent))
+        return _pyg_class(benchmark)(str(scratch), benchmark.name)
 
 
-def _read(benchmark: Benchmark, root: Path) -> Any:
-    from torch_geometric import datasets
-
-    if benchmark.family == "arxiv":
-        return _arxiv(root / benchmark.raw)
-    if benchmark.family == "flickr":
-        return datasets.Flickr(str(root / "Flickr"))
-    reader = {
-        "planetoid": datasets.Planetoid,
-        "amazon": datasets.Amazon,
-        "coauthor": datasets.Coauthor,
-        "webkb": datasets.WebKB,
-        "wikipedia": datasets.WikipediaNetwork,
-        "tu": datasets.TUDataset,
-    }[benchmark.family]
-    return reader(str(root), benchmark.name)
+def _unlike_published(dataset: Dataset) -> str:
+    """How the counts differ; empty if they do not."""
+    graph = dataset.graph
+    graphs = 1 if graph.offsets is None else graph.n_items
+    features = 0 if dataset.columns == STRUCTURAL_COLUMNS else graph.n_features
+    sizes = (graph.n_nodes / graphs, graph.adjacency.sum(dtype=np.int64) / graphs)
+    found = Counts(*sizes, features, len(dataset.classes), graphs)
+    for name, ours, theirs in zip(Counts._fields, found, PUBLISHED[dataset.name], strict=True):
+        # Means are published rounded.
+        if not math.isclose(ours, theirs, rel_tol=1e-3 if isinstance(theirs, float) else 0):
+            return f"{name}: {ours:,.10g} here, {theirs:,.10g} as published"
+    return ""
 
 
 def _arxiv(raw: Path) -> Any:
     """From OGB's CSV files, because the `ogb` package's own cache is a pickle."""
+    import torch
     from torch_geometric.data import Data
 
-    if not all((raw / name).exists() for name in ARXIV_FILES):
-        with urllib.request.urlopen(ARXIV_URL) as response:
-            archive = zipfile.ZipFile(io.BytesIO(response.read()))
-        for name in ARXIV_FILES:
-            (raw / name).write_bytes(archive.read(f"arxiv/raw/{name}"))
     edges, x, y = (torch.tensor(pd.read_csv(raw / n, header=None).to_numpy()) for n in ARXIV_FILES)
     return Data(x=x, edge_index=edges.T, y=y)
 

@@ -1,6 +1,7 @@
 """The benchmarks known by name, and the paper's protocol for each."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -10,6 +11,16 @@ class EgoRule:
     hops: int = 2
     least: int = 1
     most: int = 100
+
+
+class Counts(NamedTuple):
+    """As PyG loads a dataset. For a set of graphs, `nodes` and `edges` are means over them."""
+
+    nodes: float
+    edges: float
+    features: int
+    classes: int
+    graphs: int = 1
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,28 @@ BENCHMARKS = {
         Benchmark("DD", "tu", "DD/raw"),
         Benchmark("digits", "digits", "", EgoRule()),
     )
+}
+
+# What is loaded must have these. They are from the paper's Table I, and PyG's and TUDataset's own.
+PUBLISHED = {
+    "Cora": Counts(2708, 10_556, 1433, 7),
+    "CiteSeer": Counts(3327, 9104, 3703, 6),
+    "PubMed": Counts(19_717, 88_648, 500, 3),
+    "Photo": Counts(7650, 238_162, 745, 8),
+    "Computers": Counts(13_752, 491_722, 767, 10),
+    "CS": Counts(18_333, 163_788, 6805, 15),
+    "Physics": Counts(34_493, 495_924, 8415, 5),
+    "Wisconsin": Counts(251, 515, 1703, 5),
+    "Cornell": Counts(183, 298, 1703, 5),
+    "Chameleon": Counts(2277, 36_101, 2325, 5),
+    "ogbn-arxiv": Counts(169_343, 1_166_243, 128, 40),
+    "Flickr": Counts(89_250, 899_756, 500, 7),
+    "COX2": Counts(41.22, 2 * 43.45, 35, 2, 467),
+    "MUTAG": Counts(17.93, 2 * 19.79, 7, 2, 188),
+    "IMDB-BINARY": Counts(19.77, 2 * 96.53, 0, 2, 1000),
+    "IMDB-MULTI": Counts(13.00, 2 * 65.94, 0, 3, 1500),
+    "REDDIT-MULTI-5K": Counts(508.52, 2 * 594.87, 0, 5, 4999),
+    "DD": Counts(284.32, 2 * 715.66, 89, 2, 1178),
 }
 
 

@@ -12,7 +12,9 @@ from gsp_tune.methods.fitted import MODEL_FILE, FittedModel
 
 REQUIREMENTS = (
     "filelock",
+    "networkx",
     "numpy",
+    "openpyxl",
     "pandas",
     "pyarrow",
     "pydantic",

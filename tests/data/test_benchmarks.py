@@ -1,43 +1,86 @@
 """The real loaders, on small files in their raw formats and a server on loopback."""
 
+import datetime
 import gzip
 import io
 import json
+import os
+import pickle
+import ssl
 import threading
+import time
 import zipfile
+from collections import defaultdict
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from torch_geometric.datasets import Amazon
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from torch_geometric.datasets import Amazon, Planetoid, TUDataset, WebKB
 
-from gsp_tune.data import benchmarks
+from gsp_tune.data import benchmarks, download
+from gsp_tune.data.catalog import PUBLISHED, Counts
 from gsp_tune.data.load import load_dataset
 from gsp_tune.errors import GspTuneError
+
+SMALL_COUNTS = {
+    "Photo": Counts(4, 8, 4, 2),
+    "Cora": Counts(503, 2, 2, 2),
+    "Wisconsin": Counts(3, 2, 2, 2),
+    "ogbn-arxiv": Counts(3, 2, 2, 2),
+    "Flickr": Counts(3, 6, 5, 2),
+    "REDDIT-MULTI-5K": Counts(2.5, 3.0, 0, 2, 2),
+}
+
+
+@pytest.fixture(autouse=True)
+def small_benchmarks(monkeypatch):
+    for name, counts in SMALL_COUNTS.items():
+        monkeypatch.setitem(PUBLISHED, name, counts)
+    monkeypatch.setattr(download.RETRIES, "backoff_factor", 0)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
 
 
 @pytest.fixture
 def server(monkeypatch):
+    """Answers with `files` by name, else with `body`; first with each status of `before`."""
+
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_response(made.status)
+            made.asked.append(self.path)
+            time.sleep(made.delay)
+            body = made.files.get(self.path.rpartition("/")[2], made.body)
+            self.send_response(made.before.pop(0) if made.before else made.status)
+            self.send_header("Content-Length", len(body) + made.withheld)
             self.end_headers()
-            self.wfile.write(made.body)
+            self.wfile.write(body)
 
         def log_message(self, *_):
             pass
 
-    made = HTTPServer(("127.0.0.1", 0), Handler)
-    made.status, url = 200, f"http://127.0.0.1:{made.server_port}/"
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(Amazon, "url", url)
-    monkeypatch.setattr(benchmarks, "ARXIV_URL", url)
+    made = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    made.url = f"http://127.0.0.1:{made.server_port}"
+    made.status, made.body, made.files, made.before = 200, photo_file(), {}, []
+    made.asked, made.withheld, made.delay = [], 0, 0
+    for source in (Amazon, Planetoid, TUDataset, WebKB):
+        monkeypatch.setattr(source, "url", made.url)
+    monkeypatch.setattr(benchmarks, "ARXIV_URL", f"{made.url}/arxiv.zip")
     threading.Thread(target=made.serve_forever, args=(0.01,), daemon=True).start()
     yield made
     made.shutdown()
     made.server_close()
+
+
+def assert_refused(name, workspace, cause):
+    with pytest.raises(GspTuneError, match=f"Could not download {name}.*{cause}.*GSP_TUNE_DATA"):
+        load_dataset(name, workspace)
+    assert [p.suffix for p in workspace.root.rglob("*") if p.is_file()] in ([], [".lock"])
 
 
 def photo_file():
@@ -50,19 +93,93 @@ def photo_file():
     return content.getvalue()
 
 
-@pytest.mark.parametrize(("status", "body"), [(503, b""), (200, b"<html>Please sign in</html>")])
-def test_a_bad_download_is_explained_and_poisons_no_cache(server, workspace, status, body):
-    server.status, server.body = status, body
-    with pytest.raises(GspTuneError, match=r"Could not download Photo.*GSP_TUNE_DATA"):
-        load_dataset("photo", workspace)
-    server.status, server.body = 200, photo_file()
-    assert load_dataset("Photo", workspace).graph.n_nodes == 4
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ({"status": 503}, "503"),
+        ({"body": b"<html>Please sign in</html>"}, ""),
+        ({"withheld": 10}, "IncompleteRead"),
+        ({"delay": 0.6}, "timed out"),
+    ],
+)
+def test_a_bad_download_is_explained_and_poisons_no_cache(
+    server, workspace, monkeypatch, fault, cause
+):
+    with monkeypatch.context() as faulty:
+        faulty.setattr(download, "TIMEOUT_SECONDS", 0.3 if "delay" in fault else 30)
+        for name, value in fault.items():
+            faulty.setattr(server, name, value)
+        assert_refused("Photo", workspace, cause)
+    assert load_dataset("photo", workspace).graph.n_nodes == 4
     server.status = 503
     assert load_dataset("Photo", workspace).graph.n_nodes == 4
 
 
+def test_a_busy_server_is_asked_again(server, workspace):
+    server.before = [429, 429, 502]
+    assert load_dataset("Photo", workspace).graph.n_nodes == 4 and len(server.asked) == 4
+
+
+def test_a_proxy_is_used(server, workspace, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url)
+    load_dataset("Photo", workspace)
+    assert server.asked == [f"{server.url}/amazon_electronics_photo.npz"]  # As a proxy is asked.
+
+
+def test_a_certificate_must_be_trusted(server, workspace, monkeypatch):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    name, day = x509.Name.from_rfc4514_string("CN=localhost"), datetime.timedelta(1)
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False)
+        .sign(key, hashes.SHA256())
+    )
+    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)
+    Path("own.pem").write_bytes(private + certificate.public_bytes(pem))
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain("own.pem")
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    monkeypatch.setattr(Amazon, "url", f"https://localhost:{server.server_port}")
+    assert_refused("Photo", workspace, "CERTIFICATE_VERIFY_FAILED")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", "own.pem")
+    assert load_dataset("Photo", workspace).graph.n_nodes == 4
+
+
+def test_half_an_edge_file_is_caught_by_the_published_counts(server, workspace):
+    np.savez(masks := io.BytesIO(), **{f"{p}_mask": np.ones(3) for p in ("train", "val", "test")})
+    server.body = masks.getvalue()
+    server.files = {
+        "out1_node_feature_label.txt": b"header\n0\t1,0\t0\n1\t0,1\t1\n2\t1,1\t1\n",
+        "out1_graph_edges.txt": b"header\n0\t1\n",
+    }
+    assert_refused("Wisconsin", workspace, "edges: 1 here, 2 as published")
+    server.files["out1_graph_edges.txt"] += b"1\t2\n"
+    assert load_dataset("Wisconsin", workspace).graph.adjacency.nnz == 2
+
+
+class Harmful:
+    def __reduce__(self):
+        return os.mkdir, ("it ran",)
+
+
+def test_a_pickle_gives_its_arrays_and_runs_no_code(server, workspace):
+    x, y = np.arange(1006, dtype=np.float32).reshape(503, 2), np.eye(2)[np.arange(503) % 2]
+    parts = {"x": x[:1], "allx": x[:501], "tx": x[501:]}
+    parts = {name: sp.csr_matrix(part) for name, part in parts.items()}
+    parts |= {"y": y[:1], "ally": np.asfortranarray(y[:501]), "ty": y[501:]}
+    parts["graph"] = defaultdict(list, {0: [1], 1: [0]})
+    files = {f"ind.cora.{name}": pickle.dumps(part, 4) for name, part in parts.items()}
+    files["ind.cora.test.index"] = b"501\n502\n"
+    for bad, cause in ((Harmful(), "mkdir, which is not data"), (np.array([{}]), "")):
+        server.files = files | {"ind.cora.ty": pickle.dumps(bad, 4)}
+        assert_refused("Cora", workspace, cause)
+    assert not Path("it ran").exists()
+    server.files = files
+    dataset = load_dataset("Cora", workspace)
+    assert np.array_equal(dataset.graph.features, x) and np.array_equal(dataset.labels, y.argmax(1))
+
+
 def test_a_truncated_cache_is_rebuilt(server, workspace):
-    server.body = photo_file()
     before = load_dataset("Photo", workspace).fingerprint
     (cache,) = workspace.root.glob("cache/datasets/*")
     cache.write_bytes(cache.read_bytes()[:-9])
@@ -99,16 +216,19 @@ def test_flickr_loads_from_a_data_folder_that_stays_untouched(workspace, tmp_pat
     assert set(tmp_path.glob("data/**/*")) == before
 
 
-def test_reddit_has_no_features_and_gets_structural_ones(workspace, tmp_path):
-    (raw := tmp_path / "data/REDDIT-MULTI-5K/raw").mkdir(parents=True)
+def test_reddit_has_no_features_and_gets_structural_ones(server, workspace):
     files = {
         "A": "1, 2\n2, 1\n3, 4\n4, 3\n4, 5\n5, 4\n",
         "graph_indicator": "1\n1\n2\n2\n2\n",
         "graph_labels": "5\n1\n",
     }
-    for name, text in files.items():
-        (raw / f"REDDIT-MULTI-5K_{name}.txt").write_text(text)
-    dataset = load_dataset("reddit-multi-5k", replace(workspace, shared_data=tmp_path / "data"))
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("../../outside.txt", "")
+        for name, text in files.items():
+            archive.writestr(f"REDDIT-MULTI-5K/REDDIT-MULTI-5K_{name}.txt", text)
+    server.body = content.getvalue()
+    dataset = load_dataset("reddit-multi-5k", workspace)
+    assert not list(workspace.root.parent.rglob("outside.txt"))
     assert (dataset.graph.offsets.tolist(), dataset.labels.tolist()) == ([0, 2, 5], [1, 0])
     assert dataset.graph.features.toarray()[:, 0] == pytest.approx(np.log1p([1, 1, 1, 2, 1]))
 
@@ -118,3 +238,11 @@ def test_damaged_raw_files_are_named(workspace, tmp_path):
     (raw / "amazon_electronics_photo.npz").write_text("<html>")
     with pytest.raises(GspTuneError, match=r"Photo in .*data/Photo/raw are damaged"):
         load_dataset("Photo", replace(workspace, shared_data=tmp_path / "data"))
+
+
+def test_a_file_that_a_data_folder_lacks_is_not_left_to_pyg_to_fetch(server, workspace, tmp_path):
+    (raw := tmp_path / "data/Photo/raw").mkdir(parents=True)
+    (raw / "README").touch()
+    with pytest.raises(GspTuneError, match=r"amazon_electronics_photo.npz is missing"):
+        load_dataset("Photo", replace(workspace, shared_data=tmp_path / "data"))
+    assert not server.asked
