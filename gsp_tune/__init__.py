@@ -3,13 +3,14 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `gsp-tune --help` does not wait for PyTorch, Ray and MLflow.
 _PUBLIC = {
     "sweep": "gsp_tune.api",
     "fit": "gsp_tune.api",
     "load": "gsp_tune.api",
+    "inspect": "gsp_tune.inspecting",
     "save_encoder": "gsp_tune.models.pyg_import",
     "load_encoder": "gsp_tune.api",
     "Method": "gsp_tune.methods.base",

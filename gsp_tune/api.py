@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from gsp_tune.config import Config
-from gsp_tune.data.load import as_dataset, as_spec
-from gsp_tune.data.splits import TRAIN
+from gsp_tune.config import Config, DatasetSpec
+from gsp_tune.data.graph import TRAIN, Dataset
+from gsp_tune.data.load import as_spec
 from gsp_tune.errors import GspTuneError
 from gsp_tune.methods.fitted import MODEL_FILE, FittedModel
 from gsp_tune.methods.fitting import refitted
@@ -24,9 +24,9 @@ from gsp_tune.models.runtime import computing
 from gsp_tune.pretrain.loop import pretrain
 from gsp_tune.search.dimensions import DATASET_KEYS
 from gsp_tune.search.inputs import Inputs
-from gsp_tune.search.plan import Plan, most_shots
+from gsp_tune.search.plan import Plan, left_aside, most_shots
 from gsp_tune.search.space import Space, load_space
-from gsp_tune.search.spacefile import flattened
+from gsp_tune.search.spacefile import flattened, overridden, owner_of
 from gsp_tune.tracking.store import locate
 from gsp_tune.workspace import Workspace
 
@@ -93,6 +93,9 @@ def fit(
         checked, Inputs(workspace, most_shots(checked), partial(locate, workspace=workspace))
     )
     plan.check()
+    read = (plan.inputs.dataset(spec).reading for spec in plan.datasets())
+    if remarks := [line for own in read for line in own.remarks] + left_aside([], plan.lapsed):
+        warnings.warn(" ".join(remarks), stacklevel=2)
     config, inputs, resources = plan.cells[0].default, plan.inputs, checked.settings.resources
     device = torch.device("cuda" if resources.gpus != 0 and torch.cuda.is_available() else "cpu")
     threads = max(1, int(resources.cpus))
@@ -158,25 +161,25 @@ def model_in(path: Path, cell: str | None, role: str | None) -> tuple[Path, str]
     return folder.model_path(models[chosen]), said
 
 
-def refit(model: FittedModel, dataset: Any) -> FittedModel:
-    """The model's settings and encoder, trained on `dataset`'s labels outside its test rows."""
-    workspace = Workspace.from_environment()
-    spec, config = as_spec(dataset, workspace), model.config
-    config = config.changed({"dataset": spec, "shots": "all"})
-    inputs = Inputs(workspace)
-    data = as_dataset(spec, workspace, model.bundle.meta["schema"])
-    # Nothing will be tested, so nothing is sealed but what the user's own split column seals.
+def refit(model: FittedModel, data: Dataset, spec: DatasetSpec, metric: str) -> FittedModel:
+    """The model's settings and encoder, trained on `data`'s labels outside its test rows.
+
+    `spec` says where `data` is from, and `metric` is what its sweep maximised.
+    """
+    config = model.config.changed({"dataset": spec, "shots": "all"})
+    inputs = Inputs(Workspace.from_environment())
+    # Nothing will be tested, so nothing is sealed but what the user's own split seals.
     parts = np.full(data.graph.n_items, TRAIN) if data.parts is None else data.parts
     inputs.adopt_dataset(spec, replace(data, parts=parts))
     if (encoder := model.encoder) is not None:
         config = config.changed({"features": model.bundle.meta["scaling"]})
         inputs.kept_encoder = encoder
         inputs.kept_projection = model.bundle.arrays.get("projection")
-    return _fitted(config, inputs, torch.device("cpu"), torch.get_num_threads())
+    return _fitted(config, inputs, torch.device("cpu"), torch.get_num_threads(), metric)
 
 
 def _fitted(
-    config: Config, inputs: Inputs, device: torch.device, threads: int, metric: str = "accuracy"
+    config: Config, inputs: Inputs, device: torch.device, threads: int, metric: str
 ) -> FittedModel:
     parts = inputs.splits(config), inputs.encoder(config), inputs.projection(config)
     problem = Problem(Reader(inputs.graph(config)), *parts, device, metric)
@@ -188,9 +191,11 @@ def _fitted(
 def _space(space: SpaceLike, overrides: Mapping[str, Any], workspace: Workspace) -> Space:
     def with_specs(keys: Mapping[str, Any]) -> dict[str, Any]:
         flat = {k: str(v) if isinstance(v, Path) else v for k, v in flattened(keys).items()}
-        return flat | {
-            k: as_spec(flat[k], workspace) for k in DATASET_KEYS if flat.get(k) is not None
-        }
+        for name in (name for name in DATASET_KEYS if flat.get(name) is not None):
+            # An object is read here, so its keys, such as dataset.label, are needed now.
+            own = {key: flat.pop(key) for key in list(flat) if owner_of(key) == name}
+            flat[name] = as_spec(overridden({}, own)[name], workspace)
+        return flat
 
     named = space if isinstance(space, str | Path) else with_specs(space or {})
     return load_space(named, with_specs(overrides))

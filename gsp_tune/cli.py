@@ -1,10 +1,12 @@
 """The `gsp-tune` command. Heavy imports wait until a command needs them."""
 
+import json
 import signal
 import sys
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -170,10 +172,31 @@ def report(
 
 
 @app.command()
+def inspect(
+    dataset: Annotated[str, typer.Argument(help="A benchmark, folder, file or YAML mapping.")],
+    keys: Annotated[
+        list[str] | None, typer.Argument(metavar="[dataset.KEY=VALUE]...", help="How to read it.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+) -> None:
+    """Show what is read from a dataset: its size, labels, split, and each column's role."""
+    spec = _dataset([dataset, *(keys or ())], None)
+    from gsp_tune.inspecting import inspect
+
+    found = inspect(spec)
+    say(json.dumps(found.as_dict(), indent=1) if as_json else str(found))
+
+
+@app.command()
 def predict(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A sweep's folder.")],
-    to: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where the predictions go.")],
-    dataset: Annotated[str | None, typer.Argument(help="Other data with the same columns.")] = None,
+    to: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file.")],
+    dataset: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[DATASET] [dataset.KEY=VALUE]...", help="Other data with the same columns."
+        ),
+    ] = None,
     role: Annotated[
         str | None, typer.Option(help="winner or propagate. Default: the better on validation.")
     ] = None,
@@ -188,7 +211,9 @@ def predict(
     """Write a label and class scores for every node or graph."""
     from gsp_tune.prediction import write_predictions
 
-    say(write_predictions(folder, dataset, to, cell, role, refit, trust_code))
+    spec_for = partial(_dataset, dataset) if dataset else None
+    for line in write_predictions(folder, spec_for, to, cell, role, refit, trust_code):
+        say(line)
 
 
 @app.command()
@@ -260,6 +285,19 @@ def _space(space: str, overrides: list[str] | None) -> "Space":
     from gsp_tune.search.spacefile import parse_overrides
 
     return load_space(space, parse_overrides(overrides or []))
+
+
+def _dataset(words: list[str], default: Any) -> Any:
+    """From `DATASET dataset.KEY=VALUE ...`. Keys alone apply to the `default` dataset."""
+    from gsp_tune.search.space import checked_dataset
+    from gsp_tune.search.spacefile import parse_overrides
+
+    if words[0].startswith("dataset.") and "=" in words[0]:
+        return checked_dataset(default, parse_overrides(words))
+    named: Any = words[0].removeprefix("dataset=")
+    if named.startswith("{"):
+        named = parse_overrides([f"dataset={named}"])["dataset"]
+    return checked_dataset(named, parse_overrides(words[1:]))
 
 
 def _dry_run(space: "Space", workspace: Workspace, out: Path | None, fresh: bool) -> None:

@@ -12,7 +12,7 @@ from gsp_tune.registry import METHODS, OBJECTIVES
 # Part of every fingerprint and cache key. Raise it when a release changes what a space computes.
 RESULTS_VERSION = 1
 
-DatasetSpec = str | dict[str, str]
+DatasetSpec = str | dict[str, Any]
 Backbone = Literal["gcn", "gat", "sage"]
 Scaling = Literal["raw", "row-normalised", "tfidf", "weighted", "degree", "paper"]
 Metric = Literal["accuracy", "balanced-accuracy", "macro-f1"]
@@ -227,3 +227,26 @@ def _applies(key: str, values: Mapping[str, Any], method: Any) -> bool:
     if key == "readout":
         return method.readout != "neighbourhood"
     return True
+
+
+def needs(key: str) -> str:
+    """When a key applies, in words."""
+    with_encoder = "where there is an encoder: not under propagate, or views without encoded"
+    if key.startswith("pretrain."):
+        return (
+            f"{with_encoder}; not with a checkpoint, the objective none, or a method or objective "
+            "that has its own way"
+        )
+    if key in ("backbone", "layers", "hidden"):
+        return f"{with_encoder}; and not with pretrain.checkpoint"
+    conditions = {
+        "hops": "with the smoothed view",
+        "refinements": "with head: prototypes",
+        "pooling": "with views, on a graph task",
+        "components": "with views",
+        "whitening": "with views",
+        "weight_decay": "with optimizer: adam",
+        "adapter": "with an encoder; under views it cannot be learned",
+        "readout": "on a node task with an encoder, under a method that has no readout of its own",
+    }
+    return conditions.get(key, "under methods that have it; see `gsp-tune list methods`")

@@ -9,7 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from gsp_tune.errors import GspTuneError
-from gsp_tune.report.page import notes_of, write_report, write_trials
+from gsp_tune.report.page import write_report, write_trials
 from gsp_tune.report.results import Results
 from gsp_tune.search.agenda import Agenda
 from gsp_tune.search.cluster import connect
@@ -20,7 +20,7 @@ from gsp_tune.search.jobs import Jobs
 from gsp_tune.search.plan import Plan, most_shots
 from gsp_tune.search.pretraining import pretrain_missing
 from gsp_tune.search.space import Space
-from gsp_tune.storage import Bundle
+from gsp_tune.storage import Bundle, digest
 from gsp_tune.tracking.mirror import Mirror
 from gsp_tune.tracking.store import locate
 from gsp_tune.workspace import Workspace
@@ -45,10 +45,14 @@ def plan_of(space: Space, workspace: Workspace) -> Plan:
 
 
 def folder_for(plan: Plan, out: str | Path | None, fresh: bool) -> SweepFolder:
-    default = plan.inputs.workspace.sweeps / f"{plan.space.settings.name}-{plan.fingerprint}"
-    base = Path(out).expanduser().resolve() if out else default
+    sweeps, name = plan.inputs.workspace.sweeps, plan.space.settings.name
+    base = Path(out).expanduser().resolve() if out else sweeps / f"{name}-{plan.fingerprint}"
+    # A folder of format 1 is named after the identity alone.
+    older = SweepFolder(sweeps / f"{name}-{digest(plan.identity)[:10]}")
+    if not out and older.is_started and not older.differences(plan.identity, plan.encodings):
+        base = older.path
     folder = SweepFolder.choose(base, fresh, latest=not out)
-    folder.check_usable_for(plan.identity)
+    folder.check_usable_for(plan.identity, plan.encodings)
     return folder
 
 
@@ -65,14 +69,15 @@ def run_sweep(
         display.stage("Loading data")
         plan = plan_of(space, workspace)
         plan.check()
+        for line in plan.notes():
+            display.note(line)
         folder = folder_for(plan, out, fresh)
         stack.enter_context(folder.locked())
-        folder.check_usable_for(plan.identity)  # Another driver may have been first.
-        resumed = folder.is_started
+        folder.check_usable_for(plan.identity, plan.encodings)  # Another driver may be first.
+        if resumed := folder.is_started:
+            plan = plan.named_as_in(folder.manifest())
         folder.start(plan.describe())
         display.folder_opened(folder.path, resumed)
-        for note in notes_of(folder.manifest()):
-            display.note(note)
 
         mirror = Mirror(folder, workspace, display)
         stack.callback(mirror.close)
@@ -98,6 +103,8 @@ def run_pretraining(
     with explaining_a_full_disk(), ExitStack() as cluster:
         display.stage("Loading data")
         plan = plan_of(space, workspace)
+        for line in plan.notes():
+            display.note(line)
         encoders = plan.encoders()
         pretrain_missing(
             encoders, plan.inputs, _lazy_jobs(plan, address, cluster, display), display

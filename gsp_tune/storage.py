@@ -17,15 +17,16 @@ from filelock import AcquireReturnProxy, FileLock
 from safetensors import SafetensorError, safe_open
 
 from gsp_tune.errors import CorruptFileError, GspTuneError
+from gsp_tune.migrations import MIGRATIONS
 
-# Raise a version when its layout changes, and migrate older files in `_checked`.
+# Raise a version when its layout changes, and migrate older files in `migrations.py`.
 FORMAT_VERSIONS = {
-    "dataset": 1,
+    "dataset": 2,
     "projection": 1,
     "encoder": 1,
-    "model": 1,
+    "model": 2,
     "evaluation": 1,
-    "sweep": 1,
+    "sweep": 2,
     "selection": 1,
     "mlflow-runs": 1,
 }
@@ -138,6 +139,8 @@ def _stamped(kind: str, content: Mapping[str, Any]) -> dict[str, Any]:
 def _checked(path: Path, kind: str, content: dict[str, Any]) -> dict[str, Any]:
     if content.pop("format", None) != kind:
         raise CorruptFileError(f"{path} is not a gsp-tune {kind} file.")
-    if content.pop("format_version") > FORMAT_VERSIONS[kind]:
+    if (version := content.pop("format_version")) > FORMAT_VERSIONS[kind]:
         raise GspTuneError(f"{path} was written by a newer gsp-tune. Upgrade to open it.")
+    for older in range(version, FORMAT_VERSIONS[kind]):
+        MIGRATIONS[kind, older](content)
     return content

@@ -83,6 +83,7 @@ def print_plan(plan: "Plan", missing: list[str]) -> None:
     """Label counts, and which encoders are cached, need the data."""
     from gsp_tune.search.inputs import encoder_title
 
+    say(*plan.notes(missing))
     rows, total = [], 0
     for cell in plan.cells:
         known = cell.fixed["dataset"] not in missing
@@ -97,15 +98,6 @@ def print_plan(plan: "Plan", missing: list[str]) -> None:
     for config in encoders:
         state = "" if missing else " (cached)" if plan.inputs.encoder(config) else " (to train)"
         say(f"  {encoder_title(config)}, seed {config.seed}{state}")
-    say(*(f"Skipped: {reason}." for reason in plan.skipped))
-    say(
-        *(
-            note
-            for spec in plan.datasets()
-            if spec not in missing
-            for note in plan.inputs.dataset(spec).notes
-        )
-    )
     if missing:
         say(f"Missing data, which the sweep or `gsp-tune fetch` downloads: {', '.join(missing)}")
 

@@ -1,16 +1,19 @@
 import doctest
 from pathlib import Path
 
+import networkx as nx
 import pandas as pd
 import pytest
 import torch
 from torch_geometric.data import Data
+from torch_geometric.utils import homophily, remove_self_loops
 
 import gsp_tune
 from gsp_tune import api
 from gsp_tune.methods import fitted
 from gsp_tune.registry import METHODS
 from tests.helpers import SMALL, graph_dataset, node_dataset, tables_of, write_graph
+from tests.pyg_reference import awkward_graph
 
 
 @pytest.mark.parametrize("method", METHODS.bundled)
@@ -18,7 +21,7 @@ from tests.helpers import SMALL, graph_dataset, node_dataset, tables_of, write_g
     "keys", [{}, {"adapter": "svd", "features": "tfidf", "readout": "subgraph"}]
 )
 def test_a_fitted_model_predicts_its_labels_and_survives_saving(graph_folder, method, keys):
-    model = gsp_tune.fit(SMALL, dataset=graph_folder, method=method, epochs=60, **keys)
+    model = gsp_tune.fit(SMALL | keys | {"epochs": 60}, dataset=graph_folder, method=method)
     table = model.predict()
     # All-in-One's tokens drown frozen features of unit length, so there it is only reloaded.
     assert (table["label"] == table["known_label"]).mean() > 0.8 or (
@@ -44,7 +47,8 @@ def test_a_model_with_views_gives_new_graphs_the_scores_that_it_gave_their_twins
 
 def test_a_refit_on_other_data_keeps_the_axes_that_the_encoder_knows(graph_folder):
     model = gsp_tune.fit(SMALL, dataset=graph_folder, head="prototypes", features="weighted")
-    again = api.refit(model, tables_of(node_dataset(120, seed=1)))
+    other = write_graph(Path("other"), node_dataset(120, seed=1))
+    again = api.refit(model, model.read_data(other), str(other), "accuracy")
     assert (again.bundle.arrays["projection"] == model.bundle.arrays["projection"]).all()
     table = again.predict()
     assert len(table) == 120 and (table["label"] == table["known_label"]).mean() > 0.8
@@ -65,6 +69,29 @@ def test_a_model_refuses_another_kind_of_data(graph_folder, tmp_path):
         model.predict(write_graph(tmp_path / "graphs", graph_dataset()))
     with pytest.raises(gsp_tune.GspTuneError, match="not encoded as the model's were"):
         model.predict(Data(torch.rand(2, 12), torch.tensor([[0], [1]])))
+
+
+def test_a_model_of_graphs_predicts_a_single_one():
+    edges = torch.tensor([[0, 1], [1, 2]])
+    graphs = [Data(torch.eye(2)[[i % 2] * 3], edges, y=["low", "high"][i % 2]) for i in range(8)]
+    model, bare = gsp_tune.fit(SMALL, dataset=graphs), Data(graphs[1].x, edges)
+    for one in (graphs[1], [graphs[1]], bare, [bare]):
+        assert model.predict(one)["label"].tolist() == ["high"]
+
+
+def test_fit_takes_a_graph_objects_keys_and_says_what_it_left_out():
+    with pytest.warns(UserWarning, match="Left out of .*'weight'"):
+        model = gsp_tune.fit(SMALL, {"dataset.label": "club"}, dataset=nx.karate_club_graph())
+    assert model.classes == ["Mr. Hi", "Officer"] and len(model.predict()) == 34
+
+
+def test_inspect_counts_as_pyg_does():
+    _, x, edges = awkward_graph(0)
+    edges, y = remove_self_loops(edges.unique(dim=1))[0], torch.arange(40) % 3
+    found = gsp_tune.inspect(Data(x, edges, y=y))
+    assert found.edge_homophily == pytest.approx(homophily(edges, y))
+    assert (found.edges, found.isolated_nodes) == (edges.shape[1], 40 - len(edges.unique()))
+    assert (found.labels, found.unlabelled) == ({"0": 14, "1": 13, "2": 13}, 0)
 
 
 def test_fit_takes_one_configuration():

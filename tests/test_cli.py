@@ -1,5 +1,6 @@
 """Commands that start neither Ray nor MLflow."""
 
+import json
 import subprocess
 import sys
 
@@ -39,6 +40,22 @@ def test_a_dry_run_counts_the_work_and_names_missing_data(workspace):
     assert not workspace.sweeps.exists()
 
 
+def test_inspect_shows_what_was_read_without_ray_or_pytorch(graph_folder):
+    code = (
+        "import sys; from gsp_tune.cli import main\n"
+        f"sys.argv[1:] = ['inspect', {str(graph_folder)!r}, 'dataset.ignore=w0003', '--json']\n"
+        "try: main()\n"
+        "finally: assert not {'torch', 'ray', 'mlflow'} & sys.modules.keys()"
+    )
+    found = json.loads(subprocess.check_output([sys.executable, "-c", code]))
+    assert (found["nodes"], found["features"], found["labels"]["a"]) == (90, 11, 30)
+    assert found["edge_ends"] == ["source", "target"]
+    ignored = {"table": "nodes.csv", "name": "w0003", "role": "left out", "why": "dataset.ignore"}
+    assert ignored in found["columns"]
+    said = output("inspect", str(graph_folder))
+    assert "Edge homophily: 0.9" in said and "nodes.csv label label its name" in said
+
+
 def test_fetch_loads_what_the_space_needs():
     assert output("fetch", "quickstart") == "digits: ready, 1,797 nodes"
 
@@ -48,6 +65,9 @@ def test_fetch_loads_what_the_space_needs():
     [
         (["sweep", "quickstart", "shots=500"], "Lower shots to 174"),
         (["sweep", "quikstart"], "Did you mean 'quickstart'"),
+        (["sweep", "quickstart", "hops=3"], "hops: applies with the smoothed view"),
+        (["inspect", "Cora", "dataset.label=x"], "a benchmark, which takes no keys"),
+        (["inspect", "digits", "label=x"], "such as dataset.label"),
         (["report", "."], "not a sweep's folder"),
         (["ui"], "no runs yet"),
     ],

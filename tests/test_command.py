@@ -129,7 +129,8 @@ def test_the_summary_gives_the_choice_the_controls_and_the_way_to_the_ui(swept):
         "gsp-tune ui",
     ):
         assert part in swept.out
-    assert "best so far" in swept.err
+    assert "best so far" in swept.err and "data: 90 nodes" in swept.err
+    assert "pre-trained on data itself" in swept.out
     assert not any(
         noise in swept.err for noise in ("INFO", "WARNING", "Warning", "Traceback", "pid=", ".cc:")
     )
@@ -254,7 +255,8 @@ def test_new_data_is_predicted_in_any_column_order_and_refitted_on_its_labels(sw
     )
     nodes.assign(label=["x", "y", "z"] * 30).to_csv(new / "nodes.csv", index=False)
     table, said = predictions(swept.folder, new, "--refit", "--role", "winner")
-    assert "refitted" in said and (table["label"] == table["known_label"]).mean() > 0.9
+    assert said.startswith("new: 90 nodes") and "refitted" in said
+    assert (table["label"] == table["known_label"]).mean() > 0.9
 
 
 def test_predictions_never_replace_another_file(swept):

@@ -19,7 +19,7 @@ from gsp_tune.data.catalog import PUBLISHED, Benchmark, Counts, EgoRule
 from gsp_tune.data.features import STRUCTURAL_COLUMNS
 from gsp_tune.data.graph import Dataset, Graph, adjacency_of, compact
 from gsp_tune.data.pickles import read_pickle
-from gsp_tune.data.pyg import from_pyg
+from gsp_tune.data.readers.arrays import from_pyg
 from gsp_tune.errors import GspTuneError, one_line
 from gsp_tune.storage import Bundle, digest, exclusive
 from gsp_tune.workspace import Workspace

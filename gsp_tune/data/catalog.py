@@ -89,8 +89,3 @@ PUBLISHED = {
 
 def benchmark_named(spec: object) -> Benchmark | None:
     return BENCHMARKS.get(spec.casefold()) if isinstance(spec, str) else None
-
-
-# What a `dataset` mapping may name.
-FILE_KEYS = ("nodes", "edges", "features", "graphs")
-COLUMN_KEYS = ("id", "label", "split", "graph", "source", "target")

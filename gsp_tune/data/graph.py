@@ -1,5 +1,6 @@
 """A graph without labels, which workers may see, and a dataset, which only the driver does."""
 
+import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -8,9 +9,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from gsp_tune.data.catalog import EgoRule
+from gsp_tune.data.reading import Column, Reading
 from gsp_tune.storage import Bundle, digest, prefixed
 
 UNLABELLED = -1
+PARTS = ("train", "val", "test")
+TRAIN, VAL, TEST = range(3)
 Features: TypeAlias = np.ndarray | sp.csr_array
 
 
@@ -63,28 +67,34 @@ class Dataset:
     ids: list[str] | None = None
     columns: list[str] | None = None
     parts: np.ndarray | None = None
-    """Each item's index in `splits.PARTS`, where the user's file has a `split` column."""
+    """Each item's index in `PARTS`, where the user gave a split."""
     schema: dict[str, Any] | None = None
     """How the user's columns became features, so that new data is encoded alike."""
-    notes: list[str] = field(default_factory=list)
-    label_file: str = ""
+    reading: Reading = field(default_factory=Reading)
 
     @property
-    def origin(self) -> str:
-        """Where the labels came from, for a message about them."""
-        return self.label_file or self.name
+    def learnable_classes(self) -> list[str]:
+        """All but those that only a given test set has, which come last."""
+        outside = self.labels if self.parts is None else self.labels[self.parts != TEST]
+        return self.classes[: outside.max(initial=UNLABELLED) + 1]
 
     @cached_property
     def fingerprint(self) -> str:
         described = (self.classes, self.ids, self.columns)
         return digest(self.graph.fingerprint, self.labels, self.parts, described)
 
+    @property
+    def encoding(self) -> str | None:
+        return encoding_of(self.schema)
+
     def bundle(self) -> Bundle:
         arrays = self.graph.arrays() | {"labels": self.labels}
         if self.parts is not None:
             arrays["parts"] = self.parts
-        described = ("name", "classes", "ids", "columns", "schema", "notes")
-        meta = {key: getattr(self, key) for key in described} | {"ego": vars(self.graph.ego)}
+        if self.ids is not None:  # Not in the header, which ends at 100 MB.
+            arrays["ids"] = np.frombuffer(json.dumps(self.ids).encode(), np.uint8)
+        meta = {key: getattr(self, key) for key in ("name", "classes", "columns", "schema")}
+        meta |= {"ego": vars(self.graph.ego), "reading": vars(self.reading)}
         return Bundle("dataset", arrays, meta)
 
     @classmethod
@@ -96,7 +106,20 @@ class Dataset:
             arrays.get("offsets"),
             EgoRule(**meta.pop("ego")),
         )
+        reading = meta["reading"] = Reading(**meta["reading"])
+        reading.columns = [Column(*column) for column in reading.columns]
+        if "ids" in arrays:
+            meta["ids"] = json.loads(arrays["ids"].tobytes())
         return cls(graph=graph, labels=arrays["labels"], parts=arrays.get("parts"), **meta)
+
+
+def encoding_of(schema: dict[str, Any] | None) -> str | None:
+    """A digest of how columns were ordered and scaled; None where features came as they are.
+
+    Prices in euros and in cents give the same features, but not the same model.
+    """
+    recipe = schema["features"] if schema else {}
+    return digest(recipe) if recipe.get("columns") or recipe.get("names") else None
 
 
 def adjacency_of(sources: np.ndarray, targets: np.ndarray, n_nodes: int) -> sp.csr_array:

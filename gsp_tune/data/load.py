@@ -1,36 +1,33 @@
-"""From what a space says under `dataset` to a dataset."""
+"""From what a space or a caller says under `dataset` to a dataset."""
 
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from gsp_tune.config import DatasetSpec
 from gsp_tune.data.benchmarks import load_benchmark
 from gsp_tune.data.catalog import benchmark_named
-from gsp_tune.data.files import read_files
 from gsp_tune.data.graph import Dataset
-from gsp_tune.data.pyg import from_pyg
-from gsp_tune.storage import Bundle
+from gsp_tune.data.keys import FILE_KEYS, DatasetKeys, dataset_name
+from gsp_tune.data.readers.sources import read_own
+from gsp_tune.storage import Bundle, digest
 from gsp_tune.workspace import Workspace
 
 
 def load_dataset(
-    spec: DatasetSpec, workspace: Workspace, schema: dict[str, Any] | None = None
+    given: Any, workspace: Workspace, schema: dict[str, Any] | None = None, task: str | None = None
 ) -> Dataset:
-    """`schema` encodes the columns of a user's files as those of an earlier dataset were."""
-    if benchmark := benchmark_named(spec):
+    """From a benchmark's name, a path, a mapping of `DatasetKeys`, or graph objects.
+
+    `schema` and `task` are a fitted model's, whose encoding of the columns is then used again.
+    """
+    if benchmark := benchmark_named(given):
         return load_benchmark(benchmark, workspace)
-    if isinstance(spec, str) and spec.endswith(".safetensors"):
-        return Dataset.from_bundle(Bundle.read(Path(spec), "dataset"))
-    return read_files(spec, schema)
-
-
-def as_dataset(given: Any, workspace: Workspace, schema: dict[str, Any] | None = None) -> Dataset:
-    """From anything that the Python API takes for a dataset."""
-    if isinstance(given, str | Path | dict):
-        return load_dataset(str(given) if isinstance(given, Path) else given, workspace, schema)
-    return from_pyg(given)
+    keys = DatasetKeys.of(given if isinstance(given, dict) else {"data": given})
+    if isinstance(keys.data, str | Path) and str(keys.data).endswith(".safetensors"):
+        keys.allow_only((), "data that has been read already")
+        return Dataset.from_bundle(Bundle.read(Path(keys.data), "dataset"))
+    name = "data" if _in_memory(given) else dataset_name(given)
+    return read_own(name, keys, schema, task)
 
 
 def as_spec(dataset: Any, workspace: Workspace) -> Any:
@@ -38,11 +35,21 @@ def as_spec(dataset: Any, workspace: Workspace) -> Any:
 
     Objects in memory are saved in the workspace, so that their sweeps resume like any other.
     """
-    if isinstance(dataset, str | Path):
-        return str(dataset)
-    if isinstance(dataset, dict) and not any(isinstance(v, pd.DataFrame) for v in dataset.values()):
-        return {key: str(v) if isinstance(v, Path) else v for key, v in dataset.items()}
-    converted = as_dataset(dataset, workspace)
-    path = workspace.downloads / "given" / f"data-{converted.fingerprint}.safetensors"
-    converted.bundle().write(path)
+    if not _in_memory(dataset):
+        return dataset if isinstance(dataset, dict) else str(dataset)
+    converted = load_dataset(dataset, workspace)
+    key = digest(converted.fingerprint, converted.encoding)
+    converted.bundle().write(path := workspace.downloads / "given" / f"data-{key}.safetensors")
     return str(path)
+
+
+def missing_file(spec: DatasetSpec) -> str | None:
+    """A path that the spec names and that does not exist."""
+    paths = [spec.get(key) for key in FILE_KEYS] if isinstance(spec, dict) else [spec]
+    gone = (path for path in paths if path and not Path(path).exists())
+    return None if benchmark_named(spec) else next(gone, None)
+
+
+def _in_memory(given: Any) -> bool:
+    sources = [given.get(key) for key in FILE_KEYS] if isinstance(given, dict) else [given]
+    return not all(isinstance(source, str | Path | None) for source in sources)

@@ -5,12 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from gsp_tune.data.graph import UNLABELLED, Dataset
+from gsp_tune.data.graph import TEST, UNLABELLED, VAL, Dataset
+from gsp_tune.data.reading import listed
 from gsp_tune.errors import GspTuneError
 from gsp_tune.storage import digest
 
-PARTS = ("train", "val", "test")
-TRAIN, VAL, TEST = range(3)
 FOLDS = 5
 # With fewer labels a fifth of them is too noisy a test to be worth not training on.
 LEAST_LABELS_TO_SEAL = 500
@@ -22,6 +21,7 @@ class Splits:
 
     labels: np.ndarray
     n_classes: int
+    """Those that can be trained on. A given split may have more in its other parts."""
     train: list[np.ndarray]
     val: list[np.ndarray]
     test: np.ndarray
@@ -49,7 +49,8 @@ class Splits:
 
     def for_refit(self) -> "Splits":
         """One split that trains on every label outside the test set."""
-        return Splits(self.labels, self.n_classes, [self.pool], [self.pool[:0]], self.test)
+        n_classes = int(self.labels.max()) + 1
+        return Splits(self.labels, n_classes, [self.pool], [self.pool[:0]], self.test)
 
 
 def make_splits(
@@ -60,6 +61,9 @@ def make_splits(
     The test set depends on `most_shots`, the largest `shots` of the space, and not on `shots` or
     `count`, so that all cells of a dataset and seed are tested on the same items.
     """
+    if dataset.reading.objection:
+        raise GspTuneError(dataset.reading.objection)
+    _require_two_classes(dataset, dataset.labels, "")
     numbered = shots if isinstance(shots, int) else None
     test = _sealed(dataset, most_shots or numbered, np.random.default_rng([seed, 0]))
     labels = dataset.labels.copy()
@@ -67,7 +71,8 @@ def make_splits(
     pool = np.flatnonzero(labels != UNLABELLED)
     given_val = pool[:0] if dataset.parts is None else pool[dataset.parts[pool] == VAL]
     trainable = np.setdiff1d(pool, given_val)
-    members = [trainable[labels[trainable] == c] for c in range(len(dataset.classes))]
+    _require_two_classes(dataset, labels[trainable], " among its training rows")
+    members = [trainable[labels[trainable] == c] for c in range(labels[trainable].max() + 1)]
     _require(dataset, members, numbered or 1, "to train on")
 
     if numbered:
@@ -77,7 +82,7 @@ def make_splits(
     else:
         train = [np.setdiff1d(pool, fold) for fold in _folds(members, count, seed)]
     val = [given_val if len(given_val) else np.setdiff1d(pool, items) for items in train]
-    return Splits(labels, len(dataset.classes), train, val, test)
+    return Splits(labels, len(members), train, val, test)
 
 
 def _sealed(dataset: Dataset, shots: int | None, rng: np.random.Generator) -> np.ndarray:
@@ -97,8 +102,21 @@ def _sealed(dataset: Dataset, shots: int | None, rng: np.random.Generator) -> np
     return np.sort(np.concatenate(sealed))
 
 
+def _require_two_classes(dataset: Dataset, labels: np.ndarray, where: str) -> None:
+    if len(classes := np.unique(labels[labels != UNLABELLED])) > 1:
+        return
+    found = f"only the class '{dataset.classes[classes[0]]}'" if len(classes) else "no labels"
+    remedy = "Label items of at least two classes."
+    if not dataset.reading.named("label"):
+        unused = [column.name for column in dataset.reading.columns if column.role != "id"]
+        remedy = f"Name the column that holds them with dataset.label. There are {listed(unused)}."
+    elif dataset.classes == ["1"]:
+        remedy += " If -1 is a class, set dataset.unlabelled=[]"
+    raise GspTuneError(f"{dataset.reading.label_file or dataset.name} has {found}{where}. {remedy}")
+
+
 def _require(dataset: Dataset, members: list[np.ndarray], shots: int, where: str) -> None:
-    size, name = min(zip(map(len, members), dataset.classes, strict=True))
+    size, name = min(zip(map(len, members), dataset.classes, strict=False))
     if size < shots:
         remedy = f"Lower shots to {size} or fewer" if size else "Mark one of its rows as train"
         raise GspTuneError(

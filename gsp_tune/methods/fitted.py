@@ -1,5 +1,6 @@
 """A fitted model: all that it takes to go from a dataset's files to class names."""
 
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,8 @@ import pandas as pd
 from gsp_tune.config import Config
 from gsp_tune.data.catalog import EgoRule
 from gsp_tune.data.features import Preprocessing
-from gsp_tune.data.graph import Dataset
-from gsp_tune.data.load import as_dataset
+from gsp_tune.data.graph import Dataset, encoding_of
+from gsp_tune.data.load import load_dataset, missing_file
 from gsp_tune.errors import GspTuneError
 from gsp_tune.methods import propagate
 from gsp_tune.methods.loop import predict, readout_of
@@ -60,7 +61,7 @@ class FittedModel:
             "ego": vars(dataset.graph.ego),
             "task": dataset.graph.task,
             "n_features": dataset.graph.n_features,
-            "classes": dataset.classes,
+            "classes": dataset.learnable_classes,
             "schema": dataset.schema,
             "sparsity": sparsity,
         }
@@ -102,12 +103,25 @@ class FittedModel:
     def predict(self, dataset: Any = None) -> pd.DataFrame:
         """`id`, `label`, `known_label` and `score_CLASS` for every node, or every graph.
 
-        `dataset` is anything that a space's `dataset` may be, or PyG data; by default, the one
-        that the model was fitted on.
+        `dataset` is anything that a space's `dataset` may be, or a graph object; by default, the
+        one that the model was fitted on. What reading it left out comes as a warning.
         """
+        data = self.read_data(dataset)
+        if data.reading.remarks and dataset is not None:
+            warnings.warn(" ".join(data.reading.remarks), stacklevel=2)
+        return self.table_for(data)
+
+    def read_data(self, dataset: Any = None) -> Dataset:
+        """With its columns encoded as the model's own were."""
         meta = self.bundle.meta
-        given = meta["config"]["dataset"] if dataset is None else dataset
-        data = as_dataset(given, Workspace.from_environment(), meta["schema"])
+        if dataset is None and (gone := missing_file(dataset := meta["config"]["dataset"])):
+            raise GspTuneError(
+                f"The data that the model was fitted on is no longer at {gone}. Name it where it "
+                "is now."
+            )
+        return load_dataset(dataset, Workspace.from_environment(), meta["schema"], meta["task"])
+
+    def table_for(self, data: Dataset) -> pd.DataFrame:
         scores = self._scores(data)
         known = np.array([*data.classes, ""], dtype=object)[data.labels]
         table = {
@@ -127,7 +141,7 @@ class FittedModel:
                 f"The model is for a {meta['task']} task with {meta['n_features']} features, but "
                 f"{data.name} is a {graph.task} task with {graph.n_features}."
             )
-        if _encoding(data.schema) != _encoding(meta["schema"]):
+        if data.encoding != encoding_of(meta["schema"]):
             raise GspTuneError(
                 f"The features of {data.name} are not encoded as the model's were. Give the data "
                 "in the form that the model was fitted on: tables, or a matrix of features."
@@ -142,9 +156,3 @@ class FittedModel:
         model = Model.for_split(0, config, encoder, graph.n_features, *shared, views)
         load_weights(model, learned)
         return predict([model], Reader(graph), np.arange(graph.n_items), readout_of(config))[0]
-
-
-def _encoding(schema: dict[str, Any] | None) -> dict[str, Any] | None:
-    """How features were ordered and scaled; None where they were taken as they came."""
-    recipe = schema["features"] if schema else {}
-    return recipe if recipe.get("columns") or recipe.get("names") else None

@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 from gsp_tune.errors import GspTuneError
 from gsp_tune.report.formats import TextTable
 from gsp_tune.report.results import CellResult, Results, Scored
-from gsp_tune.report.verdict import mean_over, number
+from gsp_tune.report.verdict import mean_over, number, pretraining_of
 
 Row = tuple[tuple[str, str], ...]
 """The keys and values that set a row apart."""
@@ -46,6 +46,7 @@ class Comparison:
             for cell in sweep.cells
             if cell.winner and cell.winner.predictions is not None
         ]
+        self._pretraining = pretraining_of(entry.cell for entry in entries)
         self.keys = _row_keys(entries)
         self.grid: dict[Row, dict[str, list[_Entry]]] = defaultdict(lambda: defaultdict(list))
         for entry in entries:
@@ -62,7 +63,7 @@ class Comparison:
             ]
             for (row, own), rank in zip(self.grid.items(), self._mean_ranks(), strict=True)
         ]
-        title = "Test accuracy in %, mean ± standard deviation over splits"
+        title = f"Test accuracy in %, mean ± standard deviation over splits; {self._pretraining}"
         return TextTable(title, [*self.keys, *self.datasets, "Mean rank", "Trials"], rows)
 
     def difference_table(self, baseline: str) -> TextTable:

@@ -26,17 +26,17 @@ _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
 }
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
+def write_csv(frame: pd.DataFrame, path: Path, separator: str = ",") -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = frame.rename(columns=_inert)
+    safe = frame.rename(columns=inert)
     for name, column in safe.items():
         if not pd.api.types.is_numeric_dtype(column):
-            safe[name] = pd.Series([_inert(value) for value in column.tolist()], safe.index, object)
+            safe[name] = pd.Series([inert(value) for value in column.tolist()], safe.index, object)
     with replacing(path) as temporary:
-        safe.to_csv(temporary, index=False, lineterminator="\n", compression=None)
+        safe.to_csv(temporary, sep=separator, index=False, lineterminator="\n", compression=None)
 
 
-def _inert(value: Any) -> Any:
+def inert(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 

@@ -20,6 +20,7 @@ from gsp_tune.report.tables import (
 )
 from gsp_tune.report.verdict import overall, percent, verdict
 from gsp_tune.search.folder import slug
+from gsp_tune.search.plan import left_aside
 from gsp_tune.search.spacefile import nested
 from gsp_tune.storage import write_file
 
@@ -89,7 +90,7 @@ def write_tables(tables: list[TextTable], stem: Path) -> None:
 
 def notes_of(manifest: Mapping) -> list[str]:
     notes = [note for dataset in manifest["datasets"].values() for note in dataset["notes"]]
-    return notes + [f"Skipped: {reason}." for reason in manifest["skipped"]]
+    return notes + left_aside(manifest["skipped"], manifest["lapsed"])
 
 
 def best_path(results: Results, cell: CellResult) -> Path:

@@ -7,7 +7,14 @@ import pandas as pd
 
 from gsp_tune.report.formats import TextTable
 from gsp_tune.report.results import CellResult, Results
-from gsp_tune.report.verdict import mean_over, number, percent, settings_of
+from gsp_tune.report.verdict import (
+    mean_over,
+    number,
+    percent,
+    pretrained_on,
+    pretraining_of,
+    settings_of,
+)
 from gsp_tune.search.outcome import METRIC_WORDS, column
 
 TESTED = ("test_accuracy", "test_accuracy_std", "test_balanced_accuracy", "test_macro_f1")
@@ -42,9 +49,10 @@ def results_frame(results: Results) -> pd.DataFrame:
                     *map(scored.metrics.get, metrics),
                     *map(cell.described.get, COUNTS),
                     *((gain.mean, gain.low, gain.high) if gain else (None,) * 3),
+                    pretrained_on(scored.values),
                 ]
             )
-    return _frame(rows, ["cell", "role", *keys, *metrics, *COUNTS, *DIFFERENCE])
+    return _frame(rows, ["cell", "role", *keys, *metrics, *COUNTS, *DIFFERENCE, "pretrained_on"])
 
 
 def selected_features(results: Results, cell: CellResult) -> pd.DataFrame | None:
@@ -84,7 +92,9 @@ def roles_table(cell: CellResult) -> TextTable:
         for role, scored in cell.roles.items()
     ]
     headers = ["Role", *_figure_headers(metric), "Sparsity", "Winner minus this [95%]"]
-    return _without_empty_columns("The winner and its controls", headers, rows)
+    return _without_empty_columns(
+        f"The winner, {pretraining_of([cell])}, and its controls", headers, rows
+    )
 
 
 def cells_table(results: Results) -> TextTable:
@@ -97,11 +107,12 @@ def cells_table(results: Results) -> TextTable:
                 *(cell.name.replace(",", ", "), number(len(cell.trials)), chosen or "no winner"),
                 *(percent(metrics.get("sparsity")), *_figures(metrics, results.metric)),
                 " / ".join(str(cell.described[n]) for n in COUNTS),
+                pretrained_on(cell.winner.values) if cell.winner else "",
             ]
         )
     labels = "Labels: train / validation / test"
     headers = ["Cell", "Trials", "Winner", "Sparsity", *_figure_headers(results.metric), labels]
-    return _without_empty_columns("Each cell's winner", headers, rows)
+    return _without_empty_columns("Each cell's winner", [*headers, "Pre-trained on"], rows)
 
 
 def datasets_tables(results: Results) -> list[TextTable]:
@@ -115,7 +126,8 @@ def datasets_tables(results: Results) -> list[TextTable]:
     headers = ["Dataset", "Winner", *(h for r in baselines for h in (r, f"Winner minus {r}"))]
     return [
         TextTable(
-            f"Test {METRIC_WORDS[metric]} in %, over seeds and splits, with 95% intervals",
+            f"Test {METRIC_WORDS[metric]} in %, over seeds and splits, with 95% intervals; "
+            + pretraining_of(cells),
             headers,
             [[name, *_beside(baselines, group, metric)] for name, group in named],
         )

@@ -1,6 +1,6 @@
 """What a cell found, in words. The terminal, the page and MLflow all say the same."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,28 @@ def settings_of(values: dict[str, Any], searched: Sequence[str]) -> str:
     return values["method"] + (f" with {listed}" if listed else "")
 
 
+def pretrained_on(values: dict[str, Any]) -> str:
+    """The graph that a configuration's encoder was pre-trained on; empty if there was none."""
+    if values.get("pretrain.objective") == "none":
+        return ""
+    if checkpoint := values.get("pretrain.checkpoint"):
+        return f"the data of checkpoint {checkpoint}"
+    source = values.get("pretrain.dataset", "")
+    return f"{values['dataset']} itself" if source == "target" else source
+
+
+def pretraining_of(cells: Iterable[CellResult]) -> str:
+    """Such as 'pre-trained on Photo', for the winners of several cells."""
+    winners = [cell.winner.values for cell in cells if cell.winner]
+    sources = dict.fromkeys(filter(None, map(pretrained_on, winners)))
+    if len(sources) > 1 and {values.get("pretrain.dataset") for values in winners} <= {
+        "target",
+        None,
+    }:
+        return "pre-trained on each dataset itself"
+    return f"pre-trained on {' or '.join(sources)}" if sources else "with no pre-trained encoder"
+
+
 def in_words(difference: Difference) -> str:
     interval = f"95% interval {100 * difference.low:+.1f} to {100 * difference.high:+.1f}"
     if not difference.measurable:
@@ -74,6 +96,8 @@ def verdict(cell: CellResult) -> list[str]:
             f"Chosen on validation ({percent(winner.outcome.score)}{named}): {chosen}, "
             f"trial {cell.selected['trial']} of {len(cell.trials)}."
         ]
+    if source := pretrained_on(winner.values):
+        lines.append(f"Its encoder was pre-trained on {source}.")
     if "sparsity" in metrics and winner.values["method"] != "no-prompt":
         lines.append(
             "The winning prompt is entirely zero: it changes no feature."
@@ -109,7 +133,7 @@ def overall(results: Results) -> list[str]:
     if len(results.cells) == 1:
         return verdict(results.cells[0])
     won = [cell for cell in results.cells if cell.winner]
-    lines = [f"{len(won)} of {len(results.cells)} cells have a winner."]
+    lines = [f"{len(won)} of {len(results.cells)} cells have a winner, {pretraining_of(won)}."]
     lines += [BALANCED] * (results.metric != "accuracy" and any(cell.gains for cell in won))
     for role, subject in SUBJECTS.items():
         if cells := [cell for cell in won if role in cell.gains]:

@@ -35,7 +35,7 @@ class Agenda:
         self._studies = [CellStudy(cell, self._storage) for cell in plan.cells]
         self._searching = list(self._studies)
         self._failures = dict.fromkeys(self._studies, 0)
-        self._finals = Finals(folder, plan.inputs, plan.space.settings)
+        self._finals = Finals(folder, plan.inputs, plan.space)
         self._due: deque[Callable[[Jobs], Task]] = deque()
         self._selection = folder.selection()
 

@@ -1,10 +1,10 @@
 """The sets of values that a space may give a key."""
 
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import Any
 
 from gsp_tune.data.catalog import benchmark_named
+from gsp_tune.data.keys import dataset_name
 
 LISTS = ("choice", "grid", "each")
 RANGES = ("uniform", "loguniform", "int")
@@ -36,8 +36,4 @@ def shown(key: str, value: Any) -> Any:
     """A value as tables and cell names give it: a path by its last part, which survives a move."""
     if key not in PATH_KEYS or value is None or benchmark_named(value):
         return value
-    if isinstance(value, dict):
-        stem = PurePath(value["nodes"]).stem
-        name = PurePath(value["nodes"]).parent.name if stem.casefold() == "nodes" else stem
-        return f"{name}.{value['label']}" if "label" in value else name
-    return value if ":/" in value else PurePath(value).name.removesuffix(".safetensors")
+    return value if isinstance(value, str) and ":/" in value else dataset_name(value)

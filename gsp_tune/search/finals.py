@@ -5,20 +5,21 @@ Workers return predictions. Only this module, on the driver, compares them with 
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gsp_tune.config import Config, Settings
+from gsp_tune.config import Config
 from gsp_tune.methods.learner import validation_scores
 from gsp_tune.search.controls import controls_of
-from gsp_tune.search.dimensions import shown
 from gsp_tune.search.folder import SweepFolder
 from gsp_tune.search.inputs import Inputs
 from gsp_tune.search.jobs import Jobs
 from gsp_tune.search.outcome import Outcome
 from gsp_tune.search.runner import Task
+from gsp_tune.search.space import Space
 from gsp_tune.search.trainables import Result
 from gsp_tune.storage import Bundle, digest
 
@@ -30,8 +31,9 @@ class Finals:
     """Files are named after their configuration, so equal roles, in any cell and any run of the
     sweep, are computed once."""
 
-    def __init__(self, folder: SweepFolder, inputs: Inputs, settings: Settings) -> None:
-        self._folder, self._inputs, self._settings = folder, inputs, settings
+    def __init__(self, folder: SweepFolder, inputs: Inputs, space: Space) -> None:
+        self._folder, self._inputs = folder, inputs
+        self._settings, self._shown = space.settings, space.shown
         self._waiting: dict[tuple[str, str, bool], list[Waiter]] = {}
 
     def conclude(
@@ -49,7 +51,7 @@ class Finals:
             if error:
                 entry["errors"][role if part == "roles" else f"{role} model"] = error
             else:
-                entry[part][role] = _key(roles[role])
+                entry[part][role] = self._key(roles[role])
             left.remove((part, role))
             if not left:
                 entry["roles"] = {r: entry["roles"][r] for r in roles if r in entry["roles"]}
@@ -66,9 +68,11 @@ class Finals:
     def _require(
         self, part: str, role: str, config: Config, waiter: Waiter
     ) -> Iterator[Callable[[Jobs], Task]]:
-        key = _key(config)
+        key = self._key(config)
         weights = role == "winner" and self._settings.checkpoints
         if self._is_stored(part, key, weights):
+            if part == "models":
+                self._follow_files(key, config)
             waiter("")
             return
         if (part, key, weights) not in self._waiting:
@@ -84,7 +88,7 @@ class Finals:
         return stored is not None and (not weights or bool(stored.under("split0.")))
 
     def _store(self, part: str, config: Config, weights: bool, result: Result) -> None:
-        key, outcome = _key(config), result.outcome
+        key, outcome = self._key(config), result.outcome
         if not outcome.error and part == "models":
             model = self._inputs.fitted_model(config, result.arrays, outcome.sparsity)
             model.save(self._folder.model_path(key))
@@ -97,7 +101,7 @@ class Finals:
         splits = self._inputs.splits(winner)
         values = {key: winner.values[key] for key in ("dataset", "shots", "splits", "seed")}
         values["method"] = "majority"
-        key = digest({name: shown(name, value) for name, value in values.items()})
+        key = digest(self._shown(values))
         if not self._is_stored("roles", key, weights=False):
             commonest = np.bincount(splits.labels[splits.pool]).argmax()
             metric = self._settings.search.metric
@@ -113,7 +117,7 @@ class Finals:
     ) -> None:
         labels = self._inputs.dataset(config.dataset).labels[self._inputs.splits(config).test]
         meta = {
-            "values": {name: shown(name, value) for name, value in values.items()},
+            "values": self._shown(values),
             "outcome": vars(result.outcome),
             "encoder": self._inputs.encoder_key(config) if "adapter" in values else "",
             "ended": time.time(),
@@ -121,6 +125,11 @@ class Finals:
         arrays = result.arrays | {"test_labels": labels.astype(np.int32)}
         Bundle("evaluation", arrays, meta).write(self._folder.evaluation_path(key))
 
+    def _key(self, config: Config) -> str:
+        return digest(self._shown(config.values))
 
-def _key(config: Config) -> str:
-    return digest({key: shown(key, value) for key, value in config.values.items()})
+    def _follow_files(self, key: str, config: Config) -> None:
+        """A model knows where its data is, and the sweep has just found it somewhere else."""
+        model = Bundle.read(path := self._folder.model_path(key), "model")
+        if model.meta["config"] != config.values:
+            replace(model, meta=model.meta | {"config": config.values}).write(path)

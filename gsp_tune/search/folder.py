@@ -13,6 +13,7 @@ from typing import Any
 
 from filelock import Timeout
 
+from gsp_tune.data.graph import encoding_of
 from gsp_tune.errors import GspTuneError, suggestion
 from gsp_tune.search.records import TrialRecord, read_trials
 from gsp_tune.storage import Bundle, digest, exclusive, read_document, write_document
@@ -62,24 +63,34 @@ class SweepFolder:
         with held:
             yield
 
-    def check_usable_for(self, identity: dict[str, Any]) -> None:
+    def check_usable_for(self, identity: dict[str, Any], encodings: list[str]) -> None:
         if not self.is_started:
             if self.path.is_file() or any(self.path.glob("[!.]*")):
                 raise GspTuneError(
                     f"{self.path} holds other files, which a sweep could overwrite. "
                     "Give --out a new or empty folder."
                 )
-            return
-        before, now = self.manifest()["identity"], json.loads(json.dumps(identity))
-        if changed := [key for key in before | now if before.get(key) != now.get(key)]:
-            lines = (
-                f"  {key}: was {before.get(key, 'the default')}, now {now.get(key, 'the default')}"
-                for key in changed
-            )
+        elif lines := self.differences(identity, encodings):
             raise GspTuneError(
-                "\n".join([f"{self.path} holds a sweep of a different space:", *lines])
+                "\n  ".join([f"{self.path} holds a sweep of a different space:", *lines])
                 + "\nUndo the change to resume it, or use --fresh or another --out."
             )
+
+    def differences(self, identity: dict[str, Any], encodings: list[str]) -> list[str]:
+        """What keeps a sweep with that identity, on columns so encoded, from resuming this one."""
+        manifest = self.manifest()
+        before, now = manifest["identity"], json.loads(json.dumps(identity))
+        lines = [
+            f"{key}: was {before.get(key, 'the default')}, now {now.get(key, 'the default')}"
+            for key in before | now
+            if before.get(key) != now.get(key)
+        ]
+        if (stored := manifest["encodings"]) is None:
+            models = (Bundle.cached(path, "model") for path in self.path.glob("models/[!.]*"))
+            stored = filter(None, (encoding_of(model.meta["schema"]) for model in models if model))
+        if not lines and not set(stored) <= set(encodings):
+            return ["dataset: its columns have other units or values than its models were made for"]
+        return lines
 
     def start(self, description: dict[str, Any]) -> None:
         """Record what is being swept. A resumed sweep keeps its id and its first versions."""

@@ -49,10 +49,6 @@ class Inputs:
 
     def splits(self, config: Config) -> Splits:
         dataset = self.dataset(config.dataset)
-        if len(dataset.classes) < 2:
-            found = f"only the class '{dataset.classes[0]}'" if dataset.classes else "no labels"
-            remedy = "Label items of at least two classes."
-            raise GspTuneError(" ".join([f"{dataset.origin} has {found}.", *dataset.notes, remedy]))
         assert config.shots is not None
         how = (config.shots, config.splits, config.seed)
         most = None if config.shots == "all" else self.most_shots

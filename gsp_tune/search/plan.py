@@ -1,19 +1,20 @@
 """A space laid out as cells, each with its own study, budget and winner."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
 
 from pydantic import ValidationError
 
-from gsp_tune.config import RESULTS_VERSION, Config, DatasetSpec
+from gsp_tune.config import RESULTS_VERSION, Config, DatasetSpec, needs
 from gsp_tune.data.catalog import benchmark_named
+from gsp_tune.data.inspection import Inspection
 from gsp_tune.errors import GspTuneError
 from gsp_tune.search.controls import controls_of
-from gsp_tune.search.dimensions import DATASET_KEYS, Dimension, shown
+from gsp_tune.search.dimensions import DATASET_KEYS, PATH_KEYS, Dimension, shown
 from gsp_tune.search.inputs import Inputs, source_of
 from gsp_tune.search.rehearsal import rehearse
 from gsp_tune.search.space import TRIAL_KEYS, Space, changes_encoder
@@ -24,6 +25,8 @@ MOST_COMBINATIONS = 20_000
 GRAPH_TASK_K = 20
 # The keys that decide which others apply, and so are drawn first.
 DECIDING = ("method", "head", "views", "pretrain.checkpoint", "pretrain.objective", "optimizer")
+# Those that a method, a task or another key may give a value of its own.
+IMPOSED = ("adapter", "readout", "head", "pretrain.objective")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,8 @@ class Cell:
     fixed: dict[str, Any]
     searched: dict[str, Dimension]
     space: Space = field(repr=False)
+    used: frozenset[str] = frozenset()
+    """The space's keys that apply to some trial of it."""
 
     @property
     def name(self) -> str:
@@ -103,6 +108,8 @@ class Plan:
     inputs: Inputs
     cells: list[Cell]
     skipped: list[str]
+    lapsed: list[str]
+    """Keys of the space that its overrides left without effect."""
 
     @classmethod
     def of(cls, space: Space, inputs: Inputs) -> "Plan":
@@ -110,12 +117,32 @@ class Plan:
         _limit(math.prod(map(len, each.values())), "of each keys")
         cells: dict[str, Cell] = {}
         skipped: list[str] = []
+        used: set[str] = set()
         for values in product(*each.values()):
             if cell := _cell(space, inputs, dict(zip(each, values, strict=True)), skipped):
                 cells.setdefault(cell.name, cell)
+                used |= cell.used
         if not cells:
             raise GspTuneError(f"There is nothing to run: {skipped[0]}. Choose another method.")
-        return cls(space, inputs, list(cells.values()), list(dict.fromkeys(skipped)))
+        return cls(
+            space, inputs, list(cells.values()), list(dict.fromkeys(skipped)), _lapsed(space, used)
+        )
+
+    def named_as_in(self, manifest: Mapping[str, Any]) -> "Plan":
+        """With the names that a sweep's record has for its files, which may have been moved."""
+        recorded = {k: v for cell in manifest["cells"] for k, v in cell["fixed"].items()}
+        names = {
+            key: recorded[key]
+            for key in recorded.keys() & self.space.fixed.keys() & set(PATH_KEYS)
+            if recorded[key] != shown(key, self.space.fixed[key])
+        }
+        return Plan.of(replace(self.space, names=names), self.inputs) if names else self
+
+    def notes(self, missing: Collection[str] = ()) -> list[str]:
+        """What was read, and what will not run. `missing` benchmarks are not loaded for it."""
+        found = (self.inputs.dataset(spec) for spec in self.datasets() if spec not in missing)
+        read = [line for dataset in found for line in Inspection.of(dataset).brief()]
+        return read + left_aside(self.skipped, self.lapsed)
 
     def datasets(self) -> list[DatasetSpec]:
         specs = [cell.fixed["dataset"] for cell in self.cells]
@@ -169,19 +196,20 @@ class Plan:
     def describe(self) -> dict[str, Any]:
         """What the report and MLflow need to know of the plan, without its data."""
         settings = self.space.settings
-        cells, datasets = [], {}
+        cells = []
+        datasets: dict[str, Any] = {}
         for cell in self.cells:
             config = cell.default
-            name, data = shown("dataset", config.dataset), self.inputs.dataset(config.dataset)
-            datasets[name] = {
+            values, data = self.space.shown(config.values), self.inputs.dataset(config.dataset)
+            datasets[values["dataset"]] = datasets.get(values["dataset"]) or {
                 "fingerprint": data.fingerprint,
                 "task": data.graph.task,
                 "classes": data.classes,
                 "columns": data.columns,
-                "notes": data.notes,
+                "notes": Inspection.of(data).brief(),
             }
             splits = self.inputs.splits(config)
-            fixed = {k: shown(k, v) for k, v in config.values.items() if k not in cell.searched}
+            fixed = {key: value for key, value in values.items() if key not in cell.searched}
             methods = cell.searched["method"].values if "method" in cell.searched else []
             cells.append(
                 {
@@ -197,6 +225,7 @@ class Plan:
         return {
             "name": settings.name,
             "identity": self.identity,
+            "encodings": self.encodings,
             "fingerprint": self.fingerprint,
             "varied": list(self.space.dimensions),
             "tracking": settings.tracking.model_dump(mode="json"),
@@ -204,6 +233,7 @@ class Plan:
             "datasets": datasets,
             "cells": cells,
             "skipped": self.skipped,
+            "lapsed": self.lapsed,
         }
 
     @cached_property
@@ -223,9 +253,15 @@ class Plan:
             how["search.metric"] = search.metric
         return identity | how | {"results version": RESULTS_VERSION}
 
+    @cached_property
+    def encodings(self) -> list[str]:
+        """How the datasets' columns became features. Results do not depend on it; models do."""
+        found = {self.inputs.dataset(cell.fixed["dataset"]).encoding for cell in self.cells}
+        return sorted(filter(None, found))
+
     @property
     def fingerprint(self) -> str:
-        return digest(self.identity)[:10]
+        return digest(self.identity, *self.encodings)[:10]
 
     def _content(self, key: str, value: Any) -> Any:
         if key in DATASET_KEYS and value != "target":
@@ -247,6 +283,28 @@ class Plan:
 
 def most_shots(space: Space) -> int | None:
     return max((n for n in space.values_of("shots") if isinstance(n, int)), default=None)
+
+
+def left_aside(skipped: list[str], lapsed: list[str]) -> list[str]:
+    unused = [f"Keys of the space that apply to no trial here: {', '.join(lapsed)}."]
+    return [f"Skipped: {reason}." for reason in skipped] + unused * bool(lapsed)
+
+
+def _lapsed(space: Space, used: set[str]) -> list[str]:
+    """The keys without effect. That is an error, unless overrides may have made them so."""
+    unused = [key for key in (*space.fixed, *space.dimensions) if key not in used]
+    excused = space.overridden & {*DECIDING, "dataset"}
+    if refused := [key for key in unused if key in space.overridden or not excused]:
+        raise GspTuneError(
+            "\n  ".join(
+                [
+                    "These keys are set, but apply to no trial. Remove them, or change what they "
+                    "depend on:",
+                    *(f"{key}: applies {needs(key)}." for key in refused),
+                ]
+            )
+        )
+    return unused
 
 
 def _cell(space: Space, inputs: Inputs, each: dict[str, Any], skipped: list[str]) -> Cell | None:
@@ -289,15 +347,27 @@ def _cell(space: Space, inputs: Inputs, each: dict[str, Any], skipped: list[str]
     # A key that none of the cell's methods uses neither names the cell nor is searched in it.
     draft = Cell({}, fixed, searched, space)
     deciding = [key for key in DECIDING if key in searched]
-    variants = [draft.config(drawn).values for drawn in draft.over(deciding)]
+    configs = [draft.config(drawn) for drawn in draft.over(deciding)]
+    variants = [config.values for config in configs]
     keys = {}
     for key, value in each.items():
-        used = [values[key] for values in variants if key in values]
-        if used:
-            keys[key] = shown(key, value if value in used else used[0])
+        if taken := [values[key] for values in variants if key in values]:
+            keys[key] = shown(key, value if value in taken else taken[0])
     order = [*deciding, *(key for key in searched if key not in deciding)]
     searched = {key: searched[key] for key in order if any(key in values for values in variants)}
-    return Cell(keys, fixed, searched, space)
+    used = {key for values in variants for key in values if key in fixed or key in searched}
+    used -= {key for key in IMPOSED if not any(_has(c, key, space) for c in configs)}
+    # Without views a configuration has no key `head`, yet its head is the linear one.
+    plain = any(c.method_class.uses_encoder and c.head in space.values_of("head") for c in configs)
+    return Cell(keys, fixed, searched, space, frozenset(used | ({"head"} if plain else set())))
+
+
+def _has(config: Config, key: str, space: Space) -> bool:
+    """Whether the configuration has, or by drawing the key could have, a value that is set."""
+    wanted = space.values_of(key)
+    if key in space.dimensions and key in config.values and key not in DECIDING:
+        return any(config.changed({key: value}).values.get(key) == value for value in wanted)
+    return config.values.get(key) in wanted
 
 
 def _limit(count: float, what: str) -> None:

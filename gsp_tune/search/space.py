@@ -2,20 +2,38 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
-from gsp_tune.config import Pretrain, Resources, Search, Settings, Sweep, Tracking, Trial, fields_of
-from gsp_tune.data.catalog import BENCHMARKS, COLUMN_KEYS, FILE_KEYS, benchmark_named
+from gsp_tune.config import (
+    DatasetSpec,
+    Pretrain,
+    Resources,
+    Search,
+    Settings,
+    Sweep,
+    Tracking,
+    Trial,
+    fields_of,
+)
+from gsp_tune.data.catalog import BENCHMARKS, benchmark_named
+from gsp_tune.data.keys import FILE_KEYS, DatasetKeys
 from gsp_tune.errors import GspTuneError, suggestion
 from gsp_tune.options import METHOD_OPTIONS, OBJECTIVE_OPTIONS
 from gsp_tune.registry import METHODS, OBJECTIVES, is_plugin, read_source
 from gsp_tune.search.dimensions import DATASET_KEYS, LISTS, RANGES, Dimension, shown
-from gsp_tune.search.spacefile import SECTIONS, find_space, flattened, overridden, read_space
+from gsp_tune.search.spacefile import (
+    SECTIONS,
+    find_space,
+    flattened,
+    overridden,
+    owner_of,
+    read_space,
+)
 
 COMPONENTS = {"method": (METHODS, ""), "pretrain.objective": (OBJECTIVES, "pretrain.")}
 NEVER_SEARCHED = ("dataset", "seed", "shots", "splits")
@@ -23,7 +41,7 @@ ENCODER_KEYS = ("backbone", "layers", "hidden", "features", "undirected")
 
 
 def _fields(prefix: str, *models: type[BaseModel]) -> dict[str, FieldInfo]:
-    return {prefix + name: field for model in models for name, field in model.model_fields.items()}
+    return {prefix + name: own for model in models for name, own in model.model_fields.items()}
 
 
 SETTING_KEYS = (
@@ -42,6 +60,14 @@ class Space:
     fixed: dict[str, Any]
     dimensions: dict[str, Dimension]
     sources: dict[str, str]
+    overridden: frozenset[str] = frozenset()
+    """The keys that were set on top of the space itself."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """By key, what a resumed sweep's record calls a file that has since been renamed."""
+
+    def shown(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """A configuration as the record and its tables give it."""
+        return {key: self.names.get(key, shown(key, value)) for key, value in values.items()}
 
     def values_of(self, key: str) -> list[Any]:
         """What a key that takes no range is set to; empty if it is unset."""
@@ -60,12 +86,23 @@ def load_space(
     """Paths in a file are taken from the file's folder, others from the working directory."""
     given = flattened(overrides or {})
     if isinstance(space, Mapping):
-        return _Checker({}).check(overridden(flattened(space), given))
-    path = find_space(space)
-    written = read_space(path)
-    name = "".join(c if c.isalnum() else "-" for c in path.stem).strip("-")[:80] or "sweep"
-    folders = {key: path.parent for key in written if key not in given}
-    return _Checker(folders).check(overridden({"name": name, **written}, given))
+        written, folders = flattened(space), {}
+    else:
+        path = find_space(space)
+        name = "".join(c if c.isalnum() else "-" for c in path.stem).strip("-")[:80] or "sweep"
+        written = {"name": name} | read_space(path)
+        folders = {key: path.parent for key in map(owner_of, written) if key not in given}
+    checked = _Checker(folders).check(overridden(written, given))
+    return replace(checked, overridden=frozenset(map(owner_of, given)))
+
+
+def checked_dataset(given: Any, overrides: Mapping[str, Any]) -> DatasetSpec:
+    """One dataset, as a command names it. `overrides` may set only entries of its mapping."""
+    for key in overrides:
+        if not key.startswith("dataset."):
+            raise GspTuneError(f"Only a dataset's keys can be set here, such as dataset.{key}.")
+    merged = overridden({"dataset": given}, overrides)["dataset"]
+    return _Checker({})._dataset("dataset", merged)
 
 
 class _Checker:
@@ -122,7 +159,8 @@ class _Checker:
         if not isinstance(raw, dict) or (key in DATASET_KEYS and not set(raw) & {*LISTS, *RANGES}):
             return self._value(key, raw)
         if len(raw) != 1:
-            raise GspTuneError(f"takes one form, one of {', '.join(LISTS + RANGES)}.")
+            inside = " Put a dataset's keys inside each of its entries." * (key in DATASET_KEYS)
+            raise GspTuneError(f"takes one form, one of {', '.join(LISTS + RANGES)}.{inside}")
         ((form, listed),) = raw.items()
         if form not in LISTS + RANGES:
             raise GspTuneError(f"'{form}' is not a form. {suggestion(str(form), LISTS + RANGES)}")
@@ -167,28 +205,23 @@ class _Checker:
             raise GspTuneError(f"two different files are called {Path(where).name}. Rename one.")
         self.sources[name] = source
         own = _fields(prefix, registry.resolve(name, self.sources).Options)
-        for own_key, field in own.items():
+        for own_key, declared in own.items():
             if own_key in CORE_KEYS or own_key in SETTING_KEYS or own_key in SECTIONS:
                 raise GspTuneError(
                     f"{name} declares '{own_key}', which every space has. Rename it."
                 )
-            if field.is_required():
+            if declared.is_required():
                 raise GspTuneError(f"{name} declares '{own_key}' without a default. Give it one.")
         self.fields |= own
         self.unreadable_plugin = before
         return name
 
-    def _dataset(self, key: str, raw: Any) -> str | dict[str, str]:
+    def _dataset(self, key: str, raw: Any) -> str | dict[str, Any]:
         if isinstance(raw, dict):
-            for name in raw.keys() - {*FILE_KEYS, *COLUMN_KEYS}:
-                valid = FILE_KEYS + COLUMN_KEYS
-                raise GspTuneError(f"'{name}' is not a key here. {suggestion(str(name), valid)}")
-            if not {"nodes", "edges"} <= raw.keys():
-                raise GspTuneError("a mapping of files needs both nodes and edges.")
-            return {
-                name: str(self._path(key, str(value)) if name in FILE_KEYS else value)
-                for name, value in raw.items()
-            }
+            keys = DatasetKeys.of(raw).given
+            if benchmark_named(keys.get("data")):
+                raise GspTuneError(f"{keys['data']} is a benchmark, which takes no keys.")
+            return keys | {n: str(self._path(key, str(keys[n]))) for n in FILE_KEYS if n in keys}
         text = str(raw)
         if benchmark := benchmark_named(text):
             return benchmark.name
@@ -199,7 +232,7 @@ class _Checker:
         except GspTuneError:
             names = [benchmark.name for benchmark in BENCHMARKS.values()]
             raise GspTuneError(
-                f"'{text}' is not a benchmark or an existing folder. {suggestion(text, names)}"
+                f"'{text}' is no benchmark, folder or file. {suggestion(text, names)}"
             ) from None
 
     def _path(self, key: str, text: str) -> Path:
@@ -209,8 +242,8 @@ class _Checker:
         raise GspTuneError(f"{text} does not exist. Check the path.")
 
 
-def _typed(key: str, field: FieldInfo, raw: Any) -> Any:
-    kind: Any = field.annotation
+def _typed(key: str, declared: FieldInfo, raw: Any) -> Any:
+    kind: Any = declared.annotation
     choices = get_args(kind) if get_origin(kind) is Literal else ()
     if choices and isinstance(raw, str):
         if folded := [choice for choice in choices if str(choice).casefold() == raw.casefold()]:
@@ -219,7 +252,7 @@ def _typed(key: str, field: FieldInfo, raw: Any) -> Any:
     if isinstance(raw, bool) and bool not in (kind, *get_args(kind)):
         raise GspTuneError(f"cannot be {str(raw).lower()}.")
     adapter = TypeAdapter(
-        Annotated[kind, *field.metadata, None], config=ConfigDict(allow_inf_nan=False)
+        Annotated[kind, *declared.metadata, None], config=ConfigDict(allow_inf_nan=False)
     )
     try:
         value = adapter.validate_python(raw)

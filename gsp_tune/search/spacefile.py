@@ -104,15 +104,20 @@ def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 def overridden(flat: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
-    for key, value in (*flat.items(), *overrides.items()):
-        owner = next((name for name in MAPPINGS if key.startswith(f"{name}.")), None)
-        if owner:
-            before = merged.get(owner)
-            entry = {key.removeprefix(f"{owner}."): value}
-            merged[owner] = before | entry if isinstance(before, dict) else entry
-        else:
-            merged[key] = value
+    for layer in (flat, overrides):
+        merged |= {key: value for key, value in layer.items() if owner_of(key) == key}
+        for key, value in layer.items():
+            if (owner := owner_of(key)) != key:
+                before = merged.get(owner)
+                if not isinstance(before, dict):
+                    before = {} if before is None else {"data": before}
+                merged[owner] = before | {key.removeprefix(f"{owner}."): value}
     return merged
+
+
+def owner_of(key: str) -> str:
+    """`dataset` for `dataset.label`, which is an entry of its mapping; else the key itself."""
+    return next((name for name in MAPPINGS if key.startswith(f"{name}.")), key)
 
 
 def _parsed(text: str | bytes, where: str) -> Any:

@@ -93,7 +93,7 @@ class CellStudy:
         return trial.live.should_prune()
 
     def tell(self, trial: OpenTrial, state: str, outcome: Outcome, encoder: str) -> TrialRecord:
-        values = {key: shown(key, value) for key, value in trial.config.values.items()}
+        values = self.cell.space.shown(trial.config.values)
         record = TrialRecord(
             self.cell.name,
             trial.number,

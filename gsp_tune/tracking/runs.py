@@ -47,6 +47,7 @@ class Runs:
     def __init__(self, folder: SweepFolder) -> None:
         self._folder, self.manifest = folder, folder.manifest()
         self._several = len(self.manifest["cells"]) > 1
+        self._dataset_of = {c["name"]: c["fixed"]["dataset"] for c in self.manifest["cells"]}
 
     def parent(self, results: Results | None = None, status: str = "RUNNING") -> Run:
         manifest, path = self.manifest, self._folder.path
@@ -124,7 +125,7 @@ class Runs:
         metrics = _with_lambda(outcome.measured, trial.values)
         if metrics.get("lam", 0) > 0:  # On trials alone, so that charts of it hold no controls.
             metrics["log10_lam"] = math.log10(metrics["lam"])
-        tags = self._tags("trial", trial.cell, trial.values, trial.encoder, outcome)
+        tags = self._tags("trial", trial.cell, trial.encoder, outcome)
         tags |= {"trial": trial.number, "state": trial.state}
         return Run(
             trial_key(trial.cell, trial.number),
@@ -143,7 +144,7 @@ class Runs:
         if registered and self._several:
             registered += f"-{slug(cell.name)}"
         for role, scored in cell.roles.items():
-            tags = self._tags("final", cell.name, scored.values, scored.encoder, scored.outcome)
+            tags = self._tags("final", cell.name, scored.encoder, scored.outcome)
             name, files, documents = f"control: {role}", {}, {}
             model = cell.selected["models"].get(role)
             if role == "winner":
@@ -170,10 +171,8 @@ class Runs:
     def _named(self, name: str, cell: str) -> str:
         return (f"{name} ({cell})" if self._several else name)[:LONGEST_NAME]
 
-    def _tags(
-        self, stage: str, cell: str, values: dict[str, Any], encoder: str, outcome: Outcome
-    ) -> dict[str, Any]:
-        data = self.manifest["datasets"][values["dataset"]]["fingerprint"]
+    def _tags(self, stage: str, cell: str, encoder: str, outcome: Outcome) -> dict[str, Any]:
+        data = self.manifest["datasets"][self._dataset_of[cell]]["fingerprint"]
         known = {"encoder_fingerprint": encoder, "device": outcome.device, "node": outcome.node}
         return {"stage": stage, "cell": cell, "data_fingerprint": data} | {
             name: value for name, value in known.items() if value

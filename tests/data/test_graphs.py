@@ -4,20 +4,16 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfTransformer
-from torch_geometric.data import Data
 from torch_geometric.utils import k_hop_subgraph
 
 from gsp_tune.data import subgraphs
 from gsp_tune.data.catalog import EgoRule
 from gsp_tune.data.features import Preprocessing, svd_projection
 from gsp_tune.data.graph import adjacency_of, symmetrised
-from gsp_tune.data.pyg import from_pyg
 from gsp_tune.data.subgraphs import ego_nodes, union_of
-from gsp_tune.errors import GspTuneError
 from gsp_tune.models.encoder import Architecture
 from gsp_tune.models.field import Reader
 from tests.helpers import node_dataset
@@ -81,27 +77,3 @@ def test_the_svd_adapter_keeps_the_geometry_of_narrow_features_at_unit_scale():
     x = awkward_graph(0)[1].numpy()
     projected = x @ svd_projection(x, 100)
     assert projected @ projected.T == pytest.approx(x @ x.T / (x**2).sum(1).mean(), abs=1e-4)
-
-
-def test_pyg_masks_act_as_a_split_column():
-    _, x, edges = awkward_graph(0)
-    index = torch.arange(40)
-    data = Data(x.to_sparse(), edges, y=index % 2 * 5, train_mask=index < 4, test_mask=index >= 30)
-    dataset = from_pyg(data)
-    assert dataset.classes == ["0", "5"]
-    assert np.array_equal(dataset.graph.features.toarray(), x)
-    assert (dataset.labels[4:30] == -1).all() and (dataset.parts[30:] == 2).all()
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"x": torch.full((40, 2), torch.nan)}, "NaN"),
-        ({"y": torch.rand(40)}, "whole class number"),
-        ({"edge_index": torch.tensor([[0], [40]])}, "outside 0 to 39"),
-    ],
-)
-def test_bad_pyg_data_is_refused(change, message):
-    _, x, edges = awkward_graph(0)
-    with pytest.raises(GspTuneError, match=message):
-        from_pyg(Data(**{"x": x, "edge_index": edges} | change))

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gsp_tune.data.graph import UNLABELLED, Dataset
-from gsp_tune.data.splits import TEST, TRAIN, VAL, make_splits
+from gsp_tune.data.graph import TEST, TRAIN, UNLABELLED, VAL, Dataset
+from gsp_tune.data.splits import make_splits
 from gsp_tune.errors import GspTuneError
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from gsp_tune.driver import plan_of
+from gsp_tune.driver import folder_for, plan_of
 from gsp_tune.errors import GspTuneError
 from gsp_tune.search.space import load_space
 from gsp_tune.workspace import Workspace
@@ -30,6 +30,51 @@ def test_keys_that_do_not_apply_make_no_cells_and_no_trials():
         "method=gsmfp,pretrain.objective=graphmae": 6,
         "method=gppt,pretrain.objective=edgepred": 1,
     }
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"method": "gpf", "lam": 0.3, "k": 7, "hops": 3}, "lam k hops"),
+        ({"views": "raw", "backbone": {"grid": ["gcn", "gat"]}}, "backbone"),
+        ({"views": "raw", "adapter": "learned"}, "adapter"),
+        (
+            {"method": "gppt", "pretrain.objective": {"each": ["dgi", "graphcl"]}},
+            "pretrain.objective",
+        ),
+        ({"method": "finetune", "head": "prototypes"}, "head"),
+        ({"method": "propagate", "epochs": 5}, "epochs"),
+        ({"optimizer": "sgd", "weight_decay": 0.1}, "weight_decay"),
+        ({"views": "raw", "pooling": "sum"}, "pooling"),
+        ({"dataset": "MUTAG", "readout": "node"}, "readout"),
+        ({"pretrain.objective": "dgi", "pretrain.mask_rate": 0.3}, "pretrain.mask_rate"),
+    ],
+)
+def test_a_key_that_applies_to_no_trial_is_refused(keys, named):
+    for how in ({"space": {"dataset": "Cora"} | keys}, {"space": {"dataset": "Cora"}} | keys):
+        with pytest.raises(GspTuneError, match="apply to no trial") as raised:
+            plan(**how)
+        assert [
+            line.split(":")[0].strip() for line in str(raised.value).split("\n")[1:]
+        ] == named.split()
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"method": {"choice": ["gpf", "gsmfp"]}, "lam": 0.3, "k": 7},
+        {"head": "linear", "adapter": "learned", "readout": "node"},
+        {"views": {"choice": ["raw", "encoded"]}, "hidden": 8, "adapter": "svd"},
+        {"dataset": {"each": ["Cora", "MUTAG"]}, "views": "raw", "pooling": "sum"},
+    ],
+)
+def test_one_trial_that_uses_a_key_is_enough(keys):
+    assert not plan(**{"dataset": "Cora"} | keys).lapsed
+
+
+def test_keys_of_the_space_may_lapse_under_overrides_and_are_listed():
+    made = plan("recommended", dataset="digits", method="no-prompt", head="linear")
+    assert made.lapsed == ["lam", "refinements"] and made.notes()[-1].endswith("lam, refinements.")
 
 
 def test_a_method_that_does_not_suit_a_task_is_skipped_and_listed():
@@ -96,6 +141,17 @@ def test_the_fingerprint_covers_results_and_nothing_else(graph_folder, tmp_path)
         {"search": {"select": "one-se"}},
     ]
     assert len({fingerprint(**keys) for keys in different}) == len(different)
+
+
+def test_the_fingerprint_covers_a_columns_unit(tmp_path):
+    tables, found = tables_of(node_dataset()), []
+    for unit in (1, 64):
+        tables["nodes"]["price"] = unit * (1 + tables["nodes"].index % 7)
+        found.append(plan(dataset=str(write_graph(tmp_path / "g", tables=tables))))
+        folder_for(found[-1], None, False).start(found[-1].describe())
+    assert found[0].identity == found[1].identity and found[0].fingerprint != found[1].fingerprint
+    with pytest.raises(GspTuneError, match="its columns have other units"):
+        folder_for(found[1], folder_for(found[0], None, False).path, False)
 
 
 def test_editing_a_users_method_changes_the_fingerprint(graph_folder):

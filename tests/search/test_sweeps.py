@@ -11,6 +11,7 @@ import torch
 from torch_geometric.data import Data
 
 import gsp_tune
+from gsp_tune.prediction import write_predictions
 from gsp_tune.search.folder import SweepFolder
 from tests.helpers import SMALL, graph_dataset, mlflow_runs, node_dataset, tables_of, write_graph
 from tests.pyg_reference import PygEncoder
@@ -213,6 +214,45 @@ def test_a_damaged_or_deleted_cache_changes_nothing(graph_folder, workspace):
     resumed = sweep(graph_folder, out=moved, **keys)
     pd.testing.assert_frame_equal(resumed.trials, first.trials)
     pd.testing.assert_frame_equal(resumed.results, first.results)
+
+
+def test_a_sweep_follows_its_data_to_another_name_and_computes_nothing_again(tmp_path, workspace):
+    keys = {"base": SMALL | {"shots": 1, "controls": ["majority"]}, "out": "run"}
+    first = sweep(write_graph(tmp_path / "here"), **keys)
+    assert "pre-trained on here itself" in " ".join(first.verdict)
+    before, runs = gsp_tune.load("run").predict(), len(mlflow_runs(workspace))
+    moved = shutil.move(tmp_path / "here", tmp_path / "there")
+    with pytest.raises(gsp_tune.GspTuneError, match=r"no longer at .*here"):
+        gsp_tune.load("run").predict()
+    again = sweep(moved, **keys)
+    pd.testing.assert_frame_equal(again.results, first.results)
+    pd.testing.assert_frame_equal(gsp_tune.load("run").predict(), before)
+    assert len(mlflow_runs(workspace)) == runs and len(list(Path("run/evaluations").iterdir())) == 2
+
+
+def test_a_refit_on_the_same_labels_chooses_by_the_sweeps_metric(tmp_path):
+    rng, tables = np.random.default_rng(5), tables_of(node_dataset(300))
+    rare = rng.random(300) < 0.15
+    nodes = pd.DataFrame(rng.normal(size=(300, 4)) + 0.8 * rare[:, None]).add_prefix("x")
+    tables["nodes"] = nodes.assign(id=tables["nodes"]["id"], label=np.where(rare, "rare", "usual"))
+    data, labels = write_graph(tmp_path / "skewed", tables=tables), {}
+    for metric in ("accuracy", "balanced-accuracy"):
+        sweep(data, {"method": "propagate", "search.metric": metric}, out=metric)
+        for refit in (False, True):
+            list(write_predictions(Path(metric), None, Path("p.csv"), None, None, refit, False))
+            labels[metric, refit] = pd.read_csv("p.csv")["label"].tolist()
+        assert labels[metric, True] == labels[metric, False]
+    assert labels["accuracy", True] != labels["balanced-accuracy", True]
+
+
+def test_a_class_that_only_the_test_set_has_counts_as_missed():
+    tables = tables_of(node_dataset())
+    nodes = tables["nodes"]
+    nodes["split"] = np.where(nodes.index < 60, "train", "test")
+    nodes.loc[75:, "label"] = "a new one"
+    result = sweep(tables, base=SMALL)
+    assert result.ok and 0.4 < result.results["test_accuracy"].max() <= 0.5
+    assert gsp_tune.load(result.folder).classes == ["a", "b", "c"]
 
 
 def test_a_time_budget_ends_the_search_and_still_selects(graph_folder):

@@ -1,0 +1,119 @@
+"""What was read from a dataset, for a person to check before trusting a result."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from gsp_tune.data.graph import PARTS, TEST, UNLABELLED, Dataset
+from gsp_tune.data.readers.roles import FEATURE_ROLES
+from gsp_tune.data.reading import Column, counted, listed
+
+MOST_CLASSES_IN_BRIEF = 8
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    """Print it, or take `as_dict()` for JSON."""
+
+    name: str
+    task: str
+    """`node` or `graph`: what has the labels."""
+    nodes: int
+    edges: int
+    isolated_nodes: int
+    graphs: int | None
+    edge_ends: list[str]
+    """The columns of source and target, or the one array of both."""
+    features: int
+    columns: list[Column]
+    labels: dict[str, int]
+    """How many each class has."""
+    unlabelled: int
+    split: dict[str, int] | None
+    """The labels in each part, where the data has a split of its own."""
+    edge_homophily: float | None
+    """Of the edges between labelled nodes outside a given test set, the share within a class."""
+    notes: list[str]
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Inspection":
+        graph, labels, parts, reading = (
+            dataset.graph,
+            dataset.labels,
+            dataset.parts,
+            dataset.reading,
+        )
+        known, edges = labels != UNLABELLED, graph.adjacency.tocoo()
+        apart = edges.row != edges.col
+        linked = np.zeros(graph.n_nodes, bool)
+        linked[edges.row[apart]] = linked[edges.col[apart]] = True
+        homophily = split = None
+        if parts is not None:
+            split = {name: int((known & (parts == i)).sum()) for i, name in enumerate(PARTS)}
+        if graph.task == "node":
+            visible = known if parts is None else known & (parts != TEST)
+            if (both := apart & visible[edges.row] & visible[edges.col]).any():
+                homophily = float(np.mean(labels[edges.row[both]] == labels[edges.col[both]]))
+        sizes = np.bincount(labels[known], minlength=len(dataset.classes)).tolist()
+        return cls(
+            dataset.name,
+            graph.task,
+            graph.n_nodes,
+            int(edges.data.sum(dtype=np.int64)) if reading.edges is None else reading.edges,
+            int((~linked).sum()),
+            None if graph.task == "node" else graph.n_items,
+            reading.named("source", "target", "edges"),
+            graph.n_features,
+            reading.columns,
+            dict(zip(dataset.classes, sizes, strict=True)),
+            int((~known).sum()),
+            split,
+            homophily,
+            reading.remarks,
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"columns": [column._asdict() for column in self.columns]}
+
+    def brief(self) -> list[str]:
+        """What a sweep and `predict` print first."""
+        graphs = f"{counted(self.graphs, 'graph')}, " if self.graphs else ""
+        ends = f" ({' → '.join(self.edge_ends)})" if len(self.edge_ends) == 2 else ""
+        classes = ", ".join(f"{name[:30]} {count:,}" for name, count in self.labels.items())
+        if len(self.labels) > MOST_CLASSES_IN_BRIEF:
+            classes = f"{sum(self.labels.values()):,} in {len(self.labels)} classes"
+        lines = [
+            f"{self.name}: {graphs}{counted(self.nodes, 'node')} ({self.isolated_nodes:,} isolated)"
+            f", {counted(self.edges, 'edge')}{ends}, {counted(self.features, 'feature')}. "
+            f"Labels: {classes or 'none'}; {self.unlabelled:,} unlabelled."
+        ]
+        named = {role: [c.name for c in self.columns if c.role == role] for role in FEATURE_ROLES}
+        if kinds := [f"{role} {listed(named[role])}" for role in FEATURE_ROLES[:-1] if named[role]]:
+            lines.append(f"Features: {'; '.join(kinds)}.")
+        if self.split:
+            sizes = ", ".join(f"{count:,} {part}" for part, count in self.split.items())
+            source = listed(column.name for column in self.columns if column.role == "split")
+            lines.append(f"Split, from {source}: {sizes}.")
+        return lines + self.notes
+
+    def __repr__(self) -> str:
+        lines = self.brief()
+        if not self.split:
+            lines.append("There is no split, so a sweep draws its own.")
+        if self.edge_homophily is not None:
+            lines.append(
+                f"Edge homophily: {self.edge_homophily:.2f} of the edges between labelled nodes "
+                "join two of a class."
+            )
+        if len(self.labels) > MOST_CLASSES_IN_BRIEF:
+            lines += ["", *_aligned([("Class", "Labels"), *self.labels.items()])]
+        if self.columns:
+            lines += ["", *_aligned([("Table", "Column", "Role", "Why"), *self.columns])]
+        return "\n".join(lines)
+
+
+def _aligned(rows: list[Any]) -> list[str]:
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), 40) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

@@ -1,0 +1,1 @@
+"""Users' own data. What is certain is read; otherwise reading stops, with the key to set."""

@@ -1,0 +1,289 @@
+"""Datasets from named arrays: PyTorch Geometric's objects, and `.npz` files."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from gsp_tune.data.features import STRUCTURAL_COLUMNS, structural_features
+from gsp_tune.data.graph import PARTS, UNLABELLED, Dataset, Features, Graph, adjacency_of, compact
+from gsp_tune.data.keys import DatasetKeys
+from gsp_tune.data.readers import formats
+from gsp_tune.data.readers.encoding import check_width
+from gsp_tune.data.readers.labels import MOST_CLASSES, not_classes, read_labels, under_split
+from gsp_tune.data.readers.parts import UNUSED, part_named, parts_of_masks, parts_of_words
+from gsp_tune.data.readers.tables import text_array
+from gsp_tune.data.reading import LEFT_OUT, Reading, counted
+from gsp_tune.errors import GspTuneError, suggestion
+
+KEYS = ("label", "split", "unlabelled")
+NPZ_NAMES = {
+    "edge_index": ("edge_index", "edges", "edge_list", "adj", "adj_matrix", "adjacency"),
+    "x": ("x", "node_features", "features", "node_feat", "feats", "attr", "attr_matrix"),
+    "y": ("y", "node_labels", "labels", "label", "node_label", "target"),
+}
+Fields = dict[str, Any]
+"""One graph's arrays by name, with its `num_nodes`."""
+
+
+def from_pyg(
+    source: Any,
+    name: str = "data",
+    keys: DatasetKeys | None = None,
+    task: str | None = None,
+    *,
+    masks: bool = True,
+) -> Dataset:
+    """One `Data` is a node task and several are a graph task. A negative or NaN `y` is unknown.
+
+    A lone graph is a graph task if it has one label, or none and that is the `task` wanted.
+    """
+    whole = {k: v for k, v in getattr(source, "__dict__", {}).items() if part_named(k) is not None}
+    if hasattr(source, "get_idx_split"):  # The Open Graph Benchmark's.
+        whole |= source.get_idx_split()
+    source = source.to_data_list() if hasattr(source, "to_data_list") else source
+    several = isinstance(source, Sequence) or hasattr(source, "indices")
+    graphs = list(source) if several else [source]
+    if not graphs or any(getattr(graph, "edge_index", None) is None for graph in graphs):
+        raise GspTuneError(
+            f"A {type(source).__name__} like this is no dataset. Give a path, a mapping of tables, "
+            "a networkx graph, a PyG Data with edge_index, or a list of such graphs."
+        )
+    for graph in graphs:
+        if len(shape := np.shape(graph.edge_index)) != 2 or shape[0] != 2:
+            raise GspTuneError(
+                f"edge_index has shape {tuple(shape)}, and must be 2 × edges. If each row is an "
+                "edge, transpose it."
+            )
+    fields = [graph.to_dict() | {"num_nodes": graph.num_nodes} for graph in graphs]
+    if not masks:
+        fields = [{k: own.get(k) for k in ("edge_index", "x", "y", "num_nodes")} for own in fields]
+    return _Arrays(name, fields, whole if masks else {}, keys or DatasetKeys(), {}).dataset(task)
+
+
+def from_npz(path: Path, name: str, keys: DatasetKeys, task: str | None) -> Dataset:
+    """Under the names of `NPZ_NAMES`. A sparse matrix is its `_data`, `_indices` and so on."""
+    with formats.reading(path), np.load(path) as file:
+        fields: Fields = {key: _loaded(file, key) for key in file}
+        for stem in [key.removesuffix("indptr") for key in fields if key.endswith("indptr")]:
+            parts = tuple(fields.pop(stem + part) for part in ("data", "indices", "indptr"))
+            matrix = sp.csr_array(parts, shape=tuple(fields.pop(f"{stem}shape")))
+            matrix.check_format(full_check=True)
+            fields[stem.rstrip("_.")] = matrix
+    titles = {}
+    for role, names in NPZ_NAMES.items():
+        found = [
+            key for key in fields if key.casefold() in names and (role != "y" or not keys.label)
+        ]
+        if len(found) > 1:
+            raise GspTuneError(f"{path} has both '{found[0]}' and '{found[1]}'. Keep one.")
+        if found:
+            titles[role], fields[role] = found[0], fields.pop(found[0])
+    if (edges := fields.get("edge_index")) is None:
+        raise GspTuneError(
+            f"{path} has no array of edges, only {', '.join(fields)}. Call it edge_index or edges."
+        )
+    title = titles["edge_index"]
+    if title.casefold().startswith("adj") and edges.shape == edges.shape[:1] * 2:
+        edges = np.stack(edges.nonzero())
+    elif edges.ndim != 2 or 2 not in edges.shape:
+        raise GspTuneError(f"'{title}' in {path} has shape {edges.shape}. It must be edges × 2.")
+    elif edges.shape[0] != 2 or (edges.shape[1] == 2 and title != "edge_index"):
+        edges = edges.T
+    sized = [fields.get(key) for key in ("x", keys.label or "y")]
+    sizes = [array.shape[0] for array in sized if array is not None and array.ndim]
+    fields |= {"edge_index": edges, "num_nodes": sizes[0] if sizes else int(edges.max()) + 1}
+    return _Arrays(name, [fields], {}, keys, titles).dataset(task)
+
+
+def _loaded(file: Any, key: str) -> np.ndarray | None:
+    try:
+        return file[key]
+    except ValueError:  # An array of objects is a pickle, which could run code.
+        if part_named(key) is None and not any(key in names for names in NPZ_NAMES.values()):
+            return None
+        raise
+
+
+def _array(value: Any) -> Any:
+    """A tensor, dense or sparse, or a list, as NumPy's or SciPy's."""
+    if not hasattr(value, "detach"):
+        return value if sp.issparse(value) else np.asarray(value)
+    value = value.detach().cpu()
+    if str(value.layout) != "torch.strided":
+        value = value.to_sparse_coo().coalesce()
+        return sp.coo_array((_array(value.values()), value.indices().numpy()), value.shape)
+    return (value.float() if value.is_floating_point() and value.itemsize < 4 else value).numpy()
+
+
+class _Arrays:
+    def __init__(
+        self,
+        name: str,
+        graphs: list[Fields],
+        whole: Fields,
+        keys: DatasetKeys,
+        titles: Mapping[str, str],
+    ) -> None:
+        """`whole` holds masks or indices over all items, and `titles` the user's own names."""
+        keys.allow_only(KEYS, "arrays")
+        self._name, self._graphs, self._whole, self._keys = name, graphs, whole, keys
+        self._titles, self._reading = titles, Reading()
+        self._left = dict.fromkeys(key for own in graphs for key in own if key != "num_nodes")
+        self._sizes = np.array([own["num_nodes"] for own in graphs])
+        for key in filter(None, (keys.label, keys.split)):
+            if key not in self._left:
+                raise GspTuneError(f"{name} has no '{key}'. {suggestion(key, self._left)}")
+
+    def dataset(self, task: str | None) -> Dataset:
+        sizes, reading = self._sizes, self._reading
+        if not sizes.all():
+            raise GspTuneError(f"Graph {sizes.argmin()} has no nodes. Remove it.")
+        offsets = np.r_[0, np.cumsum(sizes)]
+        edges = self._edges(offsets)
+        adjacency = adjacency_of(edges[0], edges[1], offsets[-1])
+        features, columns = self._features(), None
+        if features is None:
+            features, columns = structural_features(adjacency), STRUCTURAL_COLUMNS
+            reading.notes.append("There are no features, so each node is described by its degree.")
+        given = self._take(self._keys.label or "y", "label")
+        if len(sizes) > 1 or (given[0] is not None and sizes[0] > 1):
+            task = "graph" if len(sizes) > 1 or given[0].size == 1 else "node"
+        graph = Graph(features, adjacency, offsets if task == "graph" else None)
+        labels, classes = self._labels(given, graph)
+        parts = self._parts(graph)
+        labels, classes = under_split(labels, classes, parts, reading)
+        for key in self._left:
+            if re.search(r"(?i)(?<![a-z])(test|split)(?![a-z])", key):
+                raise GspTuneError(
+                    f"'{key}' of {self._name} may be a split. Call it test_mask or test_idx, or "
+                    "remove it, so that no test row is trained on."
+                )
+            reading.add(
+                self._name, key, LEFT_OUT, "only features, edges, labels and masks are used"
+            )
+        return Dataset(self._name, graph, labels, classes, None, columns, parts, None, reading)
+
+    def _take(self, key: str, role: str) -> list[Any]:
+        """Each graph's array of that name, or None."""
+        found = [None if own.get(key) is None else _array(own[key]) for own in self._graphs]
+        self._left.pop(key, None)
+        if any(array is not None for array in found):
+            self._reading.add(self._name, self._titles.get(key, key), role, "its name")
+        return found
+
+    def _edges(self, offsets: np.ndarray) -> np.ndarray:
+        found = self._take("edge_index", "edges")
+        for edges, size in zip(found, self._sizes, strict=True):
+            if edges.dtype.kind not in "iu" and (edges.dtype.kind != "f" or (edges % 1).any()):
+                raise GspTuneError("edge_index must hold whole numbers: the rows of the nodes.")
+            if edges.size and not 0 <= edges.min() <= edges.max() < size:
+                raise GspTuneError(f"edge_index names nodes outside 0 to {size - 1}.")
+        return np.hstack([e.astype(np.int64) + n for e, n in zip(found, offsets, strict=False)])
+
+    def _features(self) -> Features | None:
+        found = self._take("x", "features")
+        if all(x is None or 0 in x.shape for x in found):
+            return None
+        for number, (x, size) in enumerate(zip(found, self._sizes, strict=True)):
+            shape = () if x is None else x.shape
+            if (
+                shape[:1] != (size,)
+                or shape[1:] != found[0].shape[1:]
+                or x.dtype.kind not in "biuf"
+            ):
+                raise GspTuneError(
+                    f"x of graph {number} has shape {shape}. It needs a row of numbers for each of "
+                    f"its {size} nodes, as wide as the first graph's."
+                )
+        if any(map(sp.issparse, found)):
+            features = compact(sp.vstack([sp.coo_array(x) for x in found]))
+        else:
+            x = np.concatenate(found) if found[1:] else found[0]
+            features = compact(x.reshape(len(x), -1).astype(np.float32, copy=False))
+        check_width(self._name, features.shape[1])
+        if not np.isfinite(features.data if sp.issparse(features) else features).all():
+            raise GspTuneError(
+                "x holds NaN or infinity. Replace them, for example by column means."
+            )
+        return features
+
+    def _labels(self, given: list[Any], graph: Graph) -> tuple[np.ndarray, list[str]]:
+        each, name = graph.n_items // len(given), self._keys.label or "y"
+        wrong = GspTuneError(
+            f"{name} must hold one class for each {graph.task}: a whole number or text."
+        )
+        if any(
+            y is not None and (y.size != each or max(y.shape, default=1) != each) for y in given
+        ):
+            raise wrong
+        unlabelled = self._keys.unlabelled
+        if any(y is not None and y.dtype.kind in "OUS" for y in given):
+            values = [
+                v for y in given for v in ([None] * each if y is None else y.ravel().tolist())
+            ]
+            text = [v.decode() if isinstance(v, bytes) else formats.cell_text(v) for v in values]
+            return read_labels(text_array(map(str.strip, text)), unlabelled, name, self._reading)
+        y = np.concatenate([np.full(each, np.nan) if y is None else y.ravel() for y in given])
+        known = ~np.isnan(y := y.astype(float))
+        if not np.isfinite(y[known]).all() or (y[known] % 1).any():
+            raise wrong
+        markers = [float(v) for v in unlabelled or () if re.fullmatch(r"-?\d+(\.0+)?", v)]
+        known &= y >= 0 if unlabelled is None else ~np.isin(y, markers)
+        classes, index = np.unique(y[known], return_inverse=True)
+        if len(classes) > min(MOST_CLASSES, max(3, len(y) / 2)):
+            self._reading.objection = not_classes(name, len(classes), len(y))
+        labels = np.full(len(y), UNLABELLED)
+        labels[known] = index
+        return labels, [str(int(c)) for c in classes]
+
+    def _parts(self, graph: Graph) -> np.ndarray | None:
+        masks, n_items = {}, graph.n_items
+        for key, value in self._whole.items():
+            if (part := part_named(key)) is not None:
+                self._reading.add(self._name, key, "split", "its name")
+                masks[key] = part, self._mask(key, _array(value), n_items)
+        for key in list(self._left):
+            if (part := part_named(key)) is not None:
+                found = self._take(key, "split")
+                if graph.task == "graph":
+                    masks[key] = part, self._per_graph(key, found, False).astype(bool)
+                else:
+                    masks[key] = part, self._mask(key, found[0], n_items)
+        if (key := self._keys.split or "split") in self._left:
+            found = self._take(key, "split")
+            words = self._per_graph(key, found, "") if graph.task == "graph" else found[0].ravel()
+            parts = parts_of_words(text_array(words.astype(str).tolist()))
+            if len(parts) != n_items or (parts == UNUSED).any():
+                raise GspTuneError(f"'{key}' must say train, val or test for each {graph.task}.")
+            masks |= {f"{key} = {word}": (part, parts == part) for part, word in enumerate(PARTS)}
+        return parts_of_masks(masks, self._name) if masks else None
+
+    def _mask(self, key: str, array: np.ndarray, size: int) -> np.ndarray:
+        """From a mask or from indices; of several, the first."""
+        flags = array.dtype == bool or (size in array.shape and np.isin(array, (0, 1)).all())
+        if array.ndim == 2:
+            folds = array.T if (array.shape[0] == size if flags else array.shape[1] == 1) else array
+            note = f"{self._name} has {counted(len(folds), 'split')}; the first is used."
+            self._reading.notes += [note] * (len(folds) > 1 and note not in self._reading.notes)
+            array = folds[0]
+        if flags and array.shape == (size,):
+            return array.astype(bool)
+        within = array.dtype.kind in "iu" and array.ndim == 1 and (array >= 0).all()
+        if array.size and (flags or not within or array.max() >= size):
+            raise GspTuneError(
+                f"'{key}' has shape {array.shape}. It must be a mask over the {size:,} items, or "
+                "indices among them."
+            )
+        return np.bincount(array.astype(int), minlength=size) > 0
+
+    def _per_graph(self, key: str, found: list[Any], default: Any) -> np.ndarray:
+        values = [np.unique([default] if own is None else own) for own in found]
+        if any(len(own) != 1 or (default is False and own[0] not in (0, 1)) for own in values):
+            raise GspTuneError(
+                f"'{key}' must have one value for each graph, since a graph is tested whole."
+            )
+        return np.concatenate(values)

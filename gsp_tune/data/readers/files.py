@@ -1,0 +1,333 @@
+"""A dataset from tables of nodes, edges, features and graphs."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gsp_tune.data.features import STRUCTURAL_COLUMNS, structural_features
+from gsp_tune.data.graph import TEST, UNLABELLED, Dataset, Graph, adjacency_of
+from gsp_tune.data.keys import COLUMN_KEYS, DatasetKeys
+from gsp_tune.data.readers import feature_files
+from gsp_tune.data.readers.edges import Ends, known_pairs
+from gsp_tune.data.readers.encoding import Encoded, Step, encode_columns
+from gsp_tune.data.readers.formats import read_table, stem_and_suffix
+from gsp_tune.data.readers.ids import GRAPH_IDS, NODE_IDS, Ids, id_column
+from gsp_tune.data.readers.labels import read_labels, under_split
+from gsp_tune.data.readers.leaks import leak_in
+from gsp_tune.data.readers.parts import parts_of_table
+from gsp_tune.data.readers.roles import role_of
+from gsp_tune.data.readers.tables import Table, first_true, folded, text_array
+from gsp_tune.data.reading import LEFT_OUT, Reading, counted
+from gsp_tune.errors import GspTuneError, suggestion
+
+TOTALS = ("total", "totals", "grand total", "sum")
+FORMS = {"columns": "columns", "array": "a matrix file", "long": "a long-form table"}
+
+
+def read_tables(
+    name: str,
+    keys: DatasetKeys,
+    schema: dict[str, Any] | None,
+    reading: Reading,
+    both_ways: bool = False,
+) -> Dataset:
+    """`schema` is an earlier dataset's: its column names and feature encoding are used again.
+
+    With `both_ways`, the source says that its edges have no direction.
+    """
+    tables = _Tables(keys, schema, reading)
+    nodes, ends, items, owner = tables.structure()
+    n_nodes = len(nodes.table)
+    order, offsets = np.arange(n_nodes), None
+    if owner is not None:
+        order, offsets = np.argsort(owner, kind="stable"), np.r_[0, np.cumsum(np.bincount(owner))]
+        ends = np.argsort(order)[ends]
+    reading.edges = ends.shape[1]
+    if both_ways:
+        ends = np.hstack([ends, ends[::-1, ends[0] != ends[1]]])
+    adjacency = adjacency_of(ends[0], ends[1], n_nodes)
+    if repeated := (ends.shape[1] - adjacency.nnz) // (1 + both_ways):
+        reading.notes.append(
+            f"Read once: {counted(repeated, 'repeated edge')}. Only undirected: false counts each."
+        )
+    del ends
+
+    labels, classes, parts = tables.labels(items)
+    unlabelled = labels == UNLABELLED
+    labels, classes = under_split(labels, classes, parts, reading)
+    encoded, table, columns = tables.features(nodes)
+    if schema is None and not reading.objection:
+        visible = labels if parts is None else np.where(parts == TEST, UNLABELLED, labels)
+        per_node = slice(None) if owner is None else owner
+        vouched = tables.listed(table, "categorical", "numeric")
+        reading.objection = leak_in(
+            table, columns, vouched, visible[per_node], classes, unlabelled[per_node]
+        )
+    tables.account_for_the_rest()
+
+    names = encoded.names
+    if encoded.features is None:
+        features, names = structural_features(adjacency), STRUCTURAL_COLUMNS
+        reading.notes.append("There are no features, so each node is described by its degree.")
+    else:
+        features = encoded.features if owner is None else encoded.features[order]
+    schema = {"keys": tables.lasting_keys, "features": encoded.recipe}
+    graph = Graph(features, adjacency, offsets)
+    return Dataset(
+        name, graph, labels, classes, items.values.tolist(), names, parts, schema, reading
+    )
+
+
+class _Tables:
+    """Opens the tables, and gives each of their columns one role."""
+
+    def __init__(self, keys: DatasetKeys, schema: dict[str, Any] | None, reading: Reading) -> None:
+        self._keys, self._reading = keys, reading
+        self._recipe = schema["features"] if schema else None
+        given = {k: v for k, v in keys.given.items() if k in (*COLUMN_KEYS, "unlabelled")}
+        self.lasting_keys = (schema["keys"] if schema else {}) | given
+        """What a model keeps for new data, which need not have those columns."""
+        self._open: dict[str, Table] = {}
+        self._taken: dict[str, set[int]] = {}
+
+    def structure(self) -> tuple[Ids, np.ndarray, Ids, np.ndarray | None]:
+        """The nodes; the edges' ends, 2 × edges; the items that have labels; each node's graph."""
+        keys, reading = self._keys, self._reading
+        edges = self._read_edges()
+        table, column = self._with_ids("nodes", NODE_IDS, edges.ids)
+        edges.settle_header(table.cells[column])
+        self._open["edges"] = edges.table
+        for role, end in zip(("source", "target"), edges.columns, strict=True):
+            self._take("edges", end, role, edges.why)
+        graph = edge_graph = None
+        if keys.graphs is not None:
+            graph = self._named("nodes", "graph")
+            graph = (
+                table.require("graph", "Name yours with dataset.graph.") if graph is None else graph
+            )
+            edge_graph = self._named("edges", "graph", required=False)
+        elif keys.graph is not None:
+            raise GspTuneError("dataset.graph needs dataset.graphs, a table of the graphs' labels.")
+        nodes = Ids.of(table, column, reading, None if edge_graph is None else graph)
+        self._open["nodes"] = table = nodes.table
+        ends = edges.nodes(nodes, edge_graph, keys.dangling == "drop", reading)
+        if folded(nodes.values[-1].as_py()) in TOTALS and len(table) - 1 not in ends:
+            raise table.error(
+                len(table) - 1,
+                "this looks like a row of totals. Delete it, or move it up if it is a node.",
+            )
+        if graph is None:
+            return nodes, ends, nodes, None
+        graphs = Ids.of(*self._with_ids("graphs", GRAPH_IDS, table.cells[graph]), reading)
+        self._open["graphs"], owner = graphs.table, graphs.require(table, graph)
+        if (row := first_true(np.bincount(owner, minlength=len(graphs.table)) == 0)) is not None:
+            raise graphs.table.error(row, f"no node belongs to '{graphs.values[row]}'. Delete it.")
+        if (row := first_true(owner[ends[0]] != owner[ends[1]])) is not None:
+            raise edges.table.error(row, "this edge joins two graphs. Delete it, or merge them.")
+        return nodes, ends, graphs, owner
+
+    def labels(self, items: Ids) -> tuple[np.ndarray, list[str], np.ndarray | None]:
+        """Each item's class, the classes, and each item's part of a given split."""
+        role = "nodes" if self._keys.graphs is None else "graphs"
+        table, reading = items.table, self._reading
+        reading.label_file = table.name
+        column = self._named(role, "label")
+        if column is None and table.headers == ["column 1", "column 2"]:
+            self._take(role, column := 1 - items.column, "label", "the file has just two columns")
+        if column is None:
+            labels, classes = np.full(len(table), UNLABELLED), list[str]()
+        else:
+            where = f"'{table.title(column)}' of {table.name}"
+            unlabelled = self.lasting_keys.get("unlabelled")
+            labels, classes = read_labels(table.cells[column], unlabelled, where, reading)
+        if role == "graphs":  # The nodes of a graph cannot be split apart.
+            self._refuse_split("nodes")
+        split = self._find(role, "split")
+        features = self.listed(table, "categorical", "numeric") | self._in_recipe(table)
+        parts, taken = parts_of_table(table, split, self._free(role), features, reading)
+        self._taken[role] |= {*taken} if split is None else {*taken, split}
+        return labels, classes, parts
+
+    def features(self, nodes: Ids) -> tuple[Encoded, Table, list[int]]:
+        """The features; and where they are columns, the table with a row per node, and which."""
+        source, n_nodes, reading = self._keys.features, len(nodes.table), self._reading
+        if source is None:
+            return self._from_columns("nodes", nodes.table)
+        suffix = stem_and_suffix(Path(source))[1] if isinstance(source, str | Path) else ""
+        if suffix in feature_files.MATRICES:
+            encoded = feature_files.from_matrix(Path(source), n_nodes, self._recipe_for("array"))
+            reading.add(Path(source).name, "matrix", "features", "a row for each node")
+            return encoded, nodes.table, []
+        if suffix == ".json":
+            source = feature_files.from_json(Path(source), self._keys.encoding)
+        table, column = self._with_ids("features", NODE_IDS, nodes.values, source)
+        graph = None if nodes.graph is None else self._named("features", "graph")
+        rows = nodes.require(table, column, graph)
+        others = [other for other in self._free("features") if table.headers[other]]
+        if columns := feature_files.long_columns(table, others, rows):
+            for own, role in zip(columns, ("features", "feature values"), strict=False):
+                self._take("features", own, role, "long form: a row for each node and feature")
+            how = (n_nodes, self._keys.decimal, self._recipe_for("long"), reading)
+            return feature_files.from_long_form(table, rows, columns, *how), nodes.table, []
+        self._refuse_split("features")
+        wide = Ids.of(table, column, reading, graph)
+        rows = wide.locate(nodes.table, nodes.column, nodes.graph)
+        if absent := np.count_nonzero(rows < 0):
+            reading.notes.append(f"{table.short_name} has no row for {counted(absent, 'node')}.")
+        return self._from_columns("features", wide.table.taking(rows))
+
+    def account_for_the_rest(self) -> None:
+        """No column goes unmentioned, and no key names a column that is not there."""
+        why = {
+            "edges": "only the edges' ends are used",
+            "graphs": "a graph's features are its nodes'",
+            "nodes": "the features come from their own file",
+            "features": "a long-form table has one column of values",
+        }
+        for role, table in self._open.items():
+            for column in self._free(role):
+                self._take(
+                    role, column, LEFT_OUT, why[role] if table.headers[column] else "it has no name"
+                )
+        steps = (self._recipe or {}).get("columns", [])
+        headers = [header for table in self._open.values() for header in table.headers]
+        for key in ("ignore", "categorical", "numeric"):
+            for name in getattr(self._keys, key):
+                there = any(table.find(name) is not None for table in self._open.values())
+                if not there and folded(name) not in (folded(step["name"]) for step in steps):
+                    hint = suggestion(name, headers[:40])
+                    raise GspTuneError(f"dataset.{key}: there is no column '{name}'. {hint}")
+
+    def listed(self, table: Table, *keys: str) -> set[int]:
+        """The table's columns that those keys list."""
+        found = (table.find(name) for key in keys for name in getattr(self._keys, key))
+        return {column for column in found if column is not None}
+
+    def _from_columns(self, role: str, table: Table) -> tuple[Encoded, Table, list[int]]:
+        recipe, free = self._recipe_for("columns"), self._free(role)
+        if recipe:
+            table, steps = self._as_the_model_needs(table, recipe["columns"])
+            roles = {table.find(step["name"]): step["role"] for step in steps}
+            for column in free:
+                why = "as the model has it" if column in roles else "the model does not use it"
+                self._take(role, column, roles.get(column, LEFT_OUT), why)
+        else:
+            steps = self._plan(role, table, free)
+        encoded = encode_columns(table, steps, self._keys.decimal, self._reading.notes)
+        columns = [table.require(step["name"]) for step in steps]
+        return replace(encoded, recipe=recipe or encoded.recipe), table, columns
+
+    def _plan(self, role: str, table: Table, free: list[int]) -> list[Step]:
+        categorical, numeric = (self.listed(table, key) for key in ("categorical", "numeric"))
+        for column in categorical & numeric:
+            raise GspTuneError(f"'{table.title(column)}' cannot be both categorical and numeric.")
+        steps = []
+        for column in free:
+            declared = "categorical" if column in categorical else "numeric" * (column in numeric)
+            kind, why = role_of(table, column, declared or None)
+            self._take(role, column, kind, why)
+            if kind != LEFT_OUT:
+                steps.append({"name": table.headers[column], "role": kind})
+        # By name, so that the order of the columns changes no result.
+        return sorted(steps, key=lambda step: folded(step["name"]))
+
+    def _as_the_model_needs(self, table: Table, steps: list[Step]) -> tuple[Table, list[Step]]:
+        """A column that the model has and `ignore` lists is missing in every row."""
+        ignored = set(map(folded, self._keys.ignore))
+        steps = [step | {"ignored": folded(step["name"]) in ignored} for step in steps]
+        headers, cells = list(table.headers), list(table.cells)
+        for step in (step for step in steps if step["ignored"]):
+            at = table.find(step["name"])
+            place = slice(len(headers), None) if at is None else slice(at, at + 1)
+            headers[place], cells[place] = [step["name"]], [text_array([""] * len(table))]
+        return replace(table, headers=headers, cells=cells), steps
+
+    def _recipe_for(self, form: str) -> dict[str, Any] | None:
+        if self._recipe and self._recipe["form"] != form:
+            raise GspTuneError(
+                f"The model's features came from {FORMS[self._recipe['form']]}, but these come "
+                f"from {FORMS[form]}. Give them in the same form."
+            )
+        return self._recipe
+
+    def _in_recipe(self, table: Table) -> set[int]:
+        found = (table.find(step["name"]) for step in (self._recipe or {}).get("columns", []))
+        return {column for column in found if column is not None}
+
+    def _refuse_split(self, role: str) -> None:
+        table = self._open[role]
+        features = self.listed(table, "categorical", "numeric") | self._in_recipe(table)
+        if self._recipe is None and (
+            taken := parts_of_table(table, None, self._free(role), features, Reading())[1]
+        ):
+            labelled = "nodes" if self._keys.graphs is None else "graphs"
+            raise GspTuneError(
+                f"'{table.title(taken[0])}' in {table.name} is a split. Move it beside the labels, "
+                f"in the {labelled} table, or list it in dataset.ignore."
+            )
+
+    def _read_edges(self) -> Ends:
+        names = tuple(self.lasting_keys.get(end, end) for end in ("source", "target"))
+        given = bool(self._keys.given.keys() & {"source", "target"})
+
+        def has_names(cells: Collection[str]) -> bool:
+            return all(folded(name) in cells and not name.isdecimal() for name in names)
+
+        def is_header(cells: list[str]) -> bool:
+            return has_names(cells) or (not given and bool(known_pairs(cells)))
+
+        table = read_table(self._keys.edges, "edges", self._keys, is_header, self._reading.notes)
+        inherited = names != ("source", "target") and None not in map(table.find, names)
+        return Ends(table, (names[0], names[1]) if given or inherited else None)
+
+    def _with_ids(
+        self, role: str, names: tuple[str, ...], used: pa.Array, source: Any = None
+    ) -> tuple[Table, int]:
+        """Opens a table that has a column of ids, some of which are `used`."""
+        words = [*names, "label", "split", "graph", "feature", "value"]
+        words += [self.lasting_keys.get(key, "") for key in COLUMN_KEYS]
+        known = {folded(word) for word in words if word and not word.isdecimal()}
+        source = getattr(self._keys, role) if source is None else source
+        table = read_table(
+            source, role, self._keys, lambda c: len(known & set(c)) > 1, self._reading.notes
+        )
+        if not len(table):
+            raise GspTuneError(f"{table.name} has no rows. Add the {role} below a header.")
+        given = self.lasting_keys.get("id")
+        if given and table.find(given) is None and (role != "nodes" or self._keys.id is None):
+            given = None
+        table, column, why = id_column(table, given, names, used, by_place=role == "features")
+        self._open[role] = table
+        self._take(role, column, "id", why)
+        return table, column
+
+    def _find(self, role: str, key: str, required: bool = True) -> int | None:
+        table, name = self._open[role], self.lasting_keys.get(key, key)
+        if required and key in self._keys.given:
+            return table.require(name)
+        column = table.find(name)
+        return column if column in self._free(role) else None
+
+    def _named(self, role: str, key: str, required: bool = True) -> int | None:
+        """The column that has the key's role, if there is one."""
+        if (column := self._find(role, key, required)) is not None:
+            self._take(
+                role, column, key, f"dataset.{key}" if key in self._keys.given else "its name"
+            )
+        return column
+
+    def _take(self, role: str, column: int, what: str, why: str) -> None:
+        table = self._open[role]
+        self._taken.setdefault(role, set()).add(column)
+        self._reading.add(table.short_name, table.title(column), what, why)
+
+    def _free(self, role: str) -> list[int]:
+        """The columns that have no role yet. Those that `ignore` lists get theirs here."""
+        table = self._open[role]
+        for column in sorted(self.listed(table, "ignore") - self._taken[role]):
+            self._take(role, column, LEFT_OUT, "dataset.ignore")
+        return [column for column in range(len(table.headers)) if column not in self._taken[role]]

@@ -1,0 +1,157 @@
+"""The column that identifies a table's rows, and finding those rows from other tables."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gsp_tune.data.readers.tables import (
+    SAMPLED_ROWS,
+    Table,
+    composed,
+    first_alike,
+    first_true,
+    positions,
+    text_array,
+    without_point_zero,
+)
+from gsp_tune.data.reading import Reading, counted
+from gsp_tune.errors import GspTuneError
+
+NODE_IDS = ("id", "node", "node_id", "nodeid", "node id", "vertex")
+GRAPH_IDS = ("id", "graph", "graph_id", "graphid", "graph id")
+
+
+@dataclass(frozen=True)
+class Ids:
+    """A table with one row for each id. Where `graph` is set, ids count anew in each graph."""
+
+    table: Table
+    column: int
+    graph: int | None = None
+
+    @classmethod
+    def of(cls, table: Table, column: int, reading: Reading, graph: int | None = None) -> "Ids":
+        """Rows that repeat exactly are read once."""
+        if (row := first_true(pc.equal(table.cells[column], ""))) is not None:
+            raise table.error(row, "the id is empty. Give it one, or delete the row.")
+        first = first_alike(_keys(table, column, graph).dictionary_encode().indices.to_numpy())
+        repeats = np.flatnonzero(first != np.arange(len(first)))
+        if not len(repeats):
+            return cls(table, column, graph)
+        for header, cells in zip(table.headers, table.cells, strict=True):
+            differing = first_true(pc.not_equal(cells.take(repeats), cells.take(first[repeats])))
+            if header and differing is not None:
+                row = int(repeats[differing])
+                raise table.error(
+                    row,
+                    f"the id '{table.cells[column][row]}' is used twice, with another '{header}' "
+                    f"in row {table.line_of(first[row])}. Keep one of the rows.",
+                )
+        note_repeats(table, len(repeats), reading)
+        return cls(table.taking(np.unique(first)), column, graph)
+
+    @property
+    def values(self) -> pa.Array:
+        return self.table.cells[self.column]
+
+    def locate(self, table: Table, column: int, graph: int | None = None) -> np.ndarray:
+        """For each row of another table, the row here that it names, or -1."""
+        found = positions(_keys(table, column, graph), _keys(self.table, self.column, self.graph))
+        if (found >= 0).all():
+            return found
+        whole = _keys(self.table, self.column, self.graph, whole=True)
+        if len(whole.unique()) < len(whole):
+            return found
+        return positions(_keys(table, column, graph, whole=True), whole)
+
+    def require(self, table: Table, column: int, graph: int | None = None) -> np.ndarray:
+        found = self.locate(table, column, graph)
+        if (row := first_true(found < 0)) is not None:
+            raise table.error(row, f"{self.lacks(table, column, row)} Add it, or delete this row.")
+        return found
+
+    def lacks(self, table: Table, column: int, row: int) -> str:
+        value = table.cells[column][row].as_py()
+        padded = pc.any(pc.equal(pc.utf8_ltrim(self.values, "0"), value.lstrip("0"))).as_py()
+        zeros = " Ids are text, so 007 is not 7." if padded else ""
+        return f"'{value[:60]}' is not an id in {self.table.name}.{zeros}"
+
+
+def note_repeats(table: Table, count: int, reading: Reading) -> None:
+    reading.notes.append(f"Read once: {counted(count, 'repeated row')} of {table.short_name}.")
+
+
+def holds(ids: pa.Array, cells: pa.Array) -> np.ndarray:
+    """Whether each cell is one of the ids."""
+    return positions(*(without_point_zero(composed(a)) for a in (cells, ids))) >= 0
+
+
+def id_column(
+    table: Table, given: str | None, names: tuple[str, ...], used: pa.Array, by_place: bool
+) -> tuple[Table, int, str]:
+    """The table, with its first row as data if it has no header; its ids' column; and why.
+
+    `used` are the ids that other tables refer to. With `by_place`, the first column will do.
+    """
+    column = None if given is None else table.numbered(given)
+    if column is None and given is not None:
+        return table, table.require(given), "dataset.id"
+    why = "dataset.id"
+    if column is None:
+        for name in names:
+            if (column := table.find(name)) is not None and not _is_id(table, column, used):
+                return table, column, "its name"
+        if by_place:
+            row_numbers = not table.headers[0] and holds(used, table.cells[:2][-1]).all()
+            column, why = int(row_numbers), "it comes first"
+        else:
+            column, why = _holding(table, used), "it holds the ids that the other files use"
+    if not table.may_lack_header or not table.headers[column]:
+        return table, column, why
+    others = [i for i, header in enumerate(table.headers[:SAMPLED_ROWS]) if header and i != column]
+    by_id = holds(used, text_array([table.headers[column]]))[0] or looks_like_an_id(table, column)
+    if others and given is None and by_id != any(map(table.header_is_like_cells, others)):
+        raise table.error(
+            -1,
+            f"this may be a header or data. If it is a header, set dataset.id={table.title(column)}"
+            f"; if it is data, dataset.id={column + 1}.",
+        )
+    return table.with_header_as_row() if by_id else table, column, why
+
+
+def looks_like_an_id(table: Table, column: int) -> bool:
+    """Whether the first row's cell is numbered as those below it are."""
+    return bool(re.search(r"\d", table.headers[column])) and table.header_is_like_cells(column)
+
+
+def _is_id(table: Table, column: int, used: pa.Array) -> bool:
+    header = text_array([table.headers[column]])
+    return bool(holds(used, header)[0] and not holds(table.cells[column], header)[0])
+
+
+def _holding(table: Table, used: pa.Array) -> int:
+    """Of the first two columns, the one whose values other tables refer to."""
+    sample, found = used[:SAMPLED_ROWS].unique(), []
+    for column, cells in enumerate(table.cells[:2]):
+        values = pa.concat_arrays([text_array([table.headers[column]]), cells])
+        eligible = column == 0 or len(cells.unique()) == len(cells)
+        if eligible and len(sample) and holds(values, sample).mean() > 0.5:
+            found.append(column)
+    if len(found) == 1 or (found and table.cells[0] == table.cells[1]):
+        return found[-1]
+    shown = ", ".join(header[:30] for header in table.headers[:10])
+    raise GspTuneError(
+        f"{table.name} has no column 'id' among {shown}. Name yours with dataset.id: by its "
+        "header, or by its number from 1."
+    )
+
+
+def _keys(table: Table, column: int, graph: int | None, whole: bool = False) -> pa.Array:
+    parts = [composed(table.cells[i]) for i in (graph, column) if i is not None]
+    parts = [without_point_zero(part) for part in parts] if whole else parts
+    if graph is None:
+        return parts[0]
+    return pc.binary_join_element_wise(*parts, pa.scalar("\x1f", pa.large_string()))

@@ -1,0 +1,109 @@
+"""Classes from a column of labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from gsp_tune.data.graph import TRAIN, UNLABELLED
+from gsp_tune.data.readers.numbers import as_floats
+from gsp_tune.data.readers.parts import UNUSED
+from gsp_tune.data.readers.tables import (
+    composed,
+    folded,
+    loosely,
+    positions,
+    text_array,
+    without_point_zero,
+)
+from gsp_tune.data.reading import Reading, counted, listed
+
+MOST_CLASSES = 1000
+NULLS = ("null", "(null)", "<null>", "[null]", "\\n", "nan", "<na>", "n/a", "#n/a", "?")
+# Each of these is a real class somewhere: North America, the -1 beside +1, no symptoms.
+DOUBTFUL = (
+    *("na", "n.a.", "-1", "-9", "-99", "-999", "-9999", "-", "--", ".", "??", "???", "none", "nil"),
+    *("unknown", "unk", "unlabelled", "unlabeled", "unclassified", "unassigned", "undefined"),
+    *("missing", "tbd", "not known", "not available", "no label", "(blank)"),
+)
+
+
+def read_labels(
+    cells: pa.Array, unlabelled: Sequence[str] | None, where: str, reading: Reading
+) -> tuple[np.ndarray, list[str]]:
+    """A class index for each cell, and the classes. `where` names the column in a message."""
+    cells = composed(cells)
+    spellings = cells.unique()
+    if len(spellings) > 2 * MOST_CLASSES:
+        reading.objection = not_classes(where, len(spellings), len(cells))
+        return np.full(len(cells), UNLABELLED), []
+    plain = dict(zip(spellings.tolist(), without_point_zero(spellings).tolist(), strict=True))
+    given = without_point_zero(text_array(unlabelled or [])).tolist()
+    markers = {"", *map(folded, given), *(() if unlabelled == [] else NULLS)}
+    kept = [text for text in plain if folded(plain[text]) not in markers]
+    # 1 and 1.0 are one class. It keeps its spelling unless the column has both.
+    mixed = len({plain[text] for text in kept}) < len(kept)
+    names = {text: plain[text] if mixed else text for text in kept}
+    classes = sorted(set(names.values()))
+    number = {name: index for index, name in enumerate(classes)}
+    index = [number[names[text]] if text in names else UNLABELLED for text in plain]
+    labels = np.array(index, np.int64)[positions(cells, spellings)]
+    if skipped := [text for text in plain if text and text not in names]:
+        reading.notes.append(f"Taken as unlabelled in {where}: {listed(skipped)}.")
+    doubtful = [text for text in kept if folded(plain[text]) in DOUBTFUL] * (unlabelled is None)
+    reading.objection = _objection(labels, classes, doubtful, where)
+    return labels, classes
+
+
+def _objection(labels: np.ndarray, classes: list[str], doubtful: list[str], where: str) -> str:
+    count, rows = len(classes), len(labels)
+    # One label a class is what the product is for, but then most rows have none.
+    numbers = as_floats(text_array(classes))
+    measured = numbers is not None and (numbers % 1 > 0).any()
+    distinct = count >= max(20, 0.8 * (labels >= 0).sum()) and (measured or count > rows / 10)
+    if count > min(MOST_CLASSES, max(3, rows / 2)) or distinct:
+        return not_classes(where, count, rows)
+    if doubtful:
+        return (
+            f"{where} holds {listed(doubtful)}, which may mean unknown, or be a class. If it means "
+            f'unknown, set "dataset.unlabelled={doubtful}"; if it is a class, dataset.unlabelled=[]'
+        )
+    spellings: dict[str, str] = {}
+    for name in classes:
+        if (other := spellings.setdefault(loosely(name), name)) != name:
+            return (
+                f"In {where}, the labels '{name}' and '{other}' differ only in case, spacing or a "
+                "full stop. "
+                "Spell them alike, or rename one if they are different classes."
+            )
+    return ""
+
+
+def not_classes(where: str, count: int, rows: int) -> str:
+    return (
+        f"{where} has {count:,} different values in {rows:,} rows: it holds names or measurements, "
+        f"not classes, of which there may be {MOST_CLASSES:,}. Name the column of classes with "
+        "dataset.label."
+    )
+
+
+def under_split(
+    labels: np.ndarray, classes: list[str], parts: np.ndarray | None, reading: Reading
+) -> tuple[np.ndarray, list[str]]:
+    """Without the labels that are in no part, and with the classes in the order of their first
+    part: those that can be trained on come first, whatever the test rows hold."""
+    if parts is None:
+        return labels, classes
+    if unused := np.count_nonzero((parts == UNUSED) & (labels != UNLABELLED)):
+        reading.notes.append(f"Not used: {counted(unused, 'label')} in no part of the split.")
+    known = (labels != UNLABELLED) & (parts != UNUSED)
+    first = np.full(len(classes), np.inf)
+    np.minimum.at(first, labels[known], parts[known])
+    order = np.argsort(first, kind="stable")[: np.isfinite(first).sum()]
+    if untrained := [classes[index] for index in order if first[index] != TRAIN]:
+        reading.notes.append(
+            f"No training row has {listed(untrained)}, whose rows count as missed."
+        )
+    place = np.full(len(classes) + 1, UNLABELLED)
+    place[order] = np.arange(len(order))
+    return np.where(known, place[labels], UNLABELLED), [classes[index] for index in order]

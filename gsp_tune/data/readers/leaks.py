@@ -1,0 +1,79 @@
+"""Feature columns that give the label away, so that validation would promise too much."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow.compute as pc
+from scipy.special import gammaln
+
+from gsp_tune.data.graph import UNLABELLED
+from gsp_tune.data.readers.numbers import present
+from gsp_tune.data.readers.tables import Table, folded
+from gsp_tune.data.reading import listed
+
+NEARLY_ALL = 0.95
+LEAST_ROWS = 10
+MOST_ROWS = 20_000
+# How often the labels may be so few that some column matches them by luck, and still be judged.
+CHANCE = 1e-3
+
+
+def leak_in(
+    table: Table,
+    columns: list[int],
+    vouched: Collection[int],
+    labels: np.ndarray,
+    classes: list[str],
+    unlabelled: np.ndarray,
+) -> str:
+    """Why some of the `columns` must not be features; empty if all may be.
+
+    `labels` holds those that may be looked at, and `unlabelled` marks the rows to be predicted.
+    The user has declared the `vouched` columns to be features.
+    """
+    rows = np.flatnonzero(labels != UNLABELLED)
+    rows = rows[:: len(rows) // MOST_ROWS + 1]
+    known, sizes = labels[rows], np.bincount(labels[rows], minlength=len(classes))
+    if (n_classes := np.count_nonzero(sizes)) < 2:
+        return ""
+    groupings = gammaln(len(rows) + 1) - gammaln(sizes + 1).sum() - gammaln(n_classes + 1)
+    beyond_chance = groupings > np.log(max(len(columns), 1) / CHANCE)
+    marking: dict[int, int] = {}
+    for column in columns:
+        filled = np.asarray(present(table.cells[column]).is_valid())
+        blank = ~filled[unlabelled]
+        blank_when_needed = len(blank) >= LEAST_ROWS and blank.mean() >= NEARLY_ALL
+        if blank_when_needed and filled[rows].mean() >= NEARLY_ALL:
+            return _objection(table, [column], "is filled only where the label is known", "")
+        if column in vouched:
+            continue
+        coded = pc.utf8_lower(table.cells[column].take(rows)).dictionary_encode()
+        marks = _marks(coded.indices.to_numpy(), known, sizes)
+        same_words = all(
+            coded.dictionary[value].as_py() == folded(classes[own]) and classes[own][:1].isalpha()
+            for own, value in marks.items()
+        )
+        if beyond_chance or (same_words and len(marks) == n_classes):
+            marked = marks | _marks(filled[rows].astype(int), known, sizes)
+            marking |= {own: column for own in marked if own not in marking}
+    # All classes but one tell the last too.
+    if len(marking) < n_classes - 1:
+        return ""
+    keep = " If it is known before the label is, list it in dataset.categorical or dataset.numeric."
+    return _objection(table, sorted(set(marking.values())), "repeats the label", keep)
+
+
+def _marks(values: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> dict[int, int]:
+    """For each class that has one, the value that nearly all of its rows and no others have."""
+    pairs, both = np.unique(values.astype(np.int64) * len(sizes) + labels, return_counts=True)
+    value, label = np.divmod(pairs, len(sizes))
+    alike = both >= NEARLY_ALL * (np.bincount(values)[value] + sizes[label] - both)
+    return dict(zip(label[alike].tolist(), value[alike].tolist(), strict=True))
+
+
+def _objection(table: Table, columns: list[int], problem: str, remedy: str) -> str:
+    names = [table.title(column) for column in columns]
+    return (
+        f"In {table.name}, {listed(names)} {problem}, so validation would promise more than "
+        f'predictions keep. Leave it out with "dataset.ignore={names[:20]}".{remedy}'
+    )

@@ -1,0 +1,148 @@
+"""A table of text cells, whatever it was read from."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gsp_tune.errors import GspTuneError, suggestion
+
+SAMPLED_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Table:
+    """Its first row is taken as the header until `with_header_as_row` says otherwise."""
+
+    name: str
+    headers: list[str]
+    cells: list[pa.Array]
+    """One array of trimmed text per header. A missing cell is empty."""
+    line_of: Callable[[int], int] = lambda row: row + 1
+    """A row's number in the user's editor. The header is row -1."""
+    separator: str | None = None
+    """Of a text file."""
+    may_lack_header: bool = False
+    titles: Sequence[str] = ()
+    """The lines above it, comments aside."""
+
+    @classmethod
+    def of(cls, name: str, headers: list[str], columns: Iterable[Any], **others: Any) -> "Table":
+        """From Arrow text. Rows and unnamed columns that are entirely empty are no part of it."""
+        cells = [pc.utf8_trim_whitespace(pa.chunked_array(c).combine_chunks()) for c in columns]
+        cells = [column.fill_null("") for column in cells]
+        filled = [pc.not_equal(column, "") for column in cells]
+        kept = [i for i, header in enumerate(headers) if header or pc.any(filled[i]).as_py()]
+        table = cls(name, [headers[i] for i in kept], [cells[i] for i in kept], **others)
+        if kept and not pc.all(rows := reduce(pc.or_, filled)).as_py():
+            return replace(table, cells=[column.filter(rows) for column in table.cells])
+        return table
+
+    def __len__(self) -> int:
+        return len(self.cells[0]) if self.cells else 0
+
+    @property
+    def short_name(self) -> str:
+        return PurePath(self.name).name
+
+    def title(self, column: int) -> str:
+        return self.headers[column] or f"column {column + 1}"
+
+    def find(self, header: str) -> int | None:
+        """The column with that name, in any case and spacing; else with that number, from 1."""
+        found = self._by_name.get(folded(header), [])
+        if len(found) > 1:
+            raise GspTuneError(f"{self.name} has two columns called '{header}'. Rename one.")
+        return found[0] if found else self.numbered(header)
+
+    def numbered(self, text: str) -> int | None:
+        return int(text) - 1 if text.isdecimal() and 0 < int(text) <= len(self.headers) else None
+
+    def require(self, header: str, remedy: str = "") -> int:
+        if (index := self.find(header)) is None:
+            hint = suggestion(header, [name[:60] for name in self.headers[:20]])
+            raise GspTuneError(f"{self.name} has no column '{header}'. {hint} {remedy}".strip())
+        return index
+
+    def header_is_like_cells(self, column: int) -> bool:
+        """Whether the header is spelt as a cell below it is, digits aside."""
+        return shape(self.headers[column]) in map(shape, self.cells[column][:SAMPLED_ROWS].tolist())
+
+    def with_header_as_row(self) -> "Table":
+        pairs = zip(self.headers, self.cells, strict=True)
+        cells = [pa.concat_arrays([text_array([header]), column]) for header, column in pairs]
+        headers = [f"column {i + 1}" for i in range(len(cells))]
+        return Table(self.name, headers, cells, lambda row: self.line_of(row - 1), self.separator)
+
+    def taking(self, rows: np.ndarray) -> "Table":
+        """Those rows, with an empty one for -1."""
+        cells = [column.take(pa.array(rows, mask=rows < 0)).fill_null("") for column in self.cells]
+        return replace(self, cells=cells, line_of=lambda row: self.line_of(int(rows[row])))
+
+    def error(self, row: int, problem: str) -> GspTuneError:
+        return GspTuneError(f"{self.name}, row {self.line_of(row)}: {problem}")
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        columns: dict[str, list[int]] = {}
+        for index, header in enumerate(self.headers):
+            columns.setdefault(folded(header), []).append(index)
+        return columns
+
+
+def folded(name: str) -> str:
+    """A header without the differences that people do not mean."""
+    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
+
+
+def loosely(value: str) -> str:
+    """A value without case, spacing, full-width letters and a last full stop."""
+    return folded(unicodedata.normalize("NFKC", value)).rstrip(".")
+
+
+def shape(text: str) -> str:
+    """The same for `n1` and `n250`, and for any two numbers."""
+    return re.sub(r"-?\d+([.,]\d+)*", "9", text.casefold())
+
+
+def composed(cells: pa.Array) -> pa.Array:
+    """An accent typed as its own character is the same letter."""
+    if pc.all(pc.string_is_ascii(cells)).as_py() is not False:
+        return cells
+    return text_array(unicodedata.normalize("NFC", cell) for cell in cells.tolist())
+
+
+def without_point_zero(cells: pa.Array) -> pa.Array:
+    """`7.0` as `7`: pandas writes whole numbers so in a column that has a blank."""
+    return pc.replace_substring_regex(cells, r"^([+-]?\d+)(\.0+|,0)$", r"\1")
+
+
+def text_array(values: Iterable[str]) -> pa.Array:
+    return pa.array(values, pa.large_string())
+
+
+def positions(cells: pa.Array, values: pa.Array) -> np.ndarray:
+    """Where each cell is among `values`, or -1."""
+    return pc.index_in(cells, values).fill_null(-1).to_numpy()
+
+
+def matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
+
+
+def first_true(mask: pa.Array | np.ndarray) -> int | None:
+    hits = np.flatnonzero(np.asarray(mask))
+    return int(hits[0]) if len(hits) else None
+
+
+def first_alike(values: np.ndarray) -> np.ndarray:
+    """For each value, where it first occurs."""
+    _, first, index = np.unique(values, return_index=True, return_inverse=True)
+    return first[index]

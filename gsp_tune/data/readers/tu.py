@@ -1,0 +1,52 @@
+"""A folder in the format of the TU collection, as tables."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gsp_tune.data.keys import DatasetKeys
+from gsp_tune.data.readers.formats import read_table
+from gsp_tune.data.readers.tables import Table, text_array
+from gsp_tune.data.reading import Reading, listed
+from gsp_tune.errors import GspTuneError
+
+
+def tables_of(edge_file: Path, keys: DatasetKeys, reading: Reading) -> dict[str, Any]:
+    """Dataset keys for the files beside `NAME_A.txt`. Nodes and graphs are numbered by line."""
+    prefix, used = edge_file.name.removesuffix("A.txt"), set()
+
+    def read(part: str, header: str, required: bool = False) -> Table | None:
+        used.add(path := edge_file.with_name(f"{prefix}{part}.txt"))
+        if not (required or path.exists()):
+            return None
+        table = read_table(path, part, keys, lambda _: False, reading.notes).with_header_as_row()
+        numbered = [f"{header} {i + 1}" for i in range(len(table.headers))]
+        return replace(table, headers=numbered if numbered[1:] else [header], separator=None)
+
+    edges, owners = read("A", "end", True), read("graph_indicator", "graph", True)
+    assert edges is not None and owners is not None
+    kinds, attributes = read("node_labels", "node label"), read("node_attributes", "attribute")
+    labels = read("graph_labels", "label")
+    n_graphs = len(owners.cells[0].unique())
+    if others := sorted(p.name for p in edge_file.parent.glob("*.txt") if p not in used):
+        reading.notes.append(f"Not read: {listed(others)}.")
+    return {
+        "edges": replace(edges, headers=["source", "target", *edges.headers[2:]]),
+        "nodes": _joined(owners, len(owners), "node", owners, kinds, attributes),
+        "graphs": _joined(labels or owners, n_graphs, "graph", labels),
+        "categorical": [*keys.categorical, *(kinds.headers if kinds else ())],
+        "numeric": [*keys.numeric, *(attributes.headers if attributes else ())],
+        # Its classes are often -1 and 1.
+        "unlabelled": keys.unlabelled or [],
+    }
+
+
+def _joined(named_after: Table, count: int, what: str, *tables: Table | None) -> Table:
+    headers, cells = ["id"], [text_array(map(str, range(1, count + 1)))]
+    for table in filter(None, tables):
+        if len(table) != count:
+            raise GspTuneError(
+                f"{table.name} has {len(table):,} rows. It needs one for each of {count:,} {what}s."
+            )
+        headers, cells = headers + table.headers, cells + table.cells
+    return Table(named_after.name, headers, cells)
