@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 from torch_geometric.utils import to_torch_csr_tensor
 
-from gsp_tune.config import Config
+from gsp_tune.config.trial import Config
 from gsp_tune.data.graph import Graph
-from gsp_tune.methods.learner import Problem
-from gsp_tune.methods.prox import shrink_rows, soft_threshold
+from gsp_tune.methods.sparsity import L1, L21
 from gsp_tune.models.encoder import INPUT_WIDTH, Architecture
+from gsp_tune.training.learner import Problem
 
 Step = Callable[[], object]
 
@@ -28,7 +28,8 @@ def _conv(backbone: str, inputs: int, outputs: int) -> nn.Module:
 class _Encoder(nn.ModuleList):
     def __init__(self, config: Config) -> None:
         super().__init__(
-            _conv(config.backbone, *pair) for pair in pairwise(Architecture.of(config).widths)
+            _conv(config.network.backbone, *pair)
+            for pair in pairwise(Architecture.of(config).widths)
         )
 
     def forward(self, x: Tensor, edges: Tensor) -> Tensor:
@@ -48,7 +49,7 @@ def _tensors(graph: Graph, sparse: bool, device: torch.device) -> tuple[Tensor, 
 def prompt_tuning(config: Config, problem: Problem, sparse: bool) -> tuple[Step, Step]:
     """A training step and a validation, for the first split."""
     device, splits = problem.device, problem.splits
-    x, edges = _tensors(problem.reader.graph, sparse, device)
+    x, edges = _tensors(problem.cutter.graph, sparse, device)
     labels, train, val = (
         torch.tensor(a, device=device) for a in (splits.labels, splits.train[0], splits.val[0])
     )
@@ -58,7 +59,7 @@ def prompt_tuning(config: Config, problem: Problem, sparse: bool) -> tuple[Step,
     k = config.values.get("k", 1)
     encoder = _Encoder(config).requires_grad_(False).to(device)
     head, attention = (
-        nn.Linear(config.hidden, splits.n_classes),
+        nn.Linear(config.network.hidden, splits.n_classes),
         nn.Linear(INPUT_WIDTH, k, bias=False),
     )
     prompt = torch.zeros(INPUT_WIDTH, k, device=device, requires_grad=True)
@@ -66,7 +67,7 @@ def prompt_tuning(config: Config, problem: Problem, sparse: bool) -> tuple[Step,
     optimizer = torch.optim.Adam(
         [prompt, *trained.parameters()], config.lr, weight_decay=config.weight_decay
     )
-    prox = shrink_rows if config.method == "gsmfp" else soft_threshold
+    rule = (L21 if config.method == "gsmfp" else L1)("prompt", config.values["lam"])
 
     def logits(items: Tensor) -> Tensor:
         h = adapter(x)
@@ -77,7 +78,7 @@ def prompt_tuning(config: Config, problem: Problem, sparse: bool) -> tuple[Step,
         optimizer.zero_grad()
         F.cross_entropy(logits(train), labels[train]).backward()
         optimizer.step()
-        prompt.data = prox(prompt.data, config.values["lam"])
+        prompt.data = rule.prox(prompt.data)
 
     @torch.no_grad()
     def validate() -> float:
@@ -92,7 +93,7 @@ def graphmae(
     x, edges = _tensors(graph, sparse, device)
     x = x @ torch.tensor(projection, device=device)
     encoder = _Encoder(config).to(device)
-    decoder = _conv(config.backbone, config.hidden, INPUT_WIDTH).to(device)
+    decoder = _conv(config.network.backbone, config.network.hidden, INPUT_WIDTH).to(device)
     token = torch.zeros(INPUT_WIDTH, device=device, requires_grad=True)
     optimizer = torch.optim.Adam([token, *encoder.parameters(), *decoder.parameters()])
 

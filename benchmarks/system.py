@@ -14,8 +14,8 @@ from statistics import median
 import psutil
 
 from benchmarks.generated import planted, write_files
-from gsp_tune.search.folder import SweepFolder
-from gsp_tune.search.records import TrialRecord
+from gsp_tune.record.folder import SweepFolder
+from gsp_tune.record.trials import TrialRecord
 
 COMMAND = [sys.executable, "-m", "gsp_tune"]
 GB = 2**30

@@ -1,10 +1,12 @@
 """Training in this process, beside the baseline."""
 
 import resource
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -13,14 +15,13 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.generated import planted
-from gsp_tune.config import Config
+from gsp_tune.config.trial import Config
 from gsp_tune.data.graph import Dataset, adjacency_of, symmetrised
-from gsp_tune.methods.fitting import learner_for, trained
-from gsp_tune.methods.learner import Problem
-from gsp_tune.models.field import Reader
+from gsp_tune.models.field import Cutter
 from gsp_tune.models.runtime import computing
 from gsp_tune.pretrain.loop import pretrain
-from gsp_tune.search.inputs import Inputs
+from gsp_tune.training.inputs import Inputs
+from gsp_tune.training.learner import Learner, Problem, trained
 from gsp_tune.workspace import Workspace
 
 BASELINE_STEPS = 20
@@ -69,17 +70,18 @@ def seconds(work: Callable[[], object], times: int = 1) -> float:
 def prepared(
     keys: dict[str, Any], device: torch.device, dataset: Dataset | None = None
 ) -> tuple[Config, Problem]:
-    config, inputs = Config.of(TRIAL | keys), Inputs(Workspace.from_environment())
-    if dataset:
-        inputs.adopt_dataset(config.dataset, dataset)
-    parts = inputs.splits(config), inputs.encoder(config), inputs.projection(config)
-    return config, Problem(Reader(inputs.graph(config)), *parts, device)
+    with tempfile.TemporaryDirectory() as scratch:
+        if dataset:
+            dataset.bundle().write(path := Path(scratch, "given.safetensors"))
+            keys = keys | {"dataset": str(path)}
+        config, inputs = Config.of(TRIAL | keys), Inputs(Workspace.from_environment())
+        return config, Problem(Cutter(inputs.graph(config)), **inputs.parts(config), device=device)
 
 
 def cold_trial(config: Config, problem: Problem) -> None:
     """With set-up and validation, and nothing kept from an earlier trial."""
     fresh = Problem(
-        Reader(problem.reader.graph),
+        Cutter(problem.cutter.graph),
         problem.splits,
         problem.encoder,
         problem.projection,
@@ -113,13 +115,13 @@ def pretraining(device: torch.device) -> Iterator[str]:
     from benchmarks import baseline
 
     config = Config.of({"dataset": "Photo"})
-    source = Inputs(Workspace.from_environment()).source(config)
+    source = Inputs(Workspace.from_environment()).source(config).values()
     with computing(1):
         ours = seconds(partial(pretrain, config, *source, device))
         yield f"ours {ours:.1f} s"
         for name, sparse in (("edge_index", False), ("sparse", True)):
             step = baseline.graphmae(config, *source, sparse, device)
-            theirs = seconds(step) + (config.pretrain.epochs - 1) * seconds(step, BASELINE_STEPS)
+            theirs = seconds(step) + (config.pretraining.epochs - 1) * seconds(step, BASELINE_STEPS)
             yield f"{name} {theirs:.1f} s, {theirs / ours:.1f}×"
 
 
@@ -169,7 +171,7 @@ def profile(device: torch.device) -> Iterator[str]:
         yield f"1024² matrix product: {peak:.0f} GFLOP/s"
         for keys in (*TRIALS, {"dataset": "Cora"} | PAPER, {"dataset": "COX2"} | PAPER):
             config, problem = prepared(keys, device)
-            learner = learner_for(config, problem)
+            learner = Learner(config, problem)
             learner.train_until(5)
             step = seconds(partial(learner.train_until, 55)) / 50
             with FlopCounterMode(display=False) as counter:

@@ -14,8 +14,10 @@ _PUBLIC = {
     "save_encoder": "gsp_tune.models.pyg_import",
     "load_encoder": "gsp_tune.api",
     "Method": "gsp_tune.methods.base",
+    "L1": "gsp_tune.methods.sparsity",
+    "L21": "gsp_tune.methods.sparsity",
     "Objective": "gsp_tune.pretrain.base",
-    "Options": "gsp_tune.options",
+    "Options": "gsp_tune.config.keys",
     "GspTuneError": "gsp_tune.errors",
 }
 __all__ = list(_PUBLIC)

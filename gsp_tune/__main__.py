@@ -1,3 +1,3 @@
-from gsp_tune.cli import main
+from gsp_tune.cli.commands import main
 
 main()

@@ -2,32 +2,29 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 
-from gsp_tune.config import Config, DatasetSpec
-from gsp_tune.data.graph import TRAIN, Dataset
+from gsp_tune.config.dimensions import DATASET_KEYS
+from gsp_tune.config.space import Space, load_space
+from gsp_tune.config.spacefile import flattened, overridden, owner_of
 from gsp_tune.data.load import as_spec
 from gsp_tune.errors import GspTuneError
-from gsp_tune.methods.fitted import MODEL_FILE, FittedModel
-from gsp_tune.methods.fitting import refitted
-from gsp_tune.methods.learner import Problem
+from gsp_tune.inference.fitted import MODEL_FILE, FittedModel
 from gsp_tune.models.encoder import Encoder
-from gsp_tune.models.field import Reader
+from gsp_tune.models.field import Cutter
 from gsp_tune.models.runtime import computing
 from gsp_tune.pretrain.loop import pretrain
-from gsp_tune.search.dimensions import DATASET_KEYS
-from gsp_tune.search.inputs import Inputs
-from gsp_tune.search.plan import Plan, left_aside, most_shots
-from gsp_tune.search.space import Space, load_space
-from gsp_tune.search.spacefile import flattened, overridden, owner_of
+from gsp_tune.record.documents import left_aside
+from gsp_tune.search.plan import Plan
 from gsp_tune.tracking.store import locate
+from gsp_tune.training.inputs import Inputs, read_checkpoint
+from gsp_tune.training.learner import Problem, trained
 from gsp_tune.workspace import Workspace
 
 SpaceLike = str | Path | Mapping[str, Any] | None
@@ -63,9 +60,9 @@ def sweep(
     workspace = Workspace.from_environment()
     checked = _space(space, {**(overrides or {}), **keys}, workspace)
     from gsp_tune.driver import run_sweep
+    from gsp_tune.report.progress import showing_progress
     from gsp_tune.report.tables import results_frame, trials_frame
     from gsp_tune.report.verdict import overall
-    from gsp_tune.search.progress import showing_progress
 
     with showing_progress(progress) as display:
         finished = run_sweep(checked, workspace, display, out, address, fresh)
@@ -90,7 +87,7 @@ def fit(
             "Override them, or use sweep."
         )
     plan = Plan.of(
-        checked, Inputs(workspace, most_shots(checked), partial(locate, workspace=workspace))
+        checked, Inputs(workspace, checked.most_shots, partial(locate, workspace=workspace))
     )
     plan.check()
     read = (plan.inputs.dataset(spec).reading for spec in plan.datasets())
@@ -98,12 +95,14 @@ def fit(
         warnings.warn(" ".join(remarks), stacklevel=2)
     config, inputs, resources = plan.cells[0].default, plan.inputs, checked.settings.resources
     device = torch.device("cuda" if resources.gpus != 0 and torch.cuda.is_available() else "cpu")
-    threads = max(1, int(resources.cpus))
-    if config.pretrains and inputs.encoder(config) is None:
-        source = inputs.source(config)
-        with computing(threads):
-            inputs.store_encoder(config, pretrain(config, *source, device))
-    return _fitted(config, inputs, device, threads, checked.settings.search.metric)
+    with computing(max(1, int(resources.cpus))):
+        if config.pretraining and inputs.encoder(config) is None:
+            inputs.store_encoder(config, pretrain(config, **inputs.source(config), device=device))
+        parts, metric = inputs.parts(config), checked.settings.search.metric
+        problem = Problem(Cutter(inputs.graph(config)), **parts, device=device, metric=metric)
+        learner = trained(config, problem, on_all=True)
+    on = inputs.dataset(config.dataset), inputs.preprocessing(config), parts
+    return FittedModel.assemble(config, *on, learner.weights(0), learner.sparsity())
 
 
 def load(
@@ -127,30 +126,28 @@ def load(
 
 def load_encoder(source: str | Path) -> Encoder:
     """An encoder checkpoint, from a file or an MLflow URI. `.embed(x, edge_index)` applies it."""
-    return Encoder.from_bundle(
-        Inputs.read_checkpoint(locate(str(source), Workspace.from_environment()))
-    )
+    return Encoder.from_bundle(read_checkpoint(locate(str(source), Workspace.from_environment())))
 
 
 def model_in(path: Path, cell: str | None, role: str | None) -> tuple[Path, str]:
     """The file of a sweep's fitted model, and a sentence that says which it is."""
+    from gsp_tune.record.folder import SweepFolder
     from gsp_tune.report.results import Results
     from gsp_tune.report.verdict import percent, settings_of
-    from gsp_tune.search.folder import SweepFolder
 
     folder = SweepFolder.existing(path)
     found = Results.read(folder).cell(cell)
     if found.winner is None:
         raise GspTuneError(f"There is no model in {path}, because {found.failure}")
-    chosen, models = role or found.predicting_role, found.selected["models"]
+    chosen, models = role or found.predicting_role, found.choice.models
     if chosen not in models:
-        why = found.selected["errors"].get(f"{chosen} model") or (
+        why = found.choice.errors.get(f"{chosen} model") or (
             f"Choose from {', '.join(models)}."
             if models
             else "Run the sweep again with checkpoints=true."
         )
         raise GspTuneError(f"{path} has no fitted model for the role '{chosen}'. {why}")
-    said = f"the winner, {settings_of(found.winner.values, found.described['searched'])}"
+    said = f"the winner, {settings_of(found.winner.values, found.entry.searched)}"
     if chosen == "propagate":
         ours, theirs = (percent(found.roles[r].outcome.score) for r in ("winner", "propagate"))
         said = (
@@ -158,34 +155,7 @@ def model_in(path: Path, cell: str | None, role: str | None) -> tuple[Path, str]
             if role
             else f"propagate, which validated at {theirs} against the winner's {ours}"
         )
-    return folder.model_path(models[chosen]), said
-
-
-def refit(model: FittedModel, data: Dataset, spec: DatasetSpec, metric: str) -> FittedModel:
-    """The model's settings and encoder, trained on `data`'s labels outside its test rows.
-
-    `spec` says where `data` is from, and `metric` is what its sweep maximised.
-    """
-    config = model.config.changed({"dataset": spec, "shots": "all"})
-    inputs = Inputs(Workspace.from_environment())
-    # Nothing will be tested, so nothing is sealed but what the user's own split seals.
-    parts = np.full(data.graph.n_items, TRAIN) if data.parts is None else data.parts
-    inputs.adopt_dataset(spec, replace(data, parts=parts))
-    if (encoder := model.encoder) is not None:
-        config = config.changed({"features": model.bundle.meta["scaling"]})
-        inputs.kept_encoder = encoder
-        inputs.kept_projection = model.bundle.arrays.get("projection")
-    return _fitted(config, inputs, torch.device("cpu"), torch.get_num_threads(), metric)
-
-
-def _fitted(
-    config: Config, inputs: Inputs, device: torch.device, threads: int, metric: str
-) -> FittedModel:
-    parts = inputs.splits(config), inputs.encoder(config), inputs.projection(config)
-    problem = Problem(Reader(inputs.graph(config)), *parts, device, metric)
-    with computing(threads):
-        learner = refitted(config, problem)
-    return inputs.fitted_model(config, learner.weights(0), learner.sparsity())
+    return folder.file("models", models[chosen]), said
 
 
 def _space(space: SpaceLike, overrides: Mapping[str, Any], workspace: Workspace) -> Space:

@@ -8,21 +8,21 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
+from gsp_tune.cluster.connection import connect
+from gsp_tune.cluster.jobs import Jobs
+from gsp_tune.config.space import Space
 from gsp_tune.errors import GspTuneError
+from gsp_tune.record.events import Broadcast, Listener
+from gsp_tune.record.folder import FolderBusyError, SweepFolder
 from gsp_tune.report.page import write_report, write_trials
 from gsp_tune.report.results import Results
 from gsp_tune.search.agenda import Agenda
-from gsp_tune.search.cluster import connect
-from gsp_tune.search.events import Broadcast, Listener
-from gsp_tune.search.folder import FolderBusyError, SweepFolder
-from gsp_tune.search.inputs import Inputs
-from gsp_tune.search.jobs import Jobs
-from gsp_tune.search.plan import Plan, most_shots
+from gsp_tune.search.plan import Plan
 from gsp_tune.search.pretraining import pretrain_missing
-from gsp_tune.search.space import Space
 from gsp_tune.storage import Bundle, digest
 from gsp_tune.tracking.mirror import Mirror
 from gsp_tune.tracking.store import locate
+from gsp_tune.training.inputs import Inputs
 from gsp_tune.workspace import Workspace
 
 # How long an interrupted sweep waits for MLflow before it leaves the rest to the next run.
@@ -40,7 +40,7 @@ class Finished:
 
 
 def plan_of(space: Space, workspace: Workspace) -> Plan:
-    inputs = Inputs(workspace, most_shots(space), partial(locate, workspace=workspace))
+    inputs = Inputs(workspace, space.most_shots, partial(locate, workspace=workspace))
     return Plan.of(space, inputs)
 
 
@@ -69,15 +69,14 @@ def run_sweep(
         display.stage("Loading data")
         plan = plan_of(space, workspace)
         plan.check()
-        for line in plan.notes():
-            display.note(line)
+        display.note("\n".join(plan.notes()))
         folder = folder_for(plan, out, fresh)
         stack.enter_context(folder.locked())
         folder.check_usable_for(plan.identity, plan.encodings)  # Another driver may be first.
-        if resumed := folder.is_started:
-            plan = plan.named_as_in(folder.manifest())
-        folder.start(plan.describe())
-        display.folder_opened(folder.path, resumed)
+        resumed = folder.manifest() if folder.is_started else None
+        plan = plan.named_as_in(resumed) if resumed else plan
+        plan.manifest(resumed).write(folder.manifest_path)
+        display.folder_opened(folder.path, resumed is not None)
 
         mirror = Mirror(folder, workspace, display)
         stack.callback(mirror.close)
@@ -103,8 +102,7 @@ def run_pretraining(
     with explaining_a_full_disk(), ExitStack() as cluster:
         display.stage("Loading data")
         plan = plan_of(space, workspace)
-        for line in plan.notes():
-            display.note(line)
+        display.note("\n".join(plan.notes()))
         encoders = plan.encoders()
         pretrain_missing(
             encoders, plan.inputs, _lazy_jobs(plan, address, cluster, display), display
@@ -169,10 +167,8 @@ def _pretrain(
 ) -> None:
     """The folder keeps its own copy of each encoder, and resumes with it if the cache is gone."""
     inputs, encoders = plan.inputs, plan.encoders()
-    copies = [folder.encoder_path(inputs.encoder_key(config)) for config in encoders]
-    for config, path in zip(encoders, copies, strict=True):
-        if own := Bundle.cached(path, "encoder"):
-            inputs.adopt_encoder(config, own)
+    copies = [folder.file("encoders", inputs.encoder_key(config)) for config in encoders]
+    inputs.encoders |= {path.stem: Bundle.cached(path, "encoder") for path in copies}
     pretrain_missing(encoders, inputs, jobs, display)
     for config, path in zip(encoders, copies, strict=True):
         if Bundle.cached(path, "encoder") is None and (encoder := inputs.encoder(config)):

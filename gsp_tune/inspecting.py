@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from gsp_tune.config.spacefile import overridden
 from gsp_tune.data.inspection import Inspection
 from gsp_tune.data.load import load_dataset
 from gsp_tune.errors import GspTuneError
-from gsp_tune.search.spacefile import overridden
 from gsp_tune.workspace import Workspace
 
 

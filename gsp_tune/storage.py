@@ -19,7 +19,8 @@ from safetensors import SafetensorError, safe_open
 from gsp_tune.errors import CorruptFileError, GspTuneError
 from gsp_tune.migrations import MIGRATIONS
 
-# Raise a version when its layout changes, and migrate older files in `migrations.py`.
+# Raise a version when its layout changes, and migrate older files in `migrations.py`, or by
+# a default in `record/documents.py`.
 FORMAT_VERSIONS = {
     "dataset": 2,
     "projection": 1,
@@ -70,7 +71,7 @@ def write_document(path: Path, kind: str, content: Mapping[str, Any]) -> None:
 
 def read_document(path: Path, kind: str) -> dict[str, Any]:
     try:
-        return _checked(path, kind, json.loads(path.read_bytes()))
+        return _checked(path, kind, json.loads(path.read_bytes()), {})
     except ValueError as error:
         raise CorruptFileError(f"{path} is damaged ({error}). Restore it from a copy.") from error
 
@@ -93,8 +94,8 @@ class Bundle:
         try:
             with safe_open(path, "numpy") as file:
                 meta = json.loads((file.metadata() or {}).get("gsp_tune", "{}"))
-                meta = _checked(path, kind, meta)
-                return cls(kind, {name: file.get_tensor(name) for name in file.keys()}, meta)  # noqa: SIM118
+                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                return cls(kind, arrays, _checked(path, kind, meta, arrays))
         except (SafetensorError, ValueError) as error:
             raise CorruptFileError(
                 f"{path} is damaged, or is not a gsp-tune {kind} file ({error})."
@@ -108,9 +109,10 @@ class Bundle:
         except (FileNotFoundError, CorruptFileError):
             return None
 
-    def under(self, prefix: str) -> dict[str, np.ndarray]:
-        """The arrays whose names start with `prefix`, without it."""
-        return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}
+
+def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The arrays whose names start with `prefix`, without it."""
+    return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
 
 def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -136,11 +138,12 @@ def _stamped(kind: str, content: Mapping[str, Any]) -> dict[str, Any]:
     return {"format": kind, "format_version": FORMAT_VERSIONS[kind], **content}
 
 
-def _checked(path: Path, kind: str, content: dict[str, Any]) -> dict[str, Any]:
+def _checked(path: Path, kind: str, content: dict[str, Any], arrays: Any) -> dict[str, Any]:
     if content.pop("format", None) != kind:
         raise CorruptFileError(f"{path} is not a gsp-tune {kind} file.")
     if (version := content.pop("format_version")) > FORMAT_VERSIONS[kind]:
         raise GspTuneError(f"{path} was written by a newer gsp-tune. Upgrade to open it.")
     for older in range(version, FORMAT_VERSIONS[kind]):
-        MIGRATIONS[kind, older](content)
+        if migrate := MIGRATIONS.get((kind, older)):
+            migrate(content, arrays)
     return content

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from gsp_tune.config import Resources
+from gsp_tune.config.settings import Resources
 from gsp_tune.models.runtime import computing
 from gsp_tune.tracking.store import ENVIRONMENT
 from gsp_tune.workspace import Workspace
@@ -43,7 +43,7 @@ def graph_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def local_ray():
     """One Ray for all the sweeps that run in this process."""
-    from gsp_tune.search.cluster import connect
+    from gsp_tune.cluster.connection import connect
 
     with connect(None, Resources()):
         yield

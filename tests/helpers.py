@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from gsp_tune.config import Config
-from gsp_tune.data.features import svd_projection
+from gsp_tune.config.trial import Config
+from gsp_tune.data.features import Preprocessing, svd_projection
 from gsp_tune.data.graph import Dataset, Graph, adjacency_of, compact, symmetrised
 from gsp_tune.data.splits import make_splits
-from gsp_tune.methods.fitting import learner_for
-from gsp_tune.methods.learner import Problem
-from gsp_tune.models.encoder import INPUT_WIDTH, Architecture
-from gsp_tune.models.field import Reader
+from gsp_tune.models.encoder import Architecture
+from gsp_tune.models.field import Cutter
 from gsp_tune.pretrain.loop import untrained_encoder
+from gsp_tune.training.inputs import projection_width
+from gsp_tune.training.learner import Learner, Problem, best_preset
+from gsp_tune.training.model import Model
 
 CLASSES = ["a", "b", "c"]
 SMALL = {"hidden": 16, "epochs": 20, "splits": 3, "lr": 0.01, "pretrain.epochs": 3}
@@ -57,17 +58,23 @@ def learner(dataset=None, device="cpu", given=None, **keys):
     """Not yet trained, on a random encoder."""
     dataset, config = dataset or node_dataset(), config_of(**keys)
     splits = given or make_splits(dataset, config.shots, config.splits, config.seed)
-    encoder = untrained_encoder(Architecture.of(config), 0).bundle()
-    svd = svd_projection(dataset.graph.features, INPUT_WIDTH) if config.adapter == "svd" else None
-    return learner_for(
-        config, Problem(Reader(dataset.graph), splits, encoder, svd, torch.device(device))
-    )
+    graph = Preprocessing.fit(dataset.graph, config.features, False)(dataset.graph)
+    encoder = config.network and untrained_encoder(Architecture.of(config), 0).bundle()
+    width = projection_width(config, graph, encoder)
+    svd = svd_projection(graph.features, width) if config.adapter == "svd" else None
+    problem = Problem(Cutter(graph), splits, encoder, svd, torch.device(device))
+    return Learner(best_preset(config, problem), problem)
+
+
+def model_on(encoder, **keys):
+    """For 7 features and 3 classes, with a random adapter."""
+    adapter = torch.rand(7, encoder.architecture.widths[0]) - 0.5
+    return Model(config_of(**keys), encoder, adapter, None, 3)
 
 
 def trained(dataset=None, **keys):
     made = learner(dataset, **keys)
-    made.train_until(keys.get("epochs", SMALL["epochs"]))
-    return made
+    return made.train_until(made.config.epochs)
 
 
 def tables_of(dataset):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gsp_tune
+from gsp_tune.config.catalog import benchmark_named
 from gsp_tune.data.benchmarks import is_on_disk
-from gsp_tune.data.catalog import benchmark_named
 from gsp_tune.data.load import load_dataset
 from tests.helpers import tables_of, write_graph
 

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gsp_tune.config import RESULTS_VERSION
-from gsp_tune.data.catalog import PUBLISHED, Benchmark, Counts, EgoRule
+from gsp_tune.config.catalog import PUBLISHED, Benchmark, Counts, EgoRule
+from gsp_tune.config.trial import RESULTS_VERSION
 from gsp_tune.data.features import STRUCTURAL_COLUMNS
 from gsp_tune.data.graph import Dataset, Graph, adjacency_of, compact
 from gsp_tune.data.pickles import read_pickle

@@ -6,8 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from gsp_tune.data.graph import Features, Graph, compact, symmetrised
-from gsp_tune.data.weighting import fit_weighting, idf, weighted
+from gsp_tune.data.weighting import fit_weighting, idf, plain_idf, weighted
 
+WEIGHTINGS = {"weighted": idf, "rarity": plain_idf}
 DEGREE_BUCKETS = 16
 STRUCTURAL_COLUMNS = ["log degree", *(f"degree bucket {i}" for i in range(DEGREE_BUCKETS))]
 
@@ -22,8 +23,8 @@ class Preprocessing:
 
     @classmethod
     def fit(cls, graph: Graph, scaling: str, undirected: bool) -> "Preprocessing":
-        if scaling == "weighted":
-            return cls(scaling, undirected, fit_weighting(graph.features, idf))
+        if scaling in WEIGHTINGS:
+            return cls(scaling, undirected, fit_weighting(graph.features, WEIGHTINGS[scaling]))
         return cls(scaling, undirected, {"idf": idf(graph.features)} if scaling == "tfidf" else {})
 
     def __call__(self, graph: Graph) -> Graph:
@@ -33,7 +34,7 @@ class Preprocessing:
             x = scale_rows(x, abs(x).sum(axis=1))
         elif self.scaling == "tfidf":
             x = unit_rows(x @ sp.diags_array(self.learned["idf"]))
-        elif self.scaling == "weighted":
+        elif self.scaling in WEIGHTINGS:
             x = unit_rows(weighted(x, self.learned))
         elif self.scaling == "degree":
             x = adjacency.sum(axis=1)[:, None].astype(np.float32)
@@ -56,20 +57,15 @@ def unit_rows(x: Features) -> Features:
     return scale_rows(x, np.sqrt((x * x).sum(axis=1)))
 
 
-def principal_axes(x: Features, count: int) -> np.ndarray:
-    """The leading right singular vectors as columns: `count` of them, or as many as exist."""
-    # Imported here because workers that are handed a projection never need it.
-    from sklearn.utils.extmath import randomized_svd
-
-    return randomized_svd(x, min(count, *x.shape), n_iter=4, random_state=0)[2].T.astype(np.float32)
-
-
 def svd_projection(x: Features, width: int) -> np.ndarray:
     """A features × `width` matrix onto the leading singular directions, zero-padded.
 
     Projected rows have a mean square length of one, so that an encoder meets the same scale on
     every graph.
     """
-    axes = principal_axes(x, width)
+    # Imported here because workers that are handed a projection never need it.
+    from sklearn.utils.extmath import randomized_svd
+
+    axes = randomized_svd(x, min(width, *x.shape), n_iter=4, random_state=0)[2].T.astype(np.float32)
     length = np.sqrt(np.square(x @ axes).sum(dtype=np.float64) / x.shape[0])
     return np.pad(axes / (float(length) or 1), ((0, 0), (0, width - axes.shape[1])))

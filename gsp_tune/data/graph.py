@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from gsp_tune.data.catalog import EgoRule
+from gsp_tune.config.catalog import EgoRule
 from gsp_tune.data.reading import Column, Reading
-from gsp_tune.storage import Bundle, digest, prefixed
+from gsp_tune.storage import Bundle, digest, prefixed, under
 
 UNLABELLED = -1
 PARTS = ("train", "val", "test")
@@ -101,8 +101,8 @@ class Dataset:
     def from_bundle(cls, bundle: Bundle) -> "Dataset":
         arrays, meta = bundle.arrays, dict(bundle.meta)
         graph = Graph(
-            arrays["features"] if "features" in arrays else _csr(bundle.under("features.")),
-            _csr(bundle.under("adjacency.")),
+            arrays["features"] if "features" in arrays else _csr(under("features.", arrays)),
+            _csr(under("adjacency.", arrays)),
             arrays.get("offsets"),
             EgoRule(**meta.pop("ego")),
         )

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from gsp_tune.config import DatasetSpec
+from gsp_tune.config.catalog import benchmark_named
+from gsp_tune.config.datasets import FILE_KEYS, DatasetKeys, dataset_name
+from gsp_tune.config.trial import DatasetSpec
 from gsp_tune.data.benchmarks import load_benchmark
-from gsp_tune.data.catalog import benchmark_named
 from gsp_tune.data.graph import Dataset
-from gsp_tune.data.keys import FILE_KEYS, DatasetKeys, dataset_name
 from gsp_tune.data.readers.sources import read_own
 from gsp_tune.storage import Bundle, digest
 from gsp_tune.workspace import Workspace

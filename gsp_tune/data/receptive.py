@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from gsp_tune.data.subgraphs import Union, mean_pooling
+from gsp_tune.data.subgraphs import Union, graph_means
 
 Operators = Sequence[sp.csr_array]
 
@@ -43,7 +43,7 @@ def cut_union(items: np.ndarray, operators: Operators, union: Union, layers: int
     nodes, position = np.unique(union.nodes, return_inverse=True)
     first = [_renumbered(operator, position.astype(np.int32), len(nodes)) for operator in operators]
     blocks: list[Operators] = [first, *[operators] * (layers - 1)]
-    return Cut(items, nodes, blocks, mean_pooling(union.owner), union)
+    return Cut(items, nodes, blocks, graph_means(union.offsets), union)
 
 
 def selection(rows: np.ndarray, n_columns: int) -> sp.csr_array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from gsp_tune.data.catalog import EgoRule
+from gsp_tune.config.catalog import EgoRule
 
 MOST_HOPS = 5
 # A node with more neighbours is a hub: an ego subgraph follows only a sample of its edges.
@@ -98,6 +98,11 @@ def mean_pooling(owner: np.ndarray) -> sp.csr_array:
     """The matrix that averages the rows of each owner."""
     weights = (1 / np.bincount(owner)).astype(np.float32)[owner]
     return sp.csr_array((weights, (owner, np.arange(len(owner)))))
+
+
+def graph_means(offsets: np.ndarray) -> sp.csr_array:
+    """graphs × nodes: the matrix that averages each graph's nodes."""
+    return mean_pooling(np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)))
 
 
 def in_chunks(members: Sequence[np.ndarray], rows: int) -> Iterator[Sequence[np.ndarray]]:

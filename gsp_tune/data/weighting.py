@@ -17,6 +17,7 @@ def idf(x: Features) -> np.ndarray:
 
 
 def plain_idf(x: Features) -> np.ndarray:
+    """Unsmoothed, as `propagate` takes it."""
     return np.log(x.shape[0] / np.maximum((x != 0).sum(axis=0), 1)).astype(np.float32)
 
 
@@ -37,17 +38,11 @@ def fit_weighting(x: Any, rarity: Callable[[Features], np.ndarray]) -> dict[str,
     }
 
 
-def counts_first(x: Features, weighting: Weighting) -> Features:
-    """The weighted columns, with the counts before the others."""
-    counts = x[:, np.flatnonzero(weighting["counts"])] * weighting["idf"]
-    others = dense(x[:, np.flatnonzero(~weighting["counts"])])
-    others = (others - weighting["mean"]) * weighting["scale"]
-    if isinstance(x, np.ndarray):
-        return np.hstack([counts, others])
-    return sp.hstack([counts, sp.csr_array(others)], format="csr")
-
-
 def weighted(x: Features, weighting: Weighting) -> Features:
-    """The weighted columns in their own order, so that a prompt on attributes names them."""
-    moved_to = np.argsort(np.argsort(~weighting["counts"], kind="stable"))
-    return counts_first(x, weighting)[:, moved_to]
+    """The weighted columns, in their own order."""
+    is_count = weighting["counts"]
+    counts = x[:, np.flatnonzero(is_count)] * weighting["idf"]
+    others = (dense(x[:, np.flatnonzero(~is_count)]) - weighting["mean"]) * weighting["scale"]
+    parts = [counts, sp.csr_array(others) if sp.issparse(x) else others]
+    joined = sp.hstack(parts, format="csr") if sp.issparse(x) else np.hstack(parts)
+    return joined[:, np.argsort(np.argsort(~is_count, kind="stable"))]

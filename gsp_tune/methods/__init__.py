@@ -1,1 +1,1 @@
-"""Ways to adapt an encoder to a few labels, and the loop that trains them."""
+"""A file for each method, and the sparsity rules."""

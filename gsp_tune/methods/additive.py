@@ -1,16 +1,12 @@
 """Prompts of the form x + S Pᵀ, which the model can apply without forming the prompted features."""
 
-from typing import Protocol
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
+from gsp_tune.config.options import GPFOptions
 from gsp_tune.methods.base import Method, Sizes
-from gsp_tune.options import GPFOptions
-
-
-class Multipliable(Protocol):
-    def __matmul__(self, other: Tensor) -> Tensor: ...
 
 
 class AdditivePrompt(Method):
@@ -22,12 +18,12 @@ class AdditivePrompt(Method):
         drawn = nn.init.xavier_uniform_(torch.empty(sizes.features, k))
         self.basis = nn.Parameter(drawn if options.prompt_init == "glorot" else drawn.zero_())
 
-    def mixture(self, x: Multipliable) -> Tensor | None:
-        """S, or None when it is a column of ones."""
+    def mixture(self, times: Callable[[Tensor], Tensor]) -> Tensor | None:
+        """S, or None when it is a column of ones. `times(w)` is x @ w, without forming x."""
         return None
 
     def prompt(self, x: Tensor) -> Tensor:
-        return x + spread(self.mixture(x), self.basis.mT)
+        return x + spread(self.mixture(x.matmul), self.basis.mT)
 
     def prompt_matrix(self) -> Tensor:
         return self.basis

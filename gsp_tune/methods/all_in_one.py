@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gsp_tune.config import keys
 from gsp_tune.data.graph import adjacency_of
 from gsp_tune.data.receptive import Cut, selection
 from gsp_tune.data.subgraphs import mean_pooling
@@ -14,7 +15,6 @@ from gsp_tune.methods.base import Method, Sizes
 from gsp_tune.models.encoder import Encoder
 from gsp_tune.models.field import Field
 from gsp_tune.models.layers import Block
-from gsp_tune.options import AllInOneOptions
 
 TOKEN_LINK = 0.3
 NODE_LINK = 0.1
@@ -27,10 +27,12 @@ _last_blocks: WeakKeyDictionary[Field, tuple[bytes, list[Block]]] = WeakKeyDicti
 class AllInOne(Method):
     """Learned tokens join each subgraph as extra nodes. Head and tokens train in turn."""
 
-    Options = AllInOneOptions
+    class Options(keys.Options):
+        tokens: int = keys.key(10, "Nodes that `all-in-one` adds to each subgraph", ge=1, le=100)
+
     readout = "subgraph"
 
-    def __init__(self, options: AllInOneOptions, sizes: Sizes) -> None:
+    def __init__(self, options: Options, sizes: Sizes) -> None:
         super().__init__(options, sizes)
         self.tokens = nn.Parameter(
             nn.init.kaiming_uniform_(torch.empty(options.tokens, sizes.features))
@@ -44,7 +46,6 @@ class AllInOne(Method):
 
     def embed(self, x: Tensor, field: Field, encoder: Encoder) -> Tensor:
         (cut,) = field.cuts
-        assert cut.union is not None
         with torch.no_grad():
             inner = ((self.tokens @ self.tokens.T).sigmoid() >= TOKEN_LINK).cpu().numpy()
             cross = ((x @ self.tokens.T).sigmoid() >= NODE_LINK).cpu().numpy()

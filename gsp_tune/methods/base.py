@@ -1,6 +1,6 @@
 """What a method is. Bundled methods and users' own extend the same class."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -8,23 +8,25 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gsp_tune import options
+from gsp_tune.config import keys
 from gsp_tune.data.graph import UNLABELLED
+from gsp_tune.methods.sparsity import L1
 from gsp_tune.models.encoder import Encoder
 from gsp_tune.models.field import Field
 
 
 @dataclass(frozen=True)
 class Sizes:
+    """The width of what is prompted and of an item's embedding, the classes, and the epochs."""
+
     features: int
-    """The width of what is prompted."""
     embedding: int
     classes: int
     epochs: int = 1
 
 
 def linear_weight(inputs: int, outputs: int) -> nn.Parameter:
-    """Drawn as `torch.nn.Linear` draws its weight."""
+    """inputs × outputs, drawn as `torch.nn.Linear` draws its weight."""
     return nn.Parameter(torch.empty(inputs, outputs).uniform_(-1, 1) / inputs**0.5)
 
 
@@ -33,14 +35,24 @@ class Method(nn.Module):
 
     As it stands this trains a linear head. Override the steps that your method changes. Keep all
     that prediction needs in parameters and buffers: they are what a checkpoint holds.
+
+    >>> class Shift(Method):
+    ...     def __init__(self, options, sizes):
+    ...         super().__init__(options, sizes)
+    ...         self.p = nn.Parameter(torch.zeros(sizes.features))
+    ...         self.sparsity_rule = L1("p", lam=1e-3)
+    ...
+    ...     def prompt(self, x):
+    ...         return x + self.p
+    >>> Shift(None, Sizes(features=5, embedding=8, classes=3)).prompt_matrix().shape
+    torch.Size([5, 1])
     """
 
-    Options: ClassVar[Any] = options.Options
+    Options: ClassVar[Any] = keys.Options
     """Its keys, which a space sets and searches like any other."""
     tasks: ClassVar[Collection[str]] = ("node", "graph")
     has_prompt: ClassVar[bool] = True
     """Whether the `no-prompt` control applies."""
-    uses_encoder: ClassVar[bool] = True
     pretrained: ClassVar[bool] = True
     tunes_encoder: ClassVar[bool] = False
     objective: ClassVar[str | None] = None
@@ -50,6 +62,10 @@ class Method(nn.Module):
     stackable: ClassVar[bool] = False
     """Whether its steps also work with a leading axis of splits on all inputs and parameters, so
     that splits can train as one batch. A subclass has to say so again."""
+    presets: ClassVar[Sequence[Mapping[str, Any]]] = ()
+    """Values that replace the space's. Validation picks one; a tie goes to the earlier."""
+    sparsity_rule: L1 | None = None
+    """Applied to its parameter after each step."""
 
     def __init__(self, options: Any, sizes: Sizes) -> None:
         super().__init__()
@@ -68,39 +84,40 @@ class Method(nn.Module):
         return kept and not cls.tunes_encoder
 
     def prompt(self, x: Tensor) -> Tensor:
-        """Prompted features. `x` holds only some nodes, so treat each row on its own."""
+        """nodes × features, to the same. `x` holds only some nodes: treat each row on its own."""
         return x
 
     def embed(self, x: Tensor, field: Field, encoder: Encoder) -> Tensor:
-        """One row per item. Override it to change the graph as well as the features."""
+        """nodes × features, to items × embedding. Override it to change the graph too."""
         return encoder(self.prompt(x), field.blocks)
 
     def logits(self, z: Tensor) -> Tensor:
+        """items × embedding, to items × classes."""
         return z @ self.head + self.head_bias
 
     def loss(self, z: Tensor, labels: Tensor) -> Tensor:
-        """Mean cross-entropy; in a stack, one per split, without the padding."""
-        each = F.cross_entropy(
-            self.logits(z).flatten(0, -2),
-            labels.flatten(),
-            ignore_index=UNLABELLED,
-            reduction="none",
-        )
+        """The items' mean cross-entropy; in a stack, one per split, without the padding."""
+        logits = self.logits(z).flatten(0, -2)
+        each = F.cross_entropy(logits, labels.flatten(), ignore_index=UNLABELLED, reduction="none")
         return each.view_as(labels).sum(-1) / (labels != UNLABELLED).sum(-1)
 
     def before_training(self, z: Tensor, labels: Tensor) -> None:
-        """Called with the training items' embeddings, without gradients."""
+        """Called without gradients, with the training items × embedding and their classes."""
 
     def resting(self, epoch: int) -> Collection[Tensor]:
         """The parameters that this epoch leaves alone."""
         return ()
 
     def after_step(self) -> None:
-        """Called after each optimiser step, without gradients: the place for a prox."""
+        """Called after each optimiser step and the sparsity rule, without gradients."""
 
     def after_training(self, z: Tensor, labels: Tensor) -> None:
         """Called like `before_training`, whenever training pauses for an evaluation."""
 
     def prompt_matrix(self) -> Tensor | None:
         """The prompt as features × k. Its share of zero rows is reported as `sparsity`."""
-        return None
+        if self.sparsity_rule is None:
+            return None
+        prompt = self.get_parameter(self.sparsity_rule.parameter)
+        is_vector = prompt.dim() == 1 or prompt.shape[-2] != self.sizes.features
+        return prompt.unsqueeze(-1) if is_vector else prompt

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from gsp_tune.config.keys import Options
 from gsp_tune.methods.base import Method, Sizes
-from gsp_tune.methods.prototypes import class_means
-from gsp_tune.options import Options
+from gsp_tune.models.prototypes import class_means
 
 ORTHOGONALITY = 1e-3
 KMEANS_ROUNDS = 10

@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from gsp_tune.config.keys import Options
 from gsp_tune.methods.base import Method, Sizes
-from gsp_tune.methods.prototypes import class_means
-from gsp_tune.options import Options
+from gsp_tune.models.prototypes import class_means
 
 TEMPERATURE = 0.1
 

@@ -1,17 +1,15 @@
 """One prompt vector for all nodes: GPF (Fang et al. 2023) and its sparse form, GSFP."""
 
-from typing import Any, ClassVar
-
+from gsp_tune.config.options import GPFOptions, GSFPOptions
 from gsp_tune.methods.additive import AdditivePrompt
 from gsp_tune.methods.base import Sizes
-from gsp_tune.methods.prox import soft_threshold
-from gsp_tune.options import GPFOptions, GSFPOptions
+from gsp_tune.methods.sparsity import L1
 
 
 class GPF(AdditivePrompt):
     """x + p."""
 
-    Options: ClassVar[Any] = GPFOptions
+    Options = GPFOptions
     stackable = True
 
     def __init__(self, options: GPFOptions, sizes: Sizes) -> None:
@@ -24,5 +22,6 @@ class GSFP(GPF):
     Options = GSFPOptions
     stackable = True
 
-    def after_step(self) -> None:
-        self.basis.copy_(soft_threshold(self.basis, self.options.lam))
+    def __init__(self, options: GSFPOptions, sizes: Sizes) -> None:
+        super().__init__(options, sizes)
+        self.sparsity_rule = L1("basis", options.lam)

@@ -1,28 +1,28 @@
 """k prompt vectors, mixed per node: GPF-plus (Fang et al. 2023) and its sparse form, GSmFP."""
 
-from typing import Any, ClassVar
+from collections.abc import Callable
 
 from torch import Tensor
 
-from gsp_tune.methods.additive import AdditivePrompt, Multipliable
+from gsp_tune.config.options import GPFPlusOptions, GSmFPOptions
+from gsp_tune.methods.additive import AdditivePrompt
 from gsp_tune.methods.base import Sizes, linear_weight
-from gsp_tune.methods.prox import shrink_rows
-from gsp_tune.options import GPFPlusOptions, GSmFPOptions
+from gsp_tune.methods.sparsity import L21
 
 
 class GPFPlus(AdditivePrompt):
     """x + softmax(Bᵀx) Pᵀ."""
 
-    Options: ClassVar[Any] = GPFPlusOptions
+    Options = GPFPlusOptions
     stackable = True
 
     def __init__(self, options: GPFPlusOptions, sizes: Sizes) -> None:
         super().__init__(options, sizes, options.k)
         self.attention = linear_weight(sizes.features, options.k)
 
-    def mixture(self, x: Multipliable) -> Tensor:
+    def mixture(self, times: Callable[[Tensor], Tensor]) -> Tensor:
         # Along a short last axis PyTorch's CPU softmax is several times slower.
-        return (x @ self.attention).mT.softmax(-2).mT
+        return times(self.attention).mT.softmax(-2).mT
 
 
 class GSmFP(GPFPlus):
@@ -31,5 +31,6 @@ class GSmFP(GPFPlus):
     Options = GSmFPOptions
     stackable = True
 
-    def after_step(self) -> None:
-        self.basis.copy_(shrink_rows(self.basis, self.options.lam))
+    def __init__(self, options: GSmFPOptions, sizes: Sizes) -> None:
+        super().__init__(options, sizes)
+        self.sparsity_rule = L21("basis", options.lam)

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gsp_tune.config import Config
+from gsp_tune.config.trial import Config
 from gsp_tune.data.graph import adjacency_of
 from gsp_tune.data.receptive import Cut, Operators
 from gsp_tune.models.layers import BACKBONES, Block, Layer
@@ -37,7 +37,10 @@ class Architecture:
 
     @classmethod
     def of(cls, config: Config) -> "Architecture":
-        return cls(config.backbone, [INPUT_WIDTH, *[config.hidden] * config.layers])
+        """That of an encoder which the configuration builds, rather than loads."""
+        network = config.network
+        assert network is not None
+        return cls(network.backbone, [INPUT_WIDTH, *[network.hidden] * network.layers])
 
     @property
     def layer(self) -> type[Layer]:

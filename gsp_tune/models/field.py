@@ -1,4 +1,4 @@
-"""Receptive fields on a device, and the reader that cuts them from a graph."""
+"""Receptive fields on a device, and cutting them from a graph."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -10,13 +10,12 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from gsp_tune.data.features import scale_rows
-from gsp_tune.data.graph import Features, Graph
+from gsp_tune.data.graph import Graph
 from gsp_tune.data.receptive import Cut, Operators, cut_around, cut_union, selection
-from gsp_tune.data.subgraphs import ego_nodes, in_chunks, union_of
-from gsp_tune.data.summaries import graph_means
-from gsp_tune.models.encoder import Architecture
+from gsp_tune.data.subgraphs import ego_nodes, graph_means, in_chunks, union_of
+from gsp_tune.models.encoder import Encoder
 from gsp_tune.models.layers import with_self_loops
-from gsp_tune.models.matrix import Matrix, cost
+from gsp_tune.models.matrix import Matrix
 
 # Rows of subgraphs embedded at once: bounds memory, whatever the number of items.
 CHUNK_ROWS = 4096
@@ -26,15 +25,17 @@ class Field:
     """All that the embeddings of some items depend on: one split's, or a stack of splits'."""
 
     def __init__(
-        self, graph: Graph, cuts: Sequence[Cut], architecture: Architecture, device: torch.device
+        self, graph: Graph, cuts: Sequence[Cut], encoder: Encoder | None, device: torch.device
     ) -> None:
         self.graph, self.cuts, self.device = graph, cuts, device
-        self.blocks = architecture.blocks(cuts, device)
-        x = graph.features
-        self._features = [x if len(cut.nodes) == graph.n_nodes else x[cut.nodes] for cut in cuts]
-        self.features = Matrix(self._features, device)
-        self.constant: Tensor | None = None
-        """The first layer's output without the prompt, kept by a model in which it is fixed."""
+        self.blocks = encoder.architecture.blocks(cuts, device) if encoder else []
+
+    @cached_property
+    def features(self) -> Matrix:
+        """The nodes that the first block reads × the graph's features."""
+        x = self.graph.features
+        parts = [x if len(cut.nodes) == x.shape[0] else x[cut.nodes] for cut in self.cuts]
+        return Matrix(parts, self.device)
 
     @cached_property
     def items(self) -> Tensor:
@@ -50,31 +51,8 @@ class Field:
             return Matrix([x[cut.items] for cut in self.cuts], self.device)
         return Matrix([graph_means(offsets)[cut.items] @ x for cut in self.cuts], self.device)
 
-    @cached_property
-    def aggregated(self) -> list[Matrix] | None:
-        """The first block times the features, or None if multiplying them in turn is cheaper."""
-        if len(self.blocks) == 1:
-            return None
-        firsts = [cut.blocks[0] for cut in self.cuts]
-        in_turn = sum(map(cost, self._features)) + sum(cost(op) for ops in firsts for op in ops)
-        # The product is estimated, since forming it could be what does not fit in memory.
-        at_once = sum(
-            _product_cost(op, x)
-            for ops, x in zip(firsts, self._features, strict=True)
-            for op in ops
-        )
-        if at_once >= in_turn:
-            return None
-        per_cut = [[op @ x for op in ops] for ops, x in zip(firsts, self._features, strict=True)]
-        return [Matrix(parts, self.device) for parts in zip(*per_cut, strict=True)]
 
-
-def _product_cost(operator: sp.csr_array, x: Features) -> float:
-    """At most `cost(operator @ x)`."""
-    return np.minimum(np.diff(operator.indptr) * (cost(x) / x.shape[0]), x.shape[1]).sum()
-
-
-class Reader:
+class Cutter:
     """Cuts fields from one graph, keeping what every trial on that graph would compute again."""
 
     def __init__(self, graph: Graph) -> None:
@@ -82,9 +60,15 @@ class Reader:
         self._operators: dict[str, Operators] = {}
         self._egos: dict[int, np.ndarray] = {}
 
-    def cuts(self, items: np.ndarray, readout: str, architecture: Architecture) -> Iterator[Cut]:
+    def cuts(
+        self, items: np.ndarray, readout: str | None, encoder: Encoder | None
+    ) -> Iterator[Cut]:
         """Cuts whose items, one cut after another, are `items`."""
-        graph, layer = self.graph, architecture.layer
+        if encoder is None:
+            yield Cut(items, items[:0], [], selection(items[:0], 0))
+            return
+        graph, architecture = self.graph, encoder.architecture
+        layer = architecture.layer
         if graph.offsets is not None or readout == "subgraph":
             left = items
             for chunk in in_chunks([self._members(item) for item in items], CHUNK_ROWS):

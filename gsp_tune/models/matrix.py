@@ -56,7 +56,7 @@ class Matrix:
         self.device = device
         self.stack = (len(parts),) if len(parts) > 1 else ()
         self.shape = (max(p.shape[0] for p in parts), max(p.shape[1] for p in parts))
-        self._parts = parts
+        self.parts: Sequence[Any] = parts
         self._is_dense = sum(map(cost, parts)) == sum(p.shape[0] * p.shape[1] for p in parts)
 
     def __matmul__(self, x: Tensor) -> Tensor:
@@ -101,7 +101,7 @@ class Matrix:
 
     @cached_property
     def _diagonal(self) -> sp.csr_array:
-        parts = [sp.csr_array(part) for part in self._parts]
+        parts = [sp.csr_array(part) for part in self.parts]
         if not self.stack:
             return parts[0]
         padded = [
@@ -115,11 +115,11 @@ class Matrix:
 
     @cached_property
     def _dense(self) -> Tensor:
-        first = self._parts[0]
+        first = self.parts[0]
         if not self.stack and isinstance(first, np.ndarray) and first.flags.writeable:
             return torch.from_numpy(first).to(self.device, torch.float32)
-        padded = np.zeros((len(self._parts), *self.shape), np.float32)
-        for slot, part in zip(padded, self._parts, strict=True):
+        padded = np.zeros((len(self.parts), *self.shape), np.float32)
+        for slot, part in zip(padded, self.parts, strict=True):
             rows, columns = part.shape
             slot[:rows, :columns] = dense(part)
         return torch.from_numpy(padded if self.stack else padded[0]).to(self.device)

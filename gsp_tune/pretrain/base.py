@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from gsp_tune import options
+from gsp_tune.config import keys
 from gsp_tune.models.encoder import Architecture, Encoder
 from gsp_tune.pretrain.batches import Batch
 
@@ -12,7 +12,7 @@ from gsp_tune.pretrain.batches import Batch
 class Objective(nn.Module):
     """A loss without labels. Its own parameters train with the encoder and are then discarded."""
 
-    Options: ClassVar[type[options.Options]] = options.Options
+    Options: ClassVar[Any] = keys.Options
     """Its keys, which a space sets under `pretrain`."""
     pooled: ClassVar[bool] = False
     """Whether it compares whole graphs, so that one large graph must be cut into subgraphs."""
@@ -22,6 +22,7 @@ class Objective(nn.Module):
         self.options = options
 
     def loss(self, encoder: Encoder, batch: Batch) -> Tensor:
+        """A scalar. `encoder(batch.x, batch.blocks)` gives nodes × embedding."""
         raise NotImplementedError
 
 

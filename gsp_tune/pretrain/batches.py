@@ -9,7 +9,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from gsp_tune.data.catalog import EgoRule
+from gsp_tune.config.catalog import EgoRule
 from gsp_tune.data.graph import Graph
 from gsp_tune.data.subgraphs import ego_nodes, in_chunks, mean_pooling, union_of
 from gsp_tune.models.encoder import Architecture

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from gsp_tune.config.keys import Options
 from gsp_tune.models.encoder import Architecture
-from gsp_tune.options import Options
 from gsp_tune.pretrain.base import Objective
 
 TEMPERATURE = 0.2

@@ -3,9 +3,9 @@
 import torch.nn.functional as F
 from torch import Tensor
 
+from gsp_tune.config.keys import Options
 from gsp_tune.models.encoder import Architecture, Encoder
 from gsp_tune.models.layers import glorot
-from gsp_tune.options import Options
 from gsp_tune.pretrain.base import Objective
 from gsp_tune.pretrain.batches import Batch
 

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from gsp_tune.config import keys
 from gsp_tune.models.encoder import Architecture, Encoder
-from gsp_tune.options import GraphMAEOptions
 from gsp_tune.pretrain.base import Objective
 from gsp_tune.pretrain.batches import Batch
 
@@ -13,9 +13,11 @@ from gsp_tune.pretrain.batches import Batch
 class GraphMAE(Objective):
     """Rebuild masked nodes' features from their neighbours: mean (1 − cos)^γ over them."""
 
-    Options = GraphMAEOptions
+    class Options(keys.Options):
+        mask_rate: float = keys.key(0.5, "The share of nodes that `graphmae` masks", gt=0, lt=1)
+        gamma: float = keys.key(2.0, "The exponent of its loss", ge=1)
 
-    def __init__(self, options: GraphMAEOptions, architecture: Architecture) -> None:
+    def __init__(self, options: Options, architecture: Architecture) -> None:
         super().__init__(options, architecture)
         self.token = nn.Parameter(torch.zeros(architecture.widths[0]))
         self.decoder = architecture.layer(architecture.widths[-1], architecture.widths[0])

@@ -6,7 +6,9 @@ import time
 import numpy as np
 import torch
 
-from gsp_tune.config import Config
+from gsp_tune.config.keys import built
+from gsp_tune.config.registry import OBJECTIVES
+from gsp_tune.config.trial import Config
 from gsp_tune.data.graph import Graph
 from gsp_tune.errors import GspTuneError
 from gsp_tune.models.encoder import Architecture, Encoder
@@ -27,12 +29,14 @@ def pretrain(
 ) -> Bundle:
     """Train an encoder on `graph`, whose features reach it through the frozen `projection`."""
     started = time.time()
-    settings, architecture = config.pretrain, Architecture.of(config)
+    settings, architecture = config.pretraining, Architecture.of(config)
+    assert settings is not None and config.origin.objective is not None
+    kind = OBJECTIVES.resolve(config.origin.objective, config.sources)
     encoder = untrained_encoder(architecture, config.seed).to(device)
     x = torch.tensor(graph.features @ projection, device=device)
     losses = []
     with seeded(config.seed, 1):
-        objective = config.objective_class(config.objective_options, architecture).to(device)
+        objective = kind(built(kind.Options, config.own, "pretrain."), architecture).to(device)
         parameters = [*encoder.parameters(), *objective.parameters()]
         optimizer = Optimizer(parameters, "adam", settings.lr, settings.weight_decay)
         batches = Batches(graph, x, architecture, objective.pooled, config.seed)

@@ -9,8 +9,9 @@ import numpy as np
 from scipy.stats import rankdata
 
 from gsp_tune.errors import GspTuneError
+from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.report.formats import TextTable
-from gsp_tune.report.results import CellResult, Results, Scored
+from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.verdict import mean_over, number, pretraining_of
 
 Row = tuple[tuple[str, str], ...]
@@ -23,15 +24,13 @@ Pairs = list[tuple[CellResult, np.ndarray]]
 class _Entry:
     sweep: Results
     cell: CellResult
-    winner: Scored
+    winner: Evaluation
 
     def value(self, key: str) -> str:
-        described = self.cell.described
+        planned = self.cell.entry
         if key == "sweep":
             return self.sweep.folder.path.name
-        if key in described["fixed"]:
-            return number(described["fixed"][key])
-        return "searched" if key in described["searched"] else ""
+        return number(planned.fixed.get(key, "searched" if key in planned.searched else ""))
 
 
 class Comparison:
@@ -44,7 +43,7 @@ class Comparison:
             _Entry(sweep, cell, cell.winner)
             for sweep in sweeps
             for cell in sweep.cells
-            if cell.winner and cell.winner.predictions is not None
+            if cell.winner and cell.winner.is_tested
         ]
         self._pretraining = pretraining_of(entry.cell for entry in entries)
         self.keys = _row_keys(entries)
@@ -103,12 +102,12 @@ class Comparison:
 
     def _pairs(self, row: Row, baseline: Row) -> Pairs:
         return [
-            (ours.cell, ours.winner.correct - theirs.winner.correct)
+            (ours.cell, ours.winner.credit() - theirs.winner.credit())
             for name, entries in self.grid[row].items()
             for ours in entries
             for theirs in self.grid[baseline].get(name, [])
             if ours.value("seed") == theirs.value("seed")
-            and ours.winner.correct.shape == theirs.winner.correct.shape
+            and ours.winner.credit().shape == theirs.winner.credit().shape
         ]
 
     def _mean_ranks(self) -> list[str]:
@@ -130,7 +129,7 @@ def _labels(row: Row) -> list[str]:
 
 def _row_keys(entries: Sequence[_Entry]) -> list[str]:
     """`method`, the `each` keys, and whatever else it takes to keep different setups apart."""
-    each = (key for entry in entries for key in entry.cell.described["keys"])
+    each = (key for entry in entries for key in entry.cell.entry.keys)
     keys = [key for key in dict.fromkeys(["method", *each]) if key not in ("dataset", "seed")]
     for extend in (_differing_keys, lambda _: ["sweep"]):
         places = defaultdict(list)
@@ -142,12 +141,12 @@ def _row_keys(entries: Sequence[_Entry]) -> list[str]:
 
 
 def _differing_keys(group: Sequence[_Entry]) -> list[str]:
-    keys = dict.fromkeys(key for entry in group for key in entry.cell.described["fixed"])
+    keys = dict.fromkeys(key for entry in group for key in entry.cell.entry.fixed)
     return [key for key in keys if len({entry.value(key) for entry in group}) > 1]
 
 
 def _by_split(entries: Sequence[_Entry]) -> np.ndarray:
-    return np.concatenate([entry.winner.correct.mean(1) for entry in entries])
+    return np.concatenate([entry.winner.credit().mean(1) for entry in entries])
 
 
 def _accuracy(entries: Sequence[_Entry]) -> str:
@@ -164,7 +163,7 @@ def _budget(own: dict[str, list[_Entry]]) -> str:
 
 
 def _require_same_splits(first: Results, second: Results) -> None:
-    for name in first.manifest["datasets"].keys() & second.manifest["datasets"].keys():
+    for name in first.manifest.datasets.keys() & second.manifest.datasets.keys():
         ours, theirs = (_split_facts(sweep, name) for sweep in (first, second))
         if differing := [key for key in ours if ours[key] != theirs[key]]:
             # The fingerprints differ whenever anything does, and explain least.
@@ -177,8 +176,8 @@ def _require_same_splits(first: Results, second: Results) -> None:
 
 
 def _split_facts(sweep: Results, dataset: str) -> dict[str, str]:
-    cells = [cell.described for cell in sweep.cells if cell.dataset == dataset]
-    facts = {key: {c["fixed"][key] for c in cells} for key in ("seed", "shots", "splits")}
-    facts["data fingerprint"] = {sweep.manifest["datasets"][dataset]["fingerprint"]}
-    facts["split fingerprints"] = {cell["splits"] for cell in cells}
+    cells = [cell.entry for cell in sweep.cells if cell.dataset == dataset]
+    facts = {key: {c.fixed[key] for c in cells} for key in ("seed", "shots", "splits")}
+    facts["data fingerprint"] = {sweep.manifest.datasets[dataset].fingerprint}
+    facts["split fingerprints"] = {cell.splits for cell in cells}
     return {key: ", ".join(sorted(map(str, values))) for key, values in facts.items()}

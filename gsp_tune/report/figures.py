@@ -14,10 +14,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from gsp_tune.metrics import METRIC_WORDS
+from gsp_tune.record.trials import read_importances
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.tables import selected_features
-from gsp_tune.search.outcome import METRIC_WORDS
-from gsp_tune.search.records import read_importances
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,
@@ -68,7 +68,9 @@ def pictures(results: Results, cell: CellResult) -> Iterator[Picture]:
             if figure is not None:
                 figure.savefig(png := io.BytesIO(), format="png", dpi=130)
                 yield Picture(
-                    name, CAPTIONS[name].format(METRIC_WORDS[results.metric]), png.getvalue()
+                    name,
+                    CAPTIONS[name].format(METRIC_WORDS[results.manifest.metric]),
+                    png.getvalue(),
                 )
 
 
@@ -101,12 +103,10 @@ def lambda_paths(results: Results) -> Figure | None:
 def _draw_path(cell: CellResult, axes: Sequence[Axes], colours: dict[str, str]) -> None:
     trials = sorted((t for t in cell.complete if "lam" in t.values), key=lambda t: t.values["lam"])
     others = [
-        str(v)
-        for k, v in cell.described["keys"].items()
-        if k not in ("dataset", "method", "seed", "lam")
+        str(v) for k, v in cell.entry.keys.items() if k not in ("dataset", "method", "seed", "lam")
     ]
     # Points are joined only where nothing but λ differs between them.
-    line = "-" if set(cell.described["searched"]) <= {"lam", "method"} else ""
+    line = "-" if set(cell.entry.searched) <= {"lam", "method"} else ""
     for method in dict.fromkeys(trial.values["method"] for trial in trials):
         label = ", ".join([method, *others])
         colour = colours.setdefault(label, f"C{len(colours) % 10}")
@@ -116,7 +116,7 @@ def _draw_path(cell: CellResult, axes: Sequence[Axes], colours: dict[str, str]) 
             values = np.array([getattr(trial.outcome, measure) for trial in own], float)
             ax.plot(lams, values, f"o{line}", color=colour, markersize=4, label=label)
             for trial, value in zip(own, values, strict=True):
-                if trial.number == cell.selected.get("trial"):
+                if trial.number == cell.choice.trial:
                     ax.scatter(trial.values["lam"], value, color=colour, **_STAR)
 
 
@@ -139,7 +139,7 @@ def _lambda_axis(ax: Axes, lams: Sequence[float]) -> None:
 def accuracy_by_shots(results: Results) -> Figure | None:
     panels: dict[str, Any] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     for cell in results.cells:
-        keys = cell.described["keys"]
+        keys = cell.entry.keys
         if (
             isinstance(keys.get("shots"), int)
             and cell.winner
@@ -179,7 +179,7 @@ def front(results: Results, cell: CellResult) -> Figure | None:
     ax.plot(*np.transpose(points), "o", markersize=4, color="0.6")
     ax.plot(*np.transpose(unbeaten), "o-", drawstyle="steps-post", markersize=4)
     for trial, point in zip(trials, points, strict=True):
-        if trial.number == cell.selected.get("trial"):
+        if trial.number == cell.choice.trial:
             ax.scatter(point[0], point[1], **_STAR)
     _widen(ax)
     for axis in (ax.xaxis, ax.yaxis):
@@ -203,11 +203,11 @@ def loss_curves(cell: CellResult) -> Figure | None:
 
 
 def heat_maps(cell: CellResult) -> Figure | None:
-    winner = cell.winner
-    if winner is None or winner.prompts is None or winner.added is None or not winner.prompts.any():
+    arrays = cell.winner.arrays if cell.winner else {}
+    if not np.any(arrays.get("prompts", 0)):
         return None
     figure = Figure((9, 3.8))
-    maps = (("Pᵀ", "prompt vector", winner.prompts[0].T), ("SPᵀ", "node", winner.added))
+    maps = (("Pᵀ", "prompt vector", arrays["prompts"][0].T), ("SPᵀ", "node", arrays["added"]))
     colours = matplotlib.colormaps["coolwarm"].with_extremes(bad="white")
     for ax, (title, rows, values) in zip(figure.subplots(2, 1, sharex=True), maps, strict=True):
         limit = float(np.abs(values).max()) or 1
@@ -237,9 +237,9 @@ def selection_frequency(results: Results, cell: CellResult) -> Figure | None:
 
 
 def importance(results: Results, cell: CellResult) -> Figure | None:
-    if len(cell.described["searched"]) < 2 or len(cell.complete) < LEAST_TRIALS_FOR_IMPORTANCE:
+    if len(cell.entry.searched) < 2 or len(cell.complete) < LEAST_TRIALS_FOR_IMPORTANCE:
         return None
-    shares = read_importances(results.folder.optuna_db, cell.name)
+    shares = read_importances(results.folder.optuna_db, cell.entry.name)
     figure = Figure((9, 0.8 + 0.3 * len(shares)))
     ax = figure.add_subplot(xlabel="importance")
     ax.barh(list(shares)[::-1], list(shares.values())[::-1])
@@ -247,7 +247,7 @@ def importance(results: Results, cell: CellResult) -> Figure | None:
 
 
 def _validation(results: Results) -> str:
-    return f"validation {METRIC_WORDS[results.metric]}"
+    return f"validation {METRIC_WORDS[results.manifest.metric]}"
 
 
 def _widen(ax: Axes) -> None:

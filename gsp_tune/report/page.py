@@ -8,6 +8,9 @@ import jinja2
 import pandas as pd
 import yaml
 
+from gsp_tune.config.spacefile import nested
+from gsp_tune.record.documents import left_aside
+from gsp_tune.record.folder import slug
 from gsp_tune.report.formats import TextTable, write_csv
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.tables import (
@@ -19,9 +22,6 @@ from gsp_tune.report.tables import (
     trials_frame,
 )
 from gsp_tune.report.verdict import overall, percent, verdict
-from gsp_tune.search.folder import slug
-from gsp_tune.search.plan import left_aside
-from gsp_tune.search.spacefile import nested
 from gsp_tune.storage import write_file
 
 MOST_NAMED_FEATURES = 50
@@ -69,16 +69,18 @@ def write_report(results: Results, detailed: str | None = None) -> None:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    manifest = results.manifest
+    notes = [note for dataset in manifest.datasets.values() for note in dataset.notes]
     page = environment.get_template("page.html").render(
         manifest=results.manifest,
         answer=overall(results),
-        notes=notes_of(results.manifest),
+        notes=notes + left_aside(manifest.skipped, manifest.lapsed),
         overview=overview,
         cell=cell,
         cell_answer=verdict(cell) if several else [],
         details=details,
         pictures=drawn,
-        space=_yaml(results.manifest["identity"]),
+        space=_yaml(results.manifest.identity),
     )
     write_file(folder / "report.html", page)
 
@@ -88,25 +90,20 @@ def write_tables(tables: list[TextTable], stem: Path) -> None:
     write_file(stem.with_name(f"{stem.name}.tex"), "\n".join(table.latex() for table in tables))
 
 
-def notes_of(manifest: Mapping) -> list[str]:
-    notes = [note for dataset in manifest["datasets"].values() for note in dataset["notes"]]
-    return notes + left_aside(manifest["skipped"], manifest["lapsed"])
-
-
 def best_path(results: Results, cell: CellResult) -> Path:
-    suffix = f"-{slug(cell.name)}" if len(results.cells) > 1 else ""
+    suffix = f"-{slug(cell.entry.name)}" if len(results.cells) > 1 else ""
     return results.folder.path / f"best{suffix}.yaml"
 
 
 def _write_best(results: Results) -> None:
     manifest = results.manifest
     # A user's file is named relative to best.yaml, so this copy is the one that it runs.
-    for name, source in manifest["sources"].items():
+    for name, source in manifest.sources.items():
         if (file := name.rsplit(":", 1)[0]).endswith(".py"):
             write_file(results.folder.path / Path(file).name, source)
     for cell in results.cells:
         if cell.winner:
-            space = {"name": f"{manifest['name'][:75]}-best", **nested(cell.selected["config"])}
+            space = {"name": f"{manifest.name[:75]}-best", **nested(cell.choice.config)}
             header = "# The winner, chosen on validation. Run it with: gsp-tune sweep THIS_FILE\n"
             write_file(best_path(results, cell), header + _yaml(space))
 

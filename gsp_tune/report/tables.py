@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from gsp_tune.metrics import METRIC_WORDS, column
 from gsp_tune.report.formats import TextTable
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.verdict import (
@@ -15,7 +16,6 @@ from gsp_tune.report.verdict import (
     pretraining_of,
     settings_of,
 )
-from gsp_tune.search.outcome import METRIC_WORDS, column
 
 TESTED = ("test_accuracy", "test_accuracy_std", "test_balanced_accuracy", "test_macro_f1")
 BASELINES = ("propagate", "majority")
@@ -27,9 +27,9 @@ def trials_frame(results: Results, run_ids: Mapping[tuple[str, int], str]) -> pd
     keys, measured = _keys(results), [*_validated(results), "sparsity"]
     rows = [
         [
-            *(cell.name, trial.number, trial.state, *map(trial.values.get, keys)),
+            *(cell.entry.name, trial.number, trial.state, *map(trial.values.get, keys)),
             *(*map(trial.outcome.measured.get, measured), round(trial.outcome.seconds, 3)),
-            *(trial.outcome.error, run_ids.get((cell.name, trial.number))),
+            *(trial.outcome.error, run_ids.get((cell.entry.name, trial.number))),
         ]
         for cell in results.cells
         for trial in cell.trials
@@ -45,9 +45,9 @@ def results_frame(results: Results) -> pd.DataFrame:
             gain = cell.gains.get(role)
             rows.append(
                 [
-                    *(cell.name, role, *map(scored.values.get, keys)),
+                    *(cell.entry.name, role, *map(scored.values.get, keys)),
                     *map(scored.metrics.get, metrics),
-                    *map(cell.described.get, COUNTS),
+                    *(getattr(cell.entry, count) for count in COUNTS),
                     *((gain.mean, gain.low, gain.high) if gain else (None,) * 3),
                     pretrained_on(scored.values),
                 ]
@@ -58,23 +58,20 @@ def results_frame(results: Results) -> pd.DataFrame:
 def selected_features(results: Results, cell: CellResult) -> pd.DataFrame | None:
     """How many of the splits' prompts touch each feature, most often first."""
     winner = cell.winner
-    if winner is None or winner.prompts is None or winner.values["method"] == "no-prompt":
+    if winner is None or "prompts" not in winner.arrays or winner.values["method"] == "no-prompt":
         return None
-    touched = (winner.prompts != 0).any(-1)
-    if winner.values.get("prompt_space") == "attributes" or winner.values["adapter"] == "none":
-        columns = results.manifest["datasets"][cell.dataset]["columns"]
-        names = columns or [f"feature {i}" for i in range(touched.shape[1])]
-    else:
-        names = [f"latent {i}" for i in range(touched.shape[1])]
-    if len(names) != touched.shape[1]:  # `features: degree` replaces the columns.
-        names = [f"feature {i}" for i in range(touched.shape[1])]
+    touched = ((prompts := winner.arrays["prompts"]) != 0).any(-1)
+    named = winner.values.get("prompt_space") == "attributes" or winner.values["adapter"] == "none"
+    names = results.manifest.datasets[cell.dataset].columns or []
+    if not named or len(names) != touched.shape[1]:  # `features: degree` replaces the columns.
+        names = [f"{'feature' if named else 'latent'} {i}" for i in range(touched.shape[1])]
     table = {
-        "cell": cell.name,
+        "cell": cell.entry.name,
         "feature": names,
         "splits_selected": touched.sum(0),
         "frequency": touched.mean(0),
         "chance": touched.mean(),
-        "mean_magnitude": ((winner.prompts.astype(float) ** 2).sum(-1) ** 0.5).mean(0),
+        "mean_magnitude": ((prompts.astype(float) ** 2).sum(-1) ** 0.5).mean(0),
     }
     order = ["frequency", "mean_magnitude"]
     return pd.DataFrame(table).sort_values(order, ascending=False, kind="stable")
@@ -101,24 +98,35 @@ def cells_table(results: Results) -> TextTable:
     rows = []
     for cell in results.cells:
         metrics = cell.winner.metrics if cell.winner else {}
-        chosen = cell.winner and settings_of(cell.winner.values, cell.described["searched"])
+        chosen = cell.winner and settings_of(cell.winner.values, cell.entry.searched)
         rows.append(
             [
-                *(cell.name.replace(",", ", "), number(len(cell.trials)), chosen or "no winner"),
-                *(percent(metrics.get("sparsity")), *_figures(metrics, results.metric)),
-                " / ".join(str(cell.described[n]) for n in COUNTS),
+                *(
+                    cell.entry.name.replace(",", ", "),
+                    number(len(cell.trials)),
+                    chosen or "no winner",
+                ),
+                *(percent(metrics.get("sparsity")), *_figures(metrics, results.manifest.metric)),
+                " / ".join(str(getattr(cell.entry, n)) for n in COUNTS),
                 pretrained_on(cell.winner.values) if cell.winner else "",
             ]
         )
     labels = "Labels: train / validation / test"
-    headers = ["Cell", "Trials", "Winner", "Sparsity", *_figure_headers(results.metric), labels]
+    headers = [
+        "Cell",
+        "Trials",
+        "Winner",
+        "Sparsity",
+        *_figure_headers(results.manifest.metric),
+        labels,
+    ]
     return _without_empty_columns("Each cell's winner", [*headers, "Pre-trained on"], rows)
 
 
 def datasets_tables(results: Results) -> list[TextTable]:
     """The winner beside the baselines, where cells differ in nothing but dataset and seed."""
-    cells = [cell for cell in results.cells if cell.winner and cell.winner.predictions is not None]
-    if not cells or any(set(cell.described["keys"]) - {"dataset", "seed"} for cell in cells):
+    cells = [cell for cell in results.cells if cell.winner and cell.winner.is_tested]
+    if not cells or any(set(cell.entry.keys) - {"dataset", "seed"} for cell in cells):
         return []
     groups = {cell.dataset: [c for c in cells if c.dataset == cell.dataset] for cell in cells}
     named = [*groups.items(), *[("Mean", cells)] * (len(groups) > 1)]
@@ -146,7 +154,9 @@ def _beside(baselines: list[str], cells: list[CellResult], metric: str) -> list[
 
 
 def _validated(results: Results) -> list[str]:
-    return [column("val", metric) for metric in dict.fromkeys(["accuracy", results.metric])]
+    return [
+        column("val", metric) for metric in dict.fromkeys(["accuracy", results.manifest.metric])
+    ]
 
 
 def _figure_headers(metric: str) -> list[str]:
@@ -170,7 +180,7 @@ def _without_empty_columns(title: str, headers: list[str], rows: list[list[str]]
 
 
 def _keys(results: Results) -> list[str]:
-    return list(dict.fromkeys(["dataset", "method", "lam", *results.manifest["varied"]]))
+    return list(dict.fromkeys(["dataset", "method", "lam", *results.manifest.varied]))
 
 
 def _frame(rows: list[list[Any]], columns: list[str]) -> pd.DataFrame:

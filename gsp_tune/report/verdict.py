@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gsp_tune.config import VIEWS
+from gsp_tune.config.trial import VIEWS
+from gsp_tune.metrics import METRIC_WORDS, column
+from gsp_tune.record.documents import CellEntry
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.statistics import Difference, paired_difference
-from gsp_tune.search.outcome import METRIC_WORDS, column
 
 SUBJECTS = {
     "dense": "Sparsity (against λ = 0)",
@@ -72,29 +73,25 @@ def in_words(difference: Difference) -> str:
     return f"{abs(100 * difference.mean):.1f} points {direction} ({interval})"
 
 
-def label_counts(cell: dict[str, Any]) -> str:
+def _label_counts(cell: CellEntry) -> str:
     test = (
-        f"{cell['n_test']} are sealed for the test"
-        if cell["n_test"]
-        else "none is held out for a test"
+        f"{cell.n_test} are sealed for the test" if cell.n_test else "none is held out for a test"
     )
-    return (
-        f"Each split trains on {cell['n_train']} labels and validates on {cell['n_val']}; {test}."
-    )
+    return f"Each split trains on {cell.n_train} labels and validates on {cell.n_val}; {test}."
 
 
 def verdict(cell: CellResult) -> list[str]:
     if (winner := cell.winner) is None:
         return [f"No winner: {cell.failure}"]
-    metrics, chosen = winner.metrics, settings_of(winner.values, cell.described["searched"])
+    metrics, chosen = winner.metrics, settings_of(winner.values, cell.entry.searched)
     metric = winner.outcome.metric
-    if cell.selected["trial"] is None:
+    if cell.choice.trial is None:
         lines = [f"No search was possible: no label is left to validate on. Fitted {chosen}."]
     else:
         named = "" if metric == "accuracy" else f" {METRIC_WORDS[metric]}"
         lines = [
             f"Chosen on validation ({percent(winner.outcome.score)}{named}): {chosen}, "
-            f"trial {cell.selected['trial']} of {len(cell.trials)}."
+            f"trial {cell.choice.trial} of {len(cell.trials)}."
         ]
     if source := pretrained_on(winner.values):
         lines.append(f"Its encoder was pre-trained on {source}.")
@@ -105,7 +102,7 @@ def verdict(cell: CellResult) -> list[str]:
             else f"Sparsity: the prompt leaves {percent(metrics['sparsity'])} of the feature "
             "dimensions untouched."
         )
-    lines.append(label_counts(cell.described))
+    lines.append(_label_counts(cell.entry))
     if "test_accuracy" in metrics:
         spread = 100 * metrics["test_accuracy_std"]
         lines.append(
@@ -125,7 +122,7 @@ def verdict(cell: CellResult) -> list[str]:
         lines.append(
             "propagate validated better than the winner, so predictions come from it by default."
         )
-    return lines + [f"The {what} failed: {why}" for what, why in cell.selected["errors"].items()]
+    return lines + [f"The {what} failed: {why}" for what, why in cell.choice.errors.items()]
 
 
 def overall(results: Results) -> list[str]:
@@ -134,13 +131,15 @@ def overall(results: Results) -> list[str]:
         return verdict(results.cells[0])
     won = [cell for cell in results.cells if cell.winner]
     lines = [f"{len(won)} of {len(results.cells)} cells have a winner, {pretraining_of(won)}."]
-    lines += [BALANCED] * (results.metric != "accuracy" and any(cell.gains for cell in won))
+    lines += [BALANCED] * (
+        results.manifest.metric != "accuracy" and any(cell.gains for cell in won)
+    )
     for role, subject in SUBJECTS.items():
         if cells := [cell for cell in won if role in cell.gains]:
             gain = mean_over([(cell, cell.gaps(role)) for cell in cells])
             lines.append(f"{subject}, on average over {len(cells)} cells: {in_words(gain)}.")
     lost = [cell for cell in results.cells if not cell.winner]
-    return lines + [f"{cell.name} has no winner: {cell.failure}" for cell in lost[:5]]
+    return lines + [f"{cell.entry.name} has no winner: {cell.failure}" for cell in lost[:5]]
 
 
 def mean_over(pairs: Sequence[tuple[CellResult, np.ndarray]]) -> Difference:
@@ -148,6 +147,6 @@ def mean_over(pairs: Sequence[tuple[CellResult, np.ndarray]]) -> Difference:
     found: dict[str, dict[Any, list[np.ndarray]]] = {}
     for cell, array in pairs:
         # Cells of one dataset and seed share their test items, so they are one sample, not many.
-        sample = (cell.described["fixed"]["seed"], array.shape)
+        sample = (cell.entry.fixed["seed"], array.shape)
         found.setdefault(cell.dataset, {}).setdefault(sample, []).append(array)
     return paired_difference([[np.mean(g, 0) for g in seeds.values()] for seeds in found.values()])

@@ -1,1 +1,1 @@
-"""Search spaces, and running them with Optuna on Ray Tune."""
+"""What to try and what wins: cells, studies, selection and controls."""

@@ -10,23 +10,27 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from gsp_tune.search.dimensions import shown
-from gsp_tune.search.events import Listener
+from gsp_tune.cluster.jobs import Jobs
+from gsp_tune.cluster.runner import Task, run_tasks
+from gsp_tune.cluster.trainables import Result, tune_prompt
+from gsp_tune.config.dimensions import shown
+from gsp_tune.record.documents import Choice
+from gsp_tune.record.events import Listener
+from gsp_tune.record.folder import SweepFolder
+from gsp_tune.record.trials import TrialRecord, open_storage
+from gsp_tune.search.cells import Cell
 from gsp_tune.search.finals import Finals
-from gsp_tune.search.folder import SweepFolder
-from gsp_tune.search.jobs import Jobs
-from gsp_tune.search.plan import Cell, Plan
-from gsp_tune.search.records import TrialRecord, open_storage
-from gsp_tune.search.runner import Task, run_tasks
+from gsp_tune.search.plan import Plan
 from gsp_tune.search.selection import select
 from gsp_tune.search.study import CellStudy, OpenTrial
-from gsp_tune.search.trainables import Result, tune_prompt
 
 # A cell stops when this many of its trials have failed and none has succeeded.
 FAILURES_TO_GIVE_UP = 8
 
 
 class Agenda:
+    """`started` is the monotonic time from which `search.time_budget` counts."""
+
     def __init__(self, plan: Plan, folder: SweepFolder, listener: Listener, started: float) -> None:
         self._plan, self._folder, self._listener = plan, folder, listener
         self._search = plan.space.settings.search
@@ -35,24 +39,19 @@ class Agenda:
         self._studies = [CellStudy(cell, self._storage) for cell in plan.cells]
         self._searching = list(self._studies)
         self._failures = dict.fromkeys(self._studies, 0)
-        self._finals = Finals(folder, plan.inputs, plan.space)
+        self._finals = Finals(folder, plan)
         self._due: deque[Callable[[Jobs], Task]] = deque()
         self._selection = folder.selection()
-
-    @property
-    def trials(self) -> list[TrialRecord]:
-        return [record for study in self._studies for record in study.records]
 
     def run(self, jobs: Callable[[], Jobs]) -> None:
         """`jobs` starts Ray, so it is called only if there is something to compute."""
         try:
             self._conclude_searched(self._studies)
             if self._due or self._searching:
-                maker = jobs()
-                self._listener.resumed_with(self.trials)
-                done = len(self.trials)
+                maker, done = jobs(), [r for study in self._studies for r in study.records]
+                self._listener.resumed_with(done)
                 left = sum(max(0, s.cell.budget - len(s.records)) for s in self._searching)
-                self._listener.stage("Searching", done + left, done)
+                self._listener.stage("Searching", len(done) + left, len(done))
                 run_tasks(tune_prompt, partial(self._next_task, maker), maker.cluster)
         finally:
             # Only a courtesy to optuna-dashboard: a resume takes running trials up again too.
@@ -67,7 +66,7 @@ class Agenda:
                 break
             if self._may_continue(study) and (trial := study.ask()):
                 return Task(
-                    jobs.trial(trial.config),
+                    jobs.job("trial", trial.config),
                     partial(self._trial_ended, study, trial),
                     partial(self._should_prune, study, trial),
                 )
@@ -89,8 +88,7 @@ class Agenda:
     def _trial_ended(self, study: CellStudy, trial: OpenTrial, result: Result) -> None:
         state = "failed" if result.outcome.error else "pruned" if result.step else "complete"
         self._failures[study] += state == "failed"
-        config = trial.config
-        encoder = self._plan.inputs.encoder_key(config) if config.method_class.uses_encoder else ""
+        encoder = self._plan.inputs.encoder_key(trial.config)
         self._listener.trial_ended(study.tell(trial, state, result.outcome, encoder))
         self._conclude_searched([study])
 
@@ -111,10 +109,10 @@ class Agenda:
             else:
                 self._listener.cell_ended(cell.name)
 
-    def _cell_ended(self, name: str, entry: dict[str, Any]) -> None:
-        if self._selection.get(name) != entry:
-            self._selection[name] = entry
-            self._folder.write_selection(self._selection)
+    def _cell_ended(self, name: str, choice: Choice) -> None:
+        if self._selection.cells.get(name) != choice:
+            self._selection.cells[name] = choice
+            self._selection.write(self._folder.selection_path)
         self._listener.cell_ended(name)
 
 

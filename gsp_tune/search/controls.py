@@ -3,35 +3,26 @@
 from collections.abc import Collection
 from typing import Any
 
-from gsp_tune.config import Config
-
-# A part's role, the key that switches it, and the value that switches it off.
-SWITCHES = {
-    "linear-head": ("head", "linear"),
-    "no-refinement": ("refinements", 0),
-    "no-whitening": ("whitening", 0.0),
-    "mean-pooling": ("pooling", "mean"),
-    "one-layer": ("layers", 1),
-}
+from gsp_tune.config.trial import CORE_KEYS, Config
 
 
 def controls_of(winner: Config, wanted: Collection[str]) -> dict[str, Config]:
     """The wanted controls that apply, by role. `majority` has no configuration."""
-    method, values, views = winner.method_class, winner.values, winner.view_names
+    values, views = winner.values, winner.views.names if winner.views else []
     changes: dict[str, dict[str, Any]] = {}
     if "lam" in values:
         changes["dense"] = {"lam": 0.0}
-    if method.has_prompt:
+    if winner.method_class.has_prompt:
         changes["no-prompt"] = {"method": "no-prompt"}
-    if method.pretrained and winner.pretrain.objective != "none":
+    if winner.pretraining or (winner.origin.checkpoint and winner.origin.objective is None):
         changes["random-encoder"] = {"pretrain.objective": "none"}
     if winner.features in ("weighted", "tfidf"):
         changes["no-weighting"] = {"features": "raw"}
-    for role, (key, off) in SWITCHES.items():
-        if values.get(key, off) != off:
-            changes[role] = {key: off}
+    for name, declared in CORE_KEYS.items():
+        if (off := declared.off) and values.get(name, off.value) != off.value:
+            changes[off.role] = {name: off.value}
     for view in views if views != ["raw"] else ():
         changes[f"no-{view}-view"] = {"views": "+".join(v for v in views if v != view) or "raw"}
-    if method.uses_encoder:
-        changes["propagate"] = {"method": "propagate"}
-    return {role: winner.changed(change) for role, change in changes.items() if role in wanted}
+    changes["propagate"] = {"method": "propagate"}
+    roles = [role for role in changes if role in wanted and winner.preset is None]
+    return {role: winner.changed(changes[role]) for role in roles}

@@ -1,109 +1,33 @@
-"""A space laid out as cells, each with its own study, budget and winner."""
+"""A space laid out as cells, with the data and encoders that they need."""
 
-import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+import time
+import uuid
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from importlib.metadata import version
 from typing import Any
 
-from pydantic import ValidationError
-
-from gsp_tune.config import RESULTS_VERSION, Config, DatasetSpec, needs
-from gsp_tune.data.catalog import benchmark_named
+from gsp_tune.config.catalog import benchmark_named
+from gsp_tune.config.dimensions import DATASET_KEYS, PATH_KEYS, shown
+from gsp_tune.config.space import Space
+from gsp_tune.config.trial import RESULTS_VERSION, Config, DatasetSpec
 from gsp_tune.data.inspection import Inspection
 from gsp_tune.errors import GspTuneError
+from gsp_tune.record.documents import CellEntry, DatasetEntry, Manifest, left_aside
+from gsp_tune.search.cells import DECIDING, Cell, combinations
 from gsp_tune.search.controls import controls_of
-from gsp_tune.search.dimensions import DATASET_KEYS, PATH_KEYS, Dimension, shown
-from gsp_tune.search.inputs import Inputs, source_of
 from gsp_tune.search.rehearsal import rehearse
-from gsp_tune.search.space import TRIAL_KEYS, Space, changes_encoder
 from gsp_tune.storage import digest
+from gsp_tune.training.inputs import Inputs, encoder_settings
 
-DEFAULT_TRIALS = 30
-MOST_COMBINATIONS = 20_000
-GRAPH_TASK_K = 20
-# The keys that decide which others apply, and so are drawn first.
-DECIDING = ("method", "head", "views", "pretrain.checkpoint", "pretrain.objective", "optimizer")
-# Those that a method, a task or another key may give a value of its own.
-IMPOSED = ("adapter", "readout", "head", "pretrain.objective")
-
-
-@dataclass(frozen=True, eq=False)
-class Cell:
-    keys: dict[str, Any]
-    """The `each` keys that apply to it, as they are shown."""
-    fixed: dict[str, Any]
-    searched: dict[str, Dimension]
-    space: Space = field(repr=False)
-    used: frozenset[str] = frozenset()
-    """The space's keys that apply to some trial of it."""
-
-    @property
-    def name(self) -> str:
-        return ",".join(f"{key}={value}" for key, value in self.keys.items()) or "main"
-
-    def config(self, drawn: Mapping[str, Any]) -> Config:
-        try:
-            return Config.of({**self.fixed, **drawn}, self.space.sources)
-        except ValidationError as error:  # A rule of a user's own Options class.
-            problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise GspTuneError(f"Cell {self.name}: {'; '.join(problems)}.") from error
-
-    def applying(self, drawn: Mapping[str, Any]) -> dict[str, Any]:
-        """Those drawn values that the configuration uses."""
-        values = self.config(drawn).values
-        return {key: values[key] for key in drawn if values.get(key, ...) == drawn[key]}
-
-    def over(self, keys: list[str]) -> Iterator[dict[str, Any]]:
-        """Every combination of those searched keys, which must be finite."""
-        listed = [self.searched[key].finite or () for key in keys]
-        _limit(math.prod(map(len, listed)), f"of {', '.join(keys)}")
-        return (dict(zip(keys, values, strict=True)) for values in product(*listed))
-
-    @property
-    def is_grid(self) -> bool:
-        forms = {dimension.form for dimension in self.searched.values()}
-        return forms <= {"grid"} or self.space.settings.search.sampler == "grid"
-
-    @cached_property
-    def points(self) -> list[dict[str, Any]] | None:
-        """Every distinct configuration, or None if there are too many to list."""
-        sizes = [len(d.finite) if d.finite else math.inf for d in self.searched.values()]
-        if not self.is_grid and math.prod(sizes) > MOST_COMBINATIONS:
-            return None
-        applying = map(self.applying, self.over(list(self.searched)))
-        return list({digest(point): point for point in applying}.values())
-
-    @property
-    def budget(self) -> int:
-        trials = self.space.settings.search.trials
-        if self.points is None:
-            return trials or DEFAULT_TRIALS
-        return min(
-            len(self.points), trials or (len(self.points) if self.is_grid else DEFAULT_TRIALS)
-        )
-
-    @cached_property
-    def default(self) -> Config:
-        """Each searched key at its default, or as near to it as the space allows."""
-        deciding = {
-            key: dimension.nearest(TRIAL_KEYS[key].default)
-            for key, dimension in self.searched.items()
-            if key in DECIDING
-        }
-        values = self.config(deciding).values
-        others = {key: d.nearest(values[key]) for key, d in self.searched.items() if key in values}
-        return self.config(others | deciding)
-
-    def encoder_variants(self) -> Iterator[Config]:
-        """Configurations that between them use every encoder of the cell."""
-        keys = [key for key in self.searched if changes_encoder(key) or key in ("method", "views")]
-        return map(self.config, self.over(keys))
+PACKAGES = ("gsp-tune", "torch", "torch_geometric", "ray", "optuna", "mlflow", "numpy", "scipy")
 
 
 @dataclass(frozen=True)
 class Plan:
+    """Laying it out needs no benchmark's data; checking and describing it do."""
+
     space: Space
     inputs: Inputs
     cells: list[Cell]
@@ -113,29 +37,33 @@ class Plan:
 
     @classmethod
     def of(cls, space: Space, inputs: Inputs) -> "Plan":
-        each = {key: d.values for key, d in space.dimensions.items() if d.form == "each"}
-        _limit(math.prod(map(len, each.values())), "of each keys")
+        """Raises if nothing would run, or if a key would apply to no trial."""
+        listed = {key: d.values for key, d in space.dimensions.items() if d.form == "each"}
         cells: dict[str, Cell] = {}
         skipped: list[str] = []
-        used: set[str] = set()
-        for values in product(*each.values()):
-            if cell := _cell(space, inputs, dict(zip(each, values, strict=True)), skipped):
+        unused = [*space.fixed, *space.dimensions]
+        for each in combinations(listed):
+            if benchmark := benchmark_named(spec := (space.fixed | each)["dataset"]):
+                task = "node" if benchmark.ego else "graph"
+            else:
+                task = inputs.dataset(spec).graph.task
+            if cell := Cell.of(space, each, task, skipped):
                 cells.setdefault(cell.name, cell)
-                used |= cell.used
+                unused = [key for key in unused if not cell.uses(key)]
         if not cells:
             raise GspTuneError(f"There is nothing to run: {skipped[0]}. Choose another method.")
-        return cls(
-            space, inputs, list(cells.values()), list(dict.fromkeys(skipped)), _lapsed(space, used)
-        )
+        excused = space.overridden & {*DECIDING, "dataset"}
+        if refused := [key for key in unused if key in space.overridden or not excused]:
+            lines = (f"{key}: applies {space.keys[key].when.words}." for key in refused)
+            first = "These keys apply to no trial as they are set. Remove or change them:"
+            raise GspTuneError("\n  ".join([first, *lines]))
+        return cls(space, inputs, list(cells.values()), list(dict.fromkeys(skipped)), unused)
 
-    def named_as_in(self, manifest: Mapping[str, Any]) -> "Plan":
+    def named_as_in(self, manifest: Manifest) -> "Plan":
         """With the names that a sweep's record has for its files, which may have been moved."""
-        recorded = {k: v for cell in manifest["cells"] for k, v in cell["fixed"].items()}
-        names = {
-            key: recorded[key]
-            for key in recorded.keys() & self.space.fixed.keys() & set(PATH_KEYS)
-            if recorded[key] != shown(key, self.space.fixed[key])
-        }
+        recorded = {key: value for cell in manifest.cells for key, value in cell.fixed.items()}
+        paths = recorded.keys() & self.space.fixed.keys() & set(PATH_KEYS)
+        names = {k: recorded[k] for k in paths if recorded[k] != shown(k, self.space.fixed[k])}
         return Plan.of(replace(self.space, names=names), self.inputs) if names else self
 
     def notes(self, missing: Collection[str] = ()) -> list[str]:
@@ -145,8 +73,9 @@ class Plan:
         return read + left_aside(self.skipped, self.lapsed)
 
     def datasets(self) -> list[DatasetSpec]:
+        """Those that are trained or pre-trained on."""
         specs = [cell.fixed["dataset"] for cell in self.cells]
-        specs += map(source_of, self.pretraining_variants)
+        specs += [config.source for config in self.pretraining_variants]
         return list({digest(spec): spec for spec in specs}.values())
 
     def encoders(self) -> list[Config]:
@@ -157,13 +86,8 @@ class Plan:
     def pretraining_variants(self) -> list[Config]:
         """Like `encoders`, but told apart by their settings, which needs no data."""
 
-        def encoder_of(config: Config) -> str:
-            settings = {key: value for key, value in config.values.items() if changes_encoder(key)}
-            settings["pretrain.dataset"] = source_of(config)
-            return digest(settings, config.seed)
-
         def distinct(configs: Iterable[Config]) -> list[Config]:
-            return list({encoder_of(c): c for c in configs if c.pretrains}.values())
+            return list({digest(encoder_settings(c)): c for c in configs if c.pretraining}.values())
 
         searched = distinct(config for cell in self.cells for config in cell.encoder_variants())
         # Any of them may win, and some ablations of it have an encoder of their own.
@@ -175,82 +99,64 @@ class Plan:
         rehearsals = {}
         for cell in self.cells:
             self.inputs.splits(cell.default)
-            self._check_width(cell)
             task = self.inputs.dataset(cell.default.dataset).graph.task
             for config in cell.encoder_variants() if self.space.sources else ():
                 rehearsals[task, *config.sources] = config
+            architecture = self.inputs.architecture(cell.default)
+            if architecture and "none" in cell.values_of("adapter"):
+                found, width = self.inputs.graph(cell.default).n_features, architecture.widths[0]
+                if found != width:
+                    raise GspTuneError(
+                        f"adapter: none hands {found} features to an encoder that takes {width}. "
+                        "Use adapter: learned or svd."
+                    )
         for (task, *plugins), config in rehearsals.items():
             if plugins:
                 rehearse(config, task)
 
-    def _check_width(self, cell: Cell) -> None:
-        adapters = cell.searched["adapter"].values if "adapter" in cell.searched else None
-        if "none" in (adapters or [cell.default.adapter]):
-            width = self.inputs.architecture(cell.default).widths[0]
-            if (found := self.inputs.graph(cell.default).n_features) != width:
-                raise GspTuneError(
-                    f"adapter: none hands {found} features to an encoder that takes {width}. "
-                    "Use adapter: learned or svd."
-                )
-
-    def describe(self) -> dict[str, Any]:
-        """What the report and MLflow need to know of the plan, without its data."""
-        settings = self.space.settings
-        cells = []
-        datasets: dict[str, Any] = {}
+    def manifest(self, before: Manifest | None) -> Manifest:
+        """The record of the plan. A resumed sweep keeps its id and first versions from `before`."""
+        space, cells, datasets = self.space, [], {}
         for cell in self.cells:
-            config = cell.default
-            values, data = self.space.shown(config.values), self.inputs.dataset(config.dataset)
-            datasets[values["dataset"]] = datasets.get(values["dataset"]) or {
-                "fingerprint": data.fingerprint,
-                "task": data.graph.task,
-                "classes": data.classes,
-                "columns": data.columns,
-                "notes": Inspection.of(data).brief(),
-            }
-            splits = self.inputs.splits(config)
+            values, splits = space.shown(cell.default.values), self.inputs.splits(cell.default)
+            datasets[values["dataset"]] = self.inputs.dataset(cell.default.dataset)
             fixed = {key: value for key, value in values.items() if key not in cell.searched}
-            methods = cell.searched["method"].values if "method" in cell.searched else []
-            cells.append(
-                {
-                    "name": cell.name,
-                    "keys": cell.keys,
-                    "fixed": fixed | ({"method": " or ".join(methods)} if methods else {}),
-                    "searched": list(cell.searched),
-                    "budget": cell.budget if splits.can_validate else 0,
-                    "splits": splits.fingerprint,
-                    **splits.counts,
-                }
-            )
-        return {
-            "name": settings.name,
-            "identity": self.identity,
-            "encodings": self.encodings,
-            "fingerprint": self.fingerprint,
-            "varied": list(self.space.dimensions),
-            "tracking": settings.tracking.model_dump(mode="json"),
-            "sources": self.space.sources,
-            "datasets": datasets,
-            "cells": cells,
-            "skipped": self.skipped,
-            "lapsed": self.lapsed,
-        }
+            fixed["method"] = " or ".join(cell.values_of("method"))
+            planned = {"name": cell.name, "keys": cell.keys, "searched": list(cell.searched)}
+            budget = cell.budget if splits.can_validate else 0
+            entry = planned | splits.counts | {"splits": splits.fingerprint, "budget": budget}
+            cells.append(CellEntry.model_validate(entry | {"fixed": fixed}))
+        return Manifest(
+            uid=before.uid if before else uuid.uuid4().hex,
+            created=before.created if before else time.time(),
+            versions=before.versions if before else {name: version(name) for name in PACKAGES},
+            name=space.settings.name,
+            identity=self.identity,
+            encodings=self.encodings,
+            fingerprint=self.fingerprint,
+            varied=list(space.dimensions),
+            tracking=space.settings.tracking,
+            sources=space.sources,
+            datasets={name: DatasetEntry.of(data) for name, data in datasets.items()},
+            cells=cells,
+            skipped=self.skipped,
+            lapsed=self.lapsed,
+        )
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         """All that results depend on, with files standing for their content."""
         space, search = self.space, self.space.settings.search
-        identity = {key: self._content(key, value) for key, value in space.fixed.items()}
+        identity = {
+            key: self._content(key, value)
+            for key, value in space.fixed.items()
+            # Spelling out a default is no change, unless the task or a user's class has another.
+            if value != space.keys[key].field.default or key == "k" or space.sources
+        }
         for key, dimension in space.dimensions.items():
             identity[key] = {dimension.form: [self._content(key, v) for v in dimension.values]}
-        # Spelling out a default is not a change. A user's class may have defaults of its own.
-        for key, spec in TRIAL_KEYS.items():
-            conditional = key == "k" or space.sources
-            if key in identity and not conditional and identity[key] == spec.default:
-                del identity[key]
         how = {f"search.{key}": getattr(search, key) for key in ("sampler", "select", "pruner")}
-        if search.metric != "accuracy":
-            how["search.metric"] = search.metric
+        how |= {"search.metric": search.metric} if search.metric != "accuracy" else {}
         return identity | how | {"results version": RESULTS_VERSION}
 
     @cached_property
@@ -261,6 +167,7 @@ class Plan:
 
     @property
     def fingerprint(self) -> str:
+        """Names the sweep's folder."""
         return digest(self.identity, *self.encodings)[:10]
 
     def _content(self, key: str, value: Any) -> Any:
@@ -270,8 +177,7 @@ class Plan:
             dataset = self.inputs.dataset(value)
             content = dataset.fingerprint if key == "dataset" else dataset.graph.fingerprint
         elif key == "pretrain.checkpoint" and value:
-            config = Config.of({"dataset": "", key: value})
-            content = self.inputs.encoder_key(config)
+            content = self.inputs.encoder_key(Config.of({"dataset": "", key: value}))
         elif isinstance(value, str) and value in self.space.sources:
             return f"{value} ({digest(self.space.sources[value])})"
         else:
@@ -279,100 +185,3 @@ class Plan:
         # Cells and trials refer to a listed file by its name, so there the name counts too.
         named = key in self.space.dimensions or benchmark_named(value)
         return f"{shown(key, value)} ({content})" if named else content
-
-
-def most_shots(space: Space) -> int | None:
-    return max((n for n in space.values_of("shots") if isinstance(n, int)), default=None)
-
-
-def left_aside(skipped: list[str], lapsed: list[str]) -> list[str]:
-    unused = [f"Keys of the space that apply to no trial here: {', '.join(lapsed)}."]
-    return [f"Skipped: {reason}." for reason in skipped] + unused * bool(lapsed)
-
-
-def _lapsed(space: Space, used: set[str]) -> list[str]:
-    """The keys without effect. That is an error, unless overrides may have made them so."""
-    unused = [key for key in (*space.fixed, *space.dimensions) if key not in used]
-    excused = space.overridden & {*DECIDING, "dataset"}
-    if refused := [key for key in unused if key in space.overridden or not excused]:
-        raise GspTuneError(
-            "\n  ".join(
-                [
-                    "These keys are set, but apply to no trial. Remove them, or change what they "
-                    "depend on:",
-                    *(f"{key}: applies {needs(key)}." for key in refused),
-                ]
-            )
-        )
-    return unused
-
-
-def _cell(space: Space, inputs: Inputs, each: dict[str, Any], skipped: list[str]) -> Cell | None:
-    fixed = space.fixed | each
-    searched = {key: d for key, d in space.dimensions.items() if key not in each}
-    benchmark = benchmark_named(fixed["dataset"])
-    if benchmark:
-        task = "node" if benchmark.ego else "graph"
-    else:
-        task = inputs.dataset(fixed["dataset"]).graph.task
-    fixed.setdefault("shots", 1 if benchmark else "all")
-    if task == "graph":
-        fixed = {"k": GRAPH_TASK_K} | fixed | {"readout": "subgraph"}
-        searched.pop("readout", None)
-    else:
-        fixed.pop("pooling", None)
-        searched.pop("pooling", None)
-        views = searched["views"].values if "views" in searched else [fixed.get("views")]
-        if any("size" in (view or "") for view in views):
-            raise GspTuneError(
-                f"views: size describes whole graphs, and {shown('dataset', fixed['dataset'])} is "
-                "a node task. Leave it out, or use the space recommended."
-            )
-
-    def supported(method: str) -> bool:
-        if task in Config.of({"dataset": "", "method": method}, space.sources).method_class.tasks:
-            return True
-        dataset = shown("dataset", fixed["dataset"])
-        skipped.append(f"{method} does not apply to {dataset}, a {task} task")
-        return False
-
-    if "method" in searched:
-        methods = list(filter(supported, searched["method"].values))
-        searched["method"] = Dimension(searched["method"].form, methods)
-        if not methods:
-            return None
-    elif not supported(fixed.get("method", TRIAL_KEYS["method"].default)):
-        return None
-
-    # A key that none of the cell's methods uses neither names the cell nor is searched in it.
-    draft = Cell({}, fixed, searched, space)
-    deciding = [key for key in DECIDING if key in searched]
-    configs = [draft.config(drawn) for drawn in draft.over(deciding)]
-    variants = [config.values for config in configs]
-    keys = {}
-    for key, value in each.items():
-        if taken := [values[key] for values in variants if key in values]:
-            keys[key] = shown(key, value if value in taken else taken[0])
-    order = [*deciding, *(key for key in searched if key not in deciding)]
-    searched = {key: searched[key] for key in order if any(key in values for values in variants)}
-    used = {key for values in variants for key in values if key in fixed or key in searched}
-    used -= {key for key in IMPOSED if not any(_has(c, key, space) for c in configs)}
-    # Without views a configuration has no key `head`, yet its head is the linear one.
-    plain = any(c.method_class.uses_encoder and c.head in space.values_of("head") for c in configs)
-    return Cell(keys, fixed, searched, space, frozenset(used | ({"head"} if plain else set())))
-
-
-def _has(config: Config, key: str, space: Space) -> bool:
-    """Whether the configuration has, or by drawing the key could have, a value that is set."""
-    wanted = space.values_of(key)
-    if key in space.dimensions and key in config.values and key not in DECIDING:
-        return any(config.changed({key: value}).values.get(key) == value for value in wanted)
-    return config.values.get(key) in wanted
-
-
-def _limit(count: float, what: str) -> None:
-    if count > MOST_COMBINATIONS:
-        raise GspTuneError(
-            f"The space has {count:,} combinations {what}; the limit is {MOST_COMBINATIONS:,}. "
-            "List fewer values."
-        )

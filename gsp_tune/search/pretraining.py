@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 
-from gsp_tune.config import Config
+from gsp_tune.cluster.jobs import Jobs
+from gsp_tune.cluster.runner import Task, run_tasks
+from gsp_tune.cluster.trainables import Result, pretrain_encoder
+from gsp_tune.config.trial import Config
 from gsp_tune.errors import GspTuneError
-from gsp_tune.search.events import Listener
-from gsp_tune.search.inputs import Inputs, encoder_title
-from gsp_tune.search.jobs import Jobs
-from gsp_tune.search.runner import Task, run_tasks
-from gsp_tune.search.trainables import Result, pretrain_encoder
+from gsp_tune.record.events import Listener
+from gsp_tune.training.inputs import Inputs, encoder_title
 
 
 def pretrain_missing(
@@ -30,7 +30,7 @@ def pretrain_missing(
 
     maker = jobs()
     listener.stage("Pre-training", len(configs), len(configs) - len(missing))
-    tasks = (Task(maker.pretrain(config), partial(ended, config)) for config in missing)
+    tasks = (Task(maker.job("pretrain", config), partial(ended, config)) for config in missing)
     run_tasks(pretrain_encoder, lambda: next(tasks, None), maker.cluster)
     if errors:
         raise GspTuneError("\n  ".join(["Pre-training failed:", *errors]))

@@ -2,37 +2,36 @@
 
 import numpy as np
 
-from gsp_tune.config import Config
+from gsp_tune.config.registry import explain, is_plugin
+from gsp_tune.config.trial import Config
 from gsp_tune.data.features import svd_projection
 from gsp_tune.data.graph import Dataset, Graph, adjacency_of, symmetrised
 from gsp_tune.data.splits import make_splits
 from gsp_tune.errors import GspTuneError
-from gsp_tune.methods.fitting import trained
-from gsp_tune.methods.learner import Problem
 from gsp_tune.models.encoder import INPUT_WIDTH, Architecture
-from gsp_tune.models.field import Reader
+from gsp_tune.models.field import Cutter
 from gsp_tune.pretrain.loop import pretrain, untrained_encoder
-from gsp_tune.registry import explain, is_plugin
+from gsp_tune.training.learner import Problem, trained
 
 NODES, CLASSES, GRAPH_SIZE = 60, 3, 5
 
 
 def rehearse(config: Config, task: str) -> None:
     """Its own keys are at their defaults: a searched value that fails is one failed trial."""
-    own = {*config.method_class.Options.model_fields}
-    own |= {f"pretrain.{key}" for key in config.objective_class.Options.model_fields}
-    kept = {key: value for key, value in config.values.items() if key not in own}
-    brief = {"epochs": 1, "pretrain.epochs": 1, "adapter": "learned"}
+    kept = {key: value for key, value in config.values.items() if key not in config.own}
+    brief = {"epochs": 1, "pretrain.epochs": 1, "adapter": "learned", "pretrain.checkpoint": None}
     config, dataset = Config.of(kept | brief, config.sources), _toy(task)
     graph = dataset.graph
     projection = svd_projection(graph.features, INPUT_WIDTH)
     try:
-        if config.pretrains and is_plugin(name := config.pretrain.objective):
+        if config.pretraining and is_plugin(name := str(config.origin.objective)):
             pretrain(config, graph, projection)
         if is_plugin(name := config.method):
-            encoder = untrained_encoder(Architecture.of(config), 0).bundle()
+            encoder = (
+                untrained_encoder(Architecture.of(config), 0).bundle() if config.network else None
+            )
             splits = make_splits(dataset, 2, 2, 0)
-            learner = trained(config, Problem(Reader(graph), splits, encoder, projection))
+            learner = trained(config, Problem(Cutter(graph), splits, encoder, projection))
             learner.validate()
             learner.prompt_arrays()
     except Exception as error:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gsp_tune.search.records import TrialRecord
+from gsp_tune.record.trials import TrialRecord
 
 
 def select(trials: Sequence[TrialRecord], rule: str) -> TrialRecord | None:

@@ -14,21 +14,21 @@ import optuna
 from optuna.storages import BaseStorage
 from optuna.trial import TrialState, create_trial
 
-from gsp_tune.config import Config
-from gsp_tune.search.dimensions import LISTS, Dimension, shown
-from gsp_tune.search.outcome import Outcome
-from gsp_tune.search.plan import DECIDING, Cell
-from gsp_tune.search.records import STATES, TrialRecord
+from gsp_tune.config.dimensions import LISTS, Dimension, shown
+from gsp_tune.config.trial import Config
+from gsp_tune.record.outcome import Outcome
+from gsp_tune.record.trials import STATES, TrialRecord, finished_trials
+from gsp_tune.search.cells import DECIDING, Cell
 from gsp_tune.storage import digest
 
-# Shares of `epochs` at which a trial may be pruned, by Optuna's step.
-RUNGS = {1: 1 / 9, 3: 1 / 3}
 GUIDED_DRAWS = 3
 RANDOM_DRAWS = 200
 
 
 @dataclass(frozen=True)
 class OpenTrial:
+    """One that is running, with its id on disk and its twin in the in-memory study."""
+
     config: Config
     number: int
     stored_id: int
@@ -37,6 +37,8 @@ class OpenTrial:
 
 
 class CellStudy:
+    """It takes up whatever the storage already holds of the cell."""
+
     def __init__(self, cell: Cell, storage: BaseStorage) -> None:
         self.cell, self._storage = cell, storage
         optuna.create_study(
@@ -45,7 +47,7 @@ class CellStudy:
         self._id = storage.get_study_id_from_name(cell.name)
         stored = storage.get_all_trials(self._id, deepcopy=False)
         finished = [trial for trial in stored if trial.state.is_finished()]
-        self.records = [TrialRecord.from_optuna(cell.name, trial) for trial in finished]
+        self.records = finished_trials(storage, cell.name)
         self.open: dict[int, OpenTrial] = {}
         self._interrupted = deque(trial for trial in stored if not trial.state.is_finished())
         self._tried = {digest(trial.params) for trial in stored}
@@ -70,7 +72,9 @@ class CellStudy:
         if self._interrupted:
             stored = self._interrupted.popleft()
             live, drawn = self._draw(stored.params)
-            stored_id = stored._trial_id
+            stored_id = self._storage.get_trial_id_from_study_id_trial_number(
+                self._id, stored.number
+            )
             if stored.state == TrialState.WAITING:
                 self._storage.set_trial_state_values(stored_id, TrialState.RUNNING)
         else:
@@ -94,16 +98,8 @@ class CellStudy:
 
     def tell(self, trial: OpenTrial, state: str, outcome: Outcome, encoder: str) -> TrialRecord:
         values = self.cell.space.shown(trial.config.values)
-        record = TrialRecord(
-            self.cell.name,
-            trial.number,
-            state,
-            values,
-            encoder,
-            outcome,
-            trial.started,
-            time.time(),
-        )
+        ran = (values, encoder, outcome, trial.started, time.time())
+        record = TrialRecord(self.cell.name, trial.number, state, *ran)
         value = outcome.score
         told = self._live.tell(trial.live, value if state == "complete" else None, STATES[state])
         # Successive halving keeps its rungs here, and needs them after a resume.

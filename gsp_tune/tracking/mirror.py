@@ -9,10 +9,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from gsp_tune.errors import one_line
-from gsp_tune.report.results import CellResult, Results
-from gsp_tune.search.events import Listener
-from gsp_tune.search.folder import SweepFolder
-from gsp_tune.search.records import TrialRecord
+from gsp_tune.record.events import Listener
+from gsp_tune.record.folder import SweepFolder
+from gsp_tune.record.trials import TrialRecord
+from gsp_tune.report.results import Results
 from gsp_tune.storage import read_document, write_document
 from gsp_tune.tracking.runs import PARENT, Run, Runs, trial_key
 from gsp_tune.tracking.store import import_mlflow, tracking_uri, without_credentials
@@ -47,12 +47,7 @@ class Mirror(Listener):
 
     def cell_ended(self, name: str) -> None:
         def step(writer: Writer) -> None:
-            described = next(c for c in self._runs.manifest["cells"] if c["name"] == name)
-            trials = self._folder.trials(name).get(name, [])
-            selected = self._folder.selection().get(name, {})
-            for run in self._runs.finals(
-                CellResult.read(self._folder, described, trials, selected)
-            ):
+            for run in self._runs.finals(*Results.read(self._folder, name).cells):
                 writer.write(run)
 
         self._add(step)
@@ -65,8 +60,8 @@ class Mirror(Listener):
         for cell in results.cells:
             for trial in cell.trials:
                 self.trial_ended(trial)
-            if cell.winner and cell.selected["trial"] is not None:
-                winners.add(trial_key(cell.name, cell.selected["trial"]))
+            if cell.winner and cell.choice.trial is not None:
+                winners.add(trial_key(cell.entry.name, cell.choice.trial))
             for run in self._runs.finals(cell):
                 self._add(lambda writer, run=run: writer.write(run))  # type: ignore[misc]
                 finals.add(run.key)
@@ -99,7 +94,9 @@ class Mirror(Listener):
             self._changed.notify_all()
 
     def trial_run_ids(self, results: Results) -> dict[tuple[str, int], str]:
-        trials = ((cell.name, trial.number) for cell in results.cells for trial in cell.trials)
+        trials = (
+            (cell.entry.name, trial.number) for cell in results.cells for trial in cell.trials
+        )
         return {trial: self.run_ids.get(trial_key(*trial), "") for trial in trials}
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 import gsp_tune
-from gsp_tune.methods.fitted import MODEL_FILE, FittedModel
+from gsp_tune.inference.fitted import MODEL_FILE, FittedModel
 
 REQUIREMENTS = (
     "filelock",

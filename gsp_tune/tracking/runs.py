@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from gsp_tune.record.folder import SweepFolder, slug
+from gsp_tune.record.outcome import Outcome
+from gsp_tune.record.trials import TrialRecord
 from gsp_tune.report.formats import markdown_text
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.verdict import overall, settings_of, verdict
-from gsp_tune.search.folder import SweepFolder, slug
-from gsp_tune.search.outcome import Outcome
-from gsp_tune.search.records import TrialRecord
 from gsp_tune.storage import Bundle
 
 LONGEST_NAME = 230
 PARENT = "sweep"
 NOTE = "mlflow.note.content"
+ARTIFACTS = ["report.html", "best*.yaml", "tables.*", "figures/*.png"]
+ARTIFACTS += ["trials.csv", "results.csv", "selected_features.csv"]
 STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 
 
@@ -46,63 +48,36 @@ def trial_key(cell: str, number: int) -> str:
 class Runs:
     def __init__(self, folder: SweepFolder) -> None:
         self._folder, self.manifest = folder, folder.manifest()
-        self._several = len(self.manifest["cells"]) > 1
-        self._dataset_of = {c["name"]: c["fixed"]["dataset"] for c in self.manifest["cells"]}
+        self._several = len(self.manifest.cells) > 1
+        self._dataset_of = {c.name: c.fixed["dataset"] for c in self.manifest.cells}
 
     def parent(self, results: Results | None = None, status: str = "RUNNING") -> Run:
         manifest, path = self.manifest, self._folder.path
-        tags = {"stage": "sweep", "folder": str(path), "fingerprint": manifest["fingerprint"]}
-        tags |= {f"version.{name}": version for name, version in manifest["versions"].items()}
-        params = {f"space.{key}": value for key, value in manifest["identity"].items()}
+        tags = {"stage": "sweep", "folder": str(path), "fingerprint": manifest.fingerprint}
+        tags |= {f"version.{name}": version for name, version in manifest.versions.items()}
+        params = {f"space.{key}": value for key, value in manifest.identity.items()}
         sources = {
             f"code/{slug(n.rsplit(':', 1)[0]).removesuffix('.py')}.py": text
-            for n, text in manifest["sources"].items()
+            for n, text in manifest.sources.items()
         }
+        run = Run(PARENT, manifest.name, manifest.created, None, status, params, tags=tags)
         if results is None:
-            return Run(
-                PARENT,
-                manifest["name"],
-                manifest["created"],
-                None,
-                status,
-                params,
-                tags=tags,
-                documents=sources,
-            )
-
+            return replace(run, documents=sources)
         tags[NOTE] = _note(overall(results))
         metrics = {"trials": float(sum(len(cell.trials) for cell in results.cells))}
         if not self._several and (winner := results.cells[0].winner):
             metrics |= {
                 f"winner_{k}": v for k, v in _with_lambda(winner.metrics, winner.values).items()
             }
-        patterns = ("report.html", "*.csv", "best*.yaml", "tables.*", "figures/*.png")
-        ours = {"trials.csv", "results.csv", "selected_features.csv"}
-        files = {
-            file.relative_to(path).as_posix(): file
-            for pattern in patterns
-            for file in sorted(path.glob(pattern))
-            if file.suffix != ".csv" or file.name in ours
-        }
+        found = (file for pattern in ARTIFACTS for file in sorted(path.glob(pattern)))
+        files = {file.relative_to(path).as_posix(): file for file in found}
         ends = [t.ended for c in results.cells for t in c.trials]
         ends += [scored.ended for cell in results.cells for scored in cell.roles.values()]
-        ended = max(ends, default=manifest["created"])
-        return Run(
-            PARENT,
-            manifest["name"],
-            manifest["created"],
-            ended,
-            status,
-            params,
-            metrics,
-            {},
-            tags,
-            files,
-            sources,
-        )
+        ended = max(ends, default=manifest.created)
+        return replace(run, ended=ended, metrics=metrics, files=files, documents=sources)
 
     def encoder(self, key: str) -> Run:
-        path = self._folder.encoder_path(key)
+        path = self._folder.file("encoders", key)
         meta = Bundle.read(path, "encoder").meta
         return Run(
             f"encoder/{key}",
@@ -140,22 +115,22 @@ class Runs:
         )
 
     def finals(self, cell: CellResult) -> Iterator[Run]:
-        registered = self.manifest["tracking"]["register_as"]
+        registered = self.manifest.tracking.register_as
         if registered and self._several:
-            registered += f"-{slug(cell.name)}"
+            registered += f"-{slug(cell.entry.name)}"
         for role, scored in cell.roles.items():
-            tags = self._tags("final", cell.name, scored.encoder, scored.outcome)
+            tags = self._tags("final", cell.entry.name, scored.encoder, scored.outcome)
             name, files, documents = f"control: {role}", {}, {}
-            model = cell.selected["models"].get(role)
+            key, model = cell.choice.roles[role], cell.choice.models.get(role)
             if role == "winner":
                 name = f"winner: {settings_of(scored.values, [])}"
                 tags[NOTE] = _note(verdict(cell))
                 if model:
-                    files["prompts/prompts.safetensors"] = self._folder.evaluation_path(scored.key)
+                    files["prompts/prompts.safetensors"] = self._folder.file("evaluations", key)
                     documents["prompts/prompts.json"] = scored.values
             yield Run(
-                f"final/{cell.name}/{role}/{scored.key}" + "/model" * bool(model),
-                self._named(name, cell.name),
+                f"final/{cell.entry.name}/{role}/{key}" + "/model" * bool(model),
+                self._named(name, cell.entry.name),
                 scored.ended - scored.outcome.seconds,
                 scored.ended,
                 params=scored.values,
@@ -164,7 +139,7 @@ class Runs:
                 tags=tags | {"role": role},
                 files=files,
                 documents=documents,
-                model=model and self._folder.model_path(model),
+                model=self._folder.file("models", model) if model else None,
                 register_as=registered if model and role == cell.predicting_role else None,
             )
 
@@ -172,7 +147,7 @@ class Runs:
         return (f"{name} ({cell})" if self._several else name)[:LONGEST_NAME]
 
     def _tags(self, stage: str, cell: str, encoder: str, outcome: Outcome) -> dict[str, Any]:
-        data = self.manifest["datasets"][self._dataset_of[cell]]["fingerprint"]
+        data = self.manifest.datasets[self._dataset_of[cell]].fingerprint
         known = {"encoder_fingerprint": encoder, "device": outcome.device, "node": outcome.node}
         return {"stage": stage, "cell": cell, "data_fingerprint": data} | {
             name: value for name, value in known.items() if value

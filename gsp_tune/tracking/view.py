@@ -2,7 +2,7 @@
 
 import json
 
-from gsp_tune.search.outcome import column
+from gsp_tune.metrics import column
 
 VIEW = "gsp-tune"
 VIEW_TAG = f"mlflow.sharedViewState.{VIEW}"

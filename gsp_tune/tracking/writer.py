@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gsp_tune.errors import GspTuneError
-from gsp_tune.report.results import metric_of
+from gsp_tune.record.documents import Manifest
 from gsp_tune.storage import digest
 from gsp_tune.tracking.pyfunc import save_model
 from gsp_tune.tracking.runs import PARENT, Run
@@ -22,11 +22,11 @@ LONGEST_VALUE = 5000
 
 
 class Writer:
-    def __init__(self, workspace: Workspace, manifest: dict[str, Any]) -> None:
+    def __init__(self, workspace: Workspace, manifest: Manifest) -> None:
         self._client = open_client(workspace)
-        self._uid, self._tracking = manifest["uid"], manifest["tracking"]
+        self._uid, self._tracking = manifest.uid, manifest.tracking
         self._ours = f"tags.`{SWEEP_TAG}` = '{self._uid}'"
-        self._view = saved_view(self._ours, metric_of(manifest))
+        self._view = saved_view(self._ours, manifest.metric)
         with store_lock(workspace):
             self.experiment_id = self._experiment(workspace)
         self.run_ids: dict[str, str] = {}
@@ -78,7 +78,7 @@ class Writer:
         self._finals[key] = name
 
     def _experiment(self, workspace: Workspace) -> str:
-        name = self._tracking["experiment"]
+        name = self._tracking.experiment
         if (found := self._client.get_experiment_by_name(name)) is None:
             # Left to itself, a database keeps artifacts in ./mlruns, wherever that happens to be.
             served = is_server(self._client.tracking_uri)
@@ -116,7 +116,7 @@ class Writer:
         when = _milliseconds(run.ended or run.started)
         points = [(name, 0, value) for name, value in run.metrics.items()]
         points += [(name, *point) for name, curve in run.curves.items() for point in curve]
-        tags = self._tracking["tags"] | run.tags
+        tags = self._tracking.tags | run.tags
         self._client.log_batch(
             run_id,
             [Metric(name, value, when, step) for name, step, value in points],
@@ -154,7 +154,7 @@ class Writer:
             source = f"{self._client.get_run(run_id).info.artifact_uri}/model"
             version = self._client.create_model_version(name, source, run_id)
         # Once per version: rebuilding an old sweep's report must not take the alias back.
-        alias = self._tracking["alias"]
+        alias = self._tracking.alias
         if alias and version.tags.get("gsp_tune.alias") != alias:
             self._client.set_registered_model_alias(name, alias, version.version)
             self._client.set_model_version_tag(name, version.version, "gsp_tune.alias", alias)

@@ -16,7 +16,7 @@ import optuna
 import pandas as pd
 import psutil
 
-from gsp_tune.search.folder import SweepFolder
+from gsp_tune.record.folder import SweepFolder
 from gsp_tune.workspace import Workspace
 from tests.helpers import COMMAND, SMALL, free_port, mlflow_runs
 

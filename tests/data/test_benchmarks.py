@@ -23,8 +23,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from torch_geometric.datasets import Amazon, Planetoid, TUDataset, WebKB
 
+from gsp_tune.config.catalog import PUBLISHED, Counts
 from gsp_tune.data import benchmarks, download
-from gsp_tune.data.catalog import PUBLISHED, Counts
 from gsp_tune.data.load import load_dataset
 from gsp_tune.errors import GspTuneError
 

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfTransformer
 from torch_geometric.utils import k_hop_subgraph
 
+from gsp_tune.config.catalog import EgoRule
 from gsp_tune.data import subgraphs
-from gsp_tune.data.catalog import EgoRule
 from gsp_tune.data.features import Preprocessing, svd_projection
 from gsp_tune.data.graph import adjacency_of, symmetrised
 from gsp_tune.data.subgraphs import ego_nodes, union_of
-from gsp_tune.models.encoder import Architecture
-from gsp_tune.models.field import Reader
+from gsp_tune.models.encoder import Architecture, Encoder
+from gsp_tune.models.field import Cutter
 from tests.helpers import node_dataset
 from tests.pyg_reference import awkward_graph
 
@@ -24,7 +24,9 @@ from tests.pyg_reference import awkward_graph
 def test_egos_and_receptive_fields_are_pygs_k_hop_neighbourhoods(seed, centre, hops):
     graph, _, edges = awkward_graph(seed)
     expected = k_hop_subgraph(centre, hops, edges, num_nodes=40)[0].tolist()
-    (cut,) = Reader(graph).cuts(np.array([centre]), "node", Architecture("gcn", [1] * (hops + 1)))
+    (cut,) = Cutter(graph).cuts(
+        np.array([centre]), "node", Encoder(Architecture("gcn", [1] * (hops + 1)))
+    )
     assert (
         ego_nodes(graph.adjacency, centre, EgoRule(hops)).tolist() == expected == cut.nodes.tolist()
     )

@@ -4,20 +4,24 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from scipy.special import softmax
+from sklearn.preprocessing import normalize
 from torch.testing import assert_close
+from torch_geometric.nn import APPNP
 
+from gsp_tune.config.keys import built
+from gsp_tune.config.registry import METHODS
+from gsp_tune.config.trial import Config
 from gsp_tune.data.graph import Graph
 from gsp_tune.data.splits import make_splits
 from gsp_tune.errors import GspTuneError
-from gsp_tune.methods import propagate
 from gsp_tune.methods.base import Sizes
-from gsp_tune.methods.model import Model
-from gsp_tune.methods.prototypes import class_means
 from gsp_tune.models.encoder import Architecture, weights_of
-from gsp_tune.models.field import Field, Reader
+from gsp_tune.models.field import Cutter, Field
+from gsp_tune.models.prototypes import class_means
 from gsp_tune.models.pyg_import import from_pyg_state
-from gsp_tune.registry import METHODS
-from tests.helpers import config_of, graph_dataset, learner, node_dataset, trained
+from gsp_tune.training.learner import Learner
+from tests.helpers import config_of, graph_dataset, learner, model_on, node_dataset, trained
 from tests.pyg_reference import PygEncoder, awkward_graph
 
 TASKS = {"node": node_dataset(), "graph": graph_dataset()}
@@ -35,7 +39,7 @@ def same(first, second):
 
 def method_of(name, **keys):
     config = config_of(method=name, **keys)
-    return config.method_class(config.method_options, Sizes(6, 8, 3))
+    return config.method_class(built(config.method_class.Options, config.own), Sizes(6, 8, 3))
 
 
 @pytest.mark.parametrize("backbone", ["gcn", "gat", "sage"])
@@ -55,8 +59,8 @@ def test_only_fine_tuning_changes_the_encoder(method):
 
 
 def test_supervised_needs_no_pre_training_and_finetune_does():
-    assert not config_of(method="supervised").pretrains
-    assert config_of(method="finetune").pretrains
+    assert not config_of(method="supervised").pretraining
+    assert config_of(method="finetune").pretraining
 
 
 @pytest.mark.parametrize("init", ["zeros", "glorot"])
@@ -98,7 +102,7 @@ def test_a_prompt_in_attribute_space_has_a_row_per_column():
 
 def test_sgd_is_the_papers_algorithm_1():
     made = learner(optimizer="sgd", lr=0.5, lam=0.01, splits=1, prompt_init="glorot")
-    (group,), method = made.groups, made.models[0].method
+    (group,), method = made.stacks, made.models[0].method
     loss = method.loss(group.embed(), group.labels)
     prompt_grad, head_grad = torch.autograd.grad(loss, [method.basis, method.head])
     y, head = method.basis - 0.5 * prompt_grad, method.head - 0.5 * head_grad
@@ -113,9 +117,9 @@ def test_all_in_one_is_pyg_on_each_subgraph_with_its_tokens(backbone):
     graph, x, _ = awkward_graph(1)
     reference, architecture = PygEncoder(backbone, [6, 8, 8]), Architecture(backbone, [6, 8, 8])
     encoder = from_pyg_state(reference.state_dict(), architecture)
-    model = Model(config_of(method="all-in-one", tokens=4), encoder, 7, 3, None)
-    (cut,) = Reader(graph).cuts(np.array([9, 0, 30]), "subgraph", architecture)
-    field, union = Field(graph, [cut], architecture, torch.device("cpu")), cut.union
+    model = model_on(encoder, method="all-in-one", tokens=4)
+    (cut,) = Cutter(graph).cuts(np.array([9, 0, 30]), "subgraph", encoder)
+    field, union = Field(graph, [cut], encoder, torch.device("cpu")), cut.union
     for scale in (1, 8):  # Longer tokens lose some links, so the graph has to be built again.
         tokens = model.method.tokens.data.mul_(scale)
         expected = []
@@ -176,10 +180,11 @@ def test_gppt_starts_at_the_class_means_and_routes_to_the_nearest_cluster():
 def test_gppt_reads_the_mean_of_a_node_and_its_neighbours():
     graph, x, edges = awkward_graph(0, width=6)
     reference, architecture = PygEncoder("gcn", [6, 8]), Architecture("gcn", [6, 8])
-    (cut,) = Reader(graph).cuts(np.array([20]), "neighbourhood", architecture)
+    encoder = from_pyg_state(reference.state_dict(), architecture)
+    (cut,) = Cutter(graph).cuts(np.array([20]), "neighbourhood", encoder)
     blocks = architecture.blocks([cut], torch.device("cpu"))
     around = [20, *(int(s) for s, t in edges.T if t == 20 and s != 20)]
-    ours = from_pyg_state(reference.state_dict(), architecture)(x[cut.nodes], blocks)
+    ours = encoder(x[cut.nodes], blocks)
     assert len(around) > 1
     assert_close(ours[0], reference(x, edges)[around].mean(0))
 
@@ -188,16 +193,23 @@ def test_propagate_smooths_only_where_neighbours_agree():
     agreeing = node_dataset(300)
     shuffled = np.random.default_rng(0).permutation(300)
     scrambled = Graph(agreeing.graph.features, agreeing.graph.adjacency[shuffled][:, shuffled])
-    assert trained(agreeing, method="propagate", shots=5).choice[0] > 0
-    assert trained(replace(agreeing, graph=scrambled), method="propagate", shots=5).choice[0] == 0
+    assert trained(agreeing, method="propagate", shots=5).config.views.hops > 0
+    made = trained(replace(agreeing, graph=scrambled), method="propagate", shots=5)
+    assert made.config.views.hops == 0
 
 
-@pytest.mark.parametrize("task", TASKS)
-def test_propagate_predicts_the_same_from_its_weights(task):
-    made, graph = trained(TASKS[task], method="propagate"), TASKS[task].graph
-    assert_close(
-        propagate.apply(made.weights(1), graph), made.probabilities(np.arange(graph.n_items))[1]
-    )
+@pytest.mark.parametrize(("preset", "hops"), [(0, 2), (2, 10), (4, 0)])
+def test_propagate_is_the_nearest_class_mean_of_centred_and_smoothed_features(preset, hops):
+    dataset, problem = TASKS["node"], learner(method="propagate", shots=2).problem
+    x = dataset.graph.features.toarray()
+    x = normalize(x * np.log(len(x) / (x != 0).sum(0)))
+    edges = torch.tensor(np.stack(dataset.graph.adjacency.nonzero())).long()
+    z = APPNP(hops, 0.1)(torch.tensor(normalize(x - x.mean(0))), edges).numpy()
+    z, shots = normalize(z - z.mean(0)), problem.splits.train[0]
+    means = normalize([z[shots[dataset.labels[shots] == c]].mean(0) for c in range(3)])
+    made = Learner(Config.of({"dataset": "", "method": "propagate"}, preset=preset), problem)
+    expected = softmax(10 * z @ means.T, axis=1)
+    assert made.probabilities(np.arange(90))[0] == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("method", METHODS.bundled)
@@ -211,7 +223,7 @@ def test_validation_labels_never_train(method):
         trained(dataset, given=s, **keys) for s in (splits, replace(splits, labels=labels))
     )
     if method == "propagate":  # It chooses its two settings on them, and no more.
-        other = propagate.PropagateLearner(other.problem, honest.choice)
+        other = Learner(honest.config, other.problem).train_until(0)
     assert same(honest.weights(0), other.weights(0))
 
 

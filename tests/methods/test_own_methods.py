@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import gsp_tune
-from gsp_tune.config import Config
-from gsp_tune.methods.fitted import FittedModel
+from gsp_tune.config.trial import Config
+from gsp_tune.storage import under
 from tests import helpers
 from tests.helpers import SMALL, trained
 
@@ -45,6 +45,20 @@ class Transposed(Plain):
         super().__init__(options, sizes)
         self.head = torch.nn.Parameter(self.head.data.T.contiguous().T)
 
+class Gated(gsp_tune.Method):
+    stackable = True
+
+    class Options(gsp_tune.Options):
+        lam: float = 0.0
+
+    def __init__(self, options, sizes):
+        super().__init__(options, sizes)
+        self.gate = torch.nn.Parameter(torch.zeros(sizes.features))
+        self.sparsity_rule = gsp_tune.L1("gate", options.lam)
+
+    def prompt(self, x):
+        return x * (1 + self.gate.unsqueeze(-2))
+
 class Rebinding(gsp_tune.Method):
     stackable = True
 
@@ -67,6 +81,12 @@ def test_how_a_parameter_lies_in_memory_changes_nothing(heads, name):
     torch.testing.assert_close(heads(name), heads("Plain"), atol=1e-4, rtol=1e-3)
 
 
+def test_a_sparsity_rule_thins_any_parameter(heads):
+    path = [trained(method="own.py:Gated", lam=lam) for lam in (0, 0.007, 1)]
+    assert 0 == path[0].sparsity() < path[1].sparsity() < path[2].sparsity() == 1
+    assert path[1].curves["sparsity"][-1] == pytest.approx(path[1].sparsity())
+
+
 def test_each_split_trains_with_its_own_frozen_parameters(heads):
     assert trained(method="own.py:Frozen", shots=5).validate()["accuracy"] == pytest.approx(
         [1] * 3, abs=0.35
@@ -76,11 +96,11 @@ def test_each_split_trains_with_its_own_frozen_parameters(heads):
 def test_frozen_parameters_and_buffers_are_saved(graph_folder):
     Path("own.py").write_text(SOURCE)
     model = gsp_tune.fit(SMALL, dataset=graph_folder, method="own.py:Frozen")
-    assert model.bundle.under("learned.method.").keys() >= {"mixing", "offset", "spread"}
+    assert under("learned.method.", model.arrays).keys() >= {"mixing", "offset", "spread"}
     model.save("saved")
     table = gsp_tune.load("saved", trust_code=True).predict()
     assert (table["label"] == table["known_label"]).mean() > 0.9
 
     # Models of format 1 lack frozen parameters. Those that stayed as drawn are drawn alike again.
-    del model.bundle.arrays["learned.method.mixing"]
-    pd.testing.assert_frame_equal(FittedModel(model.bundle).predict(), table)
+    del model.arrays["learned.method.mixing"]
+    pd.testing.assert_frame_equal(model.predict(), table)

@@ -35,6 +35,7 @@ def test_a_stack_multiplies_as_its_padded_parts_do(shapes, density):
 
 
 def test_the_optimizer_is_pytorchs_adam():
+    """If this fails after an upgrade, the private `torch._fused_adam_` has changed."""
     ours, theirs = (torch.linspace(-1, 1, 50).requires_grad_() for _ in range(2))
     optimizer, reference = (
         Optimizer([ours], "adam", 0.01, 0.1),

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
+from gsp_tune.config.registry import OBJECTIVES
 from gsp_tune.data.features import svd_projection
 from gsp_tune.data.graph import Graph, adjacency_of
 from gsp_tune.models.encoder import Architecture, weights_of
 from gsp_tune.pretrain import batches
 from gsp_tune.pretrain.loop import pretrain, untrained_encoder
-from gsp_tune.registry import OBJECTIVES
 from tests.helpers import config_of, graph_dataset, node_dataset
 
 SOURCES = {"one graph": node_dataset().graph, "a set of graphs": graph_dataset().graph}
@@ -37,7 +37,7 @@ def test_every_parameter_of_an_objective_gets_a_gradient(objective):
     graph, config = SOURCES["a set of graphs"], config_of(**{"pretrain.objective": objective})
     architecture = Architecture.of(config)
     made, encoder = (
-        config.objective_class(config.objective_options, architecture),
+        (kind := OBJECTIVES.resolve(objective, {}))(kind.Options(), architecture),
         untrained_encoder(architecture, 0),
     )
     (batch,) = batches.Batches(graph, torch.randn(graph.n_nodes, 100), architecture, made.pooled, 0)
@@ -70,4 +70,4 @@ def test_batches_of_a_large_source_are_bounded(graph, pooled):
 
 
 def test_the_objective_none_trains_nothing():
-    assert not config_of(**{"pretrain.objective": "none"}).pretrains
+    assert not config_of(**{"pretrain.objective": "none"}).pretraining

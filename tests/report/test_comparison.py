@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 import gsp_tune
+from gsp_tune.record.folder import SweepFolder
 from gsp_tune.report.comparison import Comparison
 from gsp_tune.report.results import Results
-from gsp_tune.search.folder import SweepFolder
 from tests.helpers import run
 from tests.search.test_sweeps import sweep
 

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from gsp_tune.config.space import load_space
 from gsp_tune.driver import folder_for, plan_of
 from gsp_tune.errors import GspTuneError
-from gsp_tune.search.space import load_space
 from gsp_tune.workspace import Workspace
 from tests.helpers import node_dataset, tables_of, write_graph
 
@@ -148,7 +148,7 @@ def test_the_fingerprint_covers_a_columns_unit(tmp_path):
     for unit in (1, 64):
         tables["nodes"]["price"] = unit * (1 + tables["nodes"].index % 7)
         found.append(plan(dataset=str(write_graph(tmp_path / "g", tables=tables))))
-        folder_for(found[-1], None, False).start(found[-1].describe())
+        found[-1].manifest(None).write(folder_for(found[-1], None, False).manifest_path)
     assert found[0].identity == found[1].identity and found[0].fingerprint != found[1].fingerprint
     with pytest.raises(GspTuneError, match="its columns have other units"):
         folder_for(found[1], folder_for(found[0], None, False).path, False)

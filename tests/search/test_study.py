@@ -7,10 +7,10 @@ from typing import get_args
 import optuna
 import pytest
 
-from gsp_tune.config import Ablation
+from gsp_tune.config.settings import Ablation
+from gsp_tune.record.outcome import Outcome
+from gsp_tune.record.trials import TrialRecord, open_storage
 from gsp_tune.search.controls import controls_of
-from gsp_tune.search.outcome import Outcome
-from gsp_tune.search.records import TrialRecord, open_storage
 from gsp_tune.search.selection import select
 from gsp_tune.search.study import CellStudy
 from tests.helpers import config_of
@@ -139,7 +139,7 @@ def test_only_the_controls_that_apply_are_run(method, roles):
         config_of(method=method), ["dense", "no-prompt", "random-encoder", "propagate"]
     )
     assert list(controls) == roles
-    assert "random-encoder" not in controls or not controls["random-encoder"].pretrains
+    assert "random-encoder" not in controls or not controls["random-encoder"].pretraining
 
 
 def test_an_ablation_switches_off_one_part_that_the_winner_has():
@@ -158,5 +158,7 @@ def test_an_ablation_switches_off_one_part_that_the_winner_has():
         "no-smoothed-view": {"views": "encoded"},
         "no-encoded-view": {"views": "smoothed", "pretrain.objective": "none"},
     }
-    assert controls_of(config_of(views="size"), ["no-size-view"])["no-size-view"].views == "raw"
+    assert (
+        controls_of(config_of(views="size"), ["no-size-view"])["no-size-view"].views.views == "raw"
+    )
     assert not controls_of(config_of(views="raw"), get_args(Ablation))

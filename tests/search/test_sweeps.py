@@ -11,8 +11,8 @@ import torch
 from torch_geometric.data import Data
 
 import gsp_tune
-from gsp_tune.prediction import write_predictions
-from gsp_tune.search.folder import SweepFolder
+from gsp_tune.cli.predict import write_predictions
+from gsp_tune.record.folder import SweepFolder
 from tests.helpers import SMALL, graph_dataset, mlflow_runs, node_dataset, tables_of, write_graph
 from tests.pyg_reference import PygEncoder
 
@@ -62,7 +62,7 @@ def test_changing_test_labels_changes_nothing_but_test_scores(tmp_path):
     )
     assert honest.results["test_accuracy"][0] > changed.results["test_accuracy"][0] + 0.2
     ours, theirs = SweepFolder(honest.folder), SweepFolder(changed.folder)
-    roles = ours.selection()["main"]["roles"]
+    roles = ours.selection().cells["main"].roles
     assert len(roles) == 6
     for key in roles.values():
         assert np.array_equal(*(f.evaluation(key).arrays["predictions"] for f in (ours, theirs)))

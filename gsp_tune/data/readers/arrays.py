@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from gsp_tune.config.datasets import DatasetKeys
 from gsp_tune.data.features import STRUCTURAL_COLUMNS, structural_features
 from gsp_tune.data.graph import PARTS, UNLABELLED, Dataset, Features, Graph, adjacency_of, compact
-from gsp_tune.data.keys import DatasetKeys
 from gsp_tune.data.readers import formats
 from gsp_tune.data.readers.encoding import check_width
 from gsp_tune.data.readers.labels import MOST_CLASSES, not_classes, read_labels, under_split

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gsp_tune.config.datasets import COLUMN_KEYS, DatasetKeys
 from gsp_tune.data.features import STRUCTURAL_COLUMNS, structural_features
 from gsp_tune.data.graph import TEST, UNLABELLED, Dataset, Graph, adjacency_of
-from gsp_tune.data.keys import COLUMN_KEYS, DatasetKeys
 from gsp_tune.data.readers import feature_files
 from gsp_tune.data.readers.edges import Ends, known_pairs
 from gsp_tune.data.readers.encoding import Encoded, Step, encode_columns

@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gsp_tune.data.keys import DatasetKeys
+from gsp_tune.config.datasets import DatasetKeys
 from gsp_tune.data.readers.delimited import IsHeader, read_delimited
 from gsp_tune.data.readers.tables import Table, folded, text_array
 from gsp_tune.data.reading import listed

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from gsp_tune.config.datasets import TABLE_KEYS, DatasetKeys
 from gsp_tune.data.graph import Dataset
-from gsp_tune.data.keys import TABLE_KEYS, DatasetKeys
 from gsp_tune.data.readers import arrays, tu
 from gsp_tune.data.readers.feature_files import MATRICES
 from gsp_tune.data.readers.files import read_tables

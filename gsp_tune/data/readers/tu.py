@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gsp_tune.data.keys import DatasetKeys
+from gsp_tune.config.datasets import DatasetKeys
 from gsp_tune.data.readers.formats import read_table
 from gsp_tune.data.readers.tables import Table, text_array
 from gsp_tune.data.reading import Reading, listed

@@ -1,0 +1,3 @@
+"""The `gsp-tune` command."""
+
+from gsp_tune.cli.commands import main as main

@@ -1,0 +1,112 @@
+"""What the commands print when they are done."""
+
+import shlex
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from gsp_tune.driver import Finished
+    from gsp_tune.report.formats import TextTable
+    from gsp_tune.search.plan import Plan
+    from gsp_tune.workspace import Workspace
+
+MOST_CELLS_LISTED = 40
+
+
+def console(stderr: bool = False) -> Console:
+    """Users' text is printed as it is, and a table in a log is not squeezed."""
+    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not made.is_terminal:
+        made.width = 400
+    return made
+
+
+def say(*lines: str, stderr: bool = False) -> None:
+    for line in lines:
+        console(stderr).print(line, soft_wrap=True)
+
+
+def print_rows(headers: list[str], rows: Iterable[list[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    console().print(table)
+
+
+def print_table(table: "TextTable") -> None:
+    say(table.title)
+    print_rows(table.headers, table.rows)
+
+
+def print_summary(finished: "Finished", workspace: "Workspace") -> None:
+    from gsp_tune.report.tables import cells_table, roles_table
+    from gsp_tune.report.verdict import overall
+    from gsp_tune.tracking.store import is_server, runs_page, tracking_uri, without_credentials
+
+    results = finished.results
+    path, cells = results.folder.path, results.cells
+    say("")
+    if len(cells) > MOST_CELLS_LISTED:
+        say(f"The table of all {len(cells)} cells is in the report.")
+    elif len(cells) > 1:
+        print_table(cells_table(results))
+    elif cells[0].winner and cells[0].winner.outcome.score is not None:
+        print_table(roles_table(cells[0]))
+    say(*overall(results))
+    trials = [trial for cell in cells for trial in cell.trials]
+    if failed := sum(trial.state == "failed" for trial in trials):
+        say(f"{failed} of {len(trials)} trials failed; trials.csv says why.")
+    budget = sum(cell.entry.budget for cell in cells)
+    if len(trials) < budget and results.ok:
+        say(f"{len(trials)} of {budget} trials have run. The same command runs any that are left.")
+    say("", f"Report: {path / 'report.html'}")
+    uri = tracking_uri(workspace)
+    if finished.tracking_error:
+        say(
+            f"MLflow is incomplete ({finished.tracking_error}).",
+            f"Nothing is lost. Once it works, run: gsp-tune report {shlex.quote(str(path))}",
+        )
+    elif is_server(uri) and finished.experiment_id:
+        say(f"MLflow: {runs_page(without_credentials(uri), finished.experiment_id)}")
+    else:
+        say("MLflow: run `gsp-tune ui` (in a checkout, `make ui`)")
+
+
+def print_plan(plan: "Plan", missing: list[str]) -> None:
+    """Label counts, and which encoders are cached, need the data."""
+    from gsp_tune.training.inputs import encoder_title
+
+    say(*plan.notes(missing))
+    rows, total = [], 0
+    for cell in plan.cells:
+        known = cell.fixed["dataset"] not in missing
+        splits = plan.inputs.splits(cell.default) if known else None
+        trials = cell.budget if splits is None or splits.can_validate else 0
+        counts = " / ".join(map(str, splits.counts.values())) if splits else "needs the data"
+        rows.append([cell.name, str(trials), ", ".join(cell.searched), counts])
+        total += trials
+    print_rows(["Cell", "Trials", "Searched", "Labels: train / validation / test"], rows)
+    encoders = plan.pretraining_variants if missing else plan.encoders()
+    say(f"Cells: {len(rows)}. Trials: {total}. Encoders: {len(encoders)}.")
+    for config in encoders:
+        state = "" if missing else " (cached)" if plan.inputs.encoder(config) else " (to train)"
+        say(f"  {encoder_title(config)}, seed {config.seed}{state}")
+    if missing:
+        say(f"Missing data, which the sweep or `gsp-tune fetch` downloads: {', '.join(missing)}")
+
+
+def resume_command(folder: str) -> str:
+    """The running command line, aimed at the folder that it was using."""
+    words, skip = [], False
+    for word in sys.argv[1:]:
+        if not (skip or word in ("--fresh", "--out") or word.startswith("--out=")):
+            words.append(word)
+        skip = word == "--out"
+    return shlex.join(["gsp-tune", *words, "--out", folder])

@@ -1,0 +1,1 @@
+"""Ray: connecting to it, and running jobs on its workers."""

@@ -1,0 +1,40 @@
+"""Turns a configuration into a job that any worker of the cluster can run."""
+
+from dataclasses import dataclass
+
+from gsp_tune.cluster.connection import Cluster
+from gsp_tune.cluster.trainables import Job, Kind
+from gsp_tune.config.settings import Search
+from gsp_tune.config.trial import Config
+from gsp_tune.training.inputs import Inputs
+
+# Shares of `epochs` at which a trial may be pruned, by Optuna's step.
+RUNGS = {1: 1 / 9, 3: 1 / 3}
+# Pre-training, testing and refitting see far more of the graph than a trial does.
+LONG_JOB_FACTOR = 10
+LEAST_LONG_TIMEOUT = 3600
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """Makes them for one running cluster."""
+
+    inputs: Inputs
+    cluster: Cluster
+    search: Search
+
+    def job(self, kind: Kind, config: Config, keep_weights: bool = False) -> Job:
+        """Its inputs go into Ray's object store, once for all jobs that share them."""
+        inputs, search, timeout = self.inputs, self.search, self.search.trial_timeout
+        if kind == "pretrain":
+            parts = inputs.source(config)
+        else:
+            parts = inputs.parts(config) | {"graph": inputs.graph(config)}
+        shared = {name: self.cluster.share(v) for name, v in parts.items() if v is not None}
+        rungs = {
+            step: epoch for step, share in RUNGS.items() if (epoch := round(share * config.epochs))
+        }
+        if kind != "trial":
+            timeout = max(LEAST_LONG_TIMEOUT, LONG_JOB_FACTOR * timeout)
+        how = (search.metric, rungs if search.pruner != "none" else {}, keep_weights)
+        return Job(kind, config, shared, timeout, self.cluster.threads, *how)

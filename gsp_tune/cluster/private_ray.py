@@ -1,0 +1,61 @@
+"""Every use of Ray's private names. `tests/cluster/test_private_ray.py` fails when one changes."""
+
+import logging
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
+without_uv_upload = patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
+
+
+def newest_pending_trial(tune_controller: Any) -> Any:
+    """The trial that Tune's controller added last, unless it has started."""
+    trials = tune_controller.get_trials()
+    return trials[-1] if trials and trials[-1].status == "PENDING" else None
+
+
+@contextmanager
+def private_ray() -> Iterator[None]:
+    """Listens on loopback only, and contacts nothing.
+
+    Ray has no public switch for either. Its API server, which a sweep has no use for, asks the
+    clouds' metadata addresses who the provider is even with usage statistics off.
+    """
+    # Socket paths below this folder may not pass 107 bytes.
+    parent = tempfile.gettempdir()
+    folder = Path(tempfile.mkdtemp(prefix="gsp-", dir=parent if len(parent) < 25 else "/tmp"))
+    # A SIGTERM to our process group must reach the driver first, which then ends Ray in order. On
+    # Linux the kernel ends these processes with their parent; elsewhere Ray needs the one group.
+    popen = partial(subprocess.Popen, process_group=0 if sys.platform == "linux" else None)
+    token = secrets.token_hex(32)
+    with (
+        # A token that ends with this Ray. Left to itself, Ray writes one into the user's home.
+        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_TOKEN=token),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        patch("ray._private.node.Node.start_api_server"),
+        # The autoscaler and the log relay have nothing to do here, and delay the start.
+        patch("ray._private.node.Node.start_monitor"),
+        patch("ray._private.node.Node.start_log_monitor"),
+        patch("ray._private.services.ConsolePopen", popen),
+    ):
+        try:
+            AuthenticationTokenLoader.instance().reset_cache()
+            ray.init("local", include_dashboard=False, _temp_dir=str(folder), **QUIET)
+            yield
+        finally:
+            ray.shutdown(wait_for_processes=True)
+            AuthenticationTokenLoader.instance().reset_cache()
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,235 @@
+"""Runs an agenda of jobs as one Ray Tune experiment, on warm workers.
+
+Tune only schedules: nothing that it stores is read again, so there is no `Tuner.restore`.
+"""
+
+import logging
+import os
+import signal
+import tempfile
+import threading
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler, TrialScheduler
+from ray.tune.search import Searcher
+
+from gsp_tune.cluster.connection import Cluster
+from gsp_tune.cluster.private_ray import newest_pending_trial
+from gsp_tune.cluster.trainables import Job, Result
+from gsp_tune.errors import GspTuneError
+from gsp_tune.record.outcome import Outcome
+
+_ENVIRONMENT = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
+    # The dispatcher limits how many are pending, because only it follows the cluster's size.
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",
+    "RAY_AIR_NEW_OUTPUT": "0",
+}
+
+
+@dataclass
+class Task:
+    """A job, and what the driver does with its results."""
+
+    job: Job
+    on_end: Callable[[Result], None]
+    """Called exactly once, unless the run is interrupted."""
+    should_stop: Callable[[Result], bool] = lambda _: False
+    """Asked at each rung. If it says so, that rung's result is the last."""
+    started: float | None = None
+    retried: bool = False
+
+
+def run_tasks(
+    trainable: Callable[[dict[str, Any]], None],
+    next_task: Callable[[], Task | None],
+    cluster: Cluster,
+) -> None:
+    """Run tasks until `next_task` has none and none is in flight."""
+    dispatcher = _Dispatcher(next_task, cluster)
+    with (
+        tempfile.TemporaryDirectory(prefix="gsp-tune-") as scratch,
+        patch.dict(os.environ, _ENVIRONMENT),
+        _quiet(),
+        _stopping_on_signals(dispatcher),
+    ):
+        tune.Tuner(
+            tune.with_resources(trainable, tune.PlacementGroupFactory([cluster.request])),
+            tune_config=tune.TuneConfig(
+                search_alg=_Searcher(dispatcher),
+                scheduler=_Scheduler(dispatcher),
+                num_samples=-1,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name="run", storage_path=scratch, verbose=0, stop=_Stopper(dispatcher)
+            ),
+        ).fit()
+    if dispatcher.failure:
+        raise dispatcher.failure
+
+
+class _Dispatcher:
+    """The state behind Tune's searcher, scheduler and stopper."""
+
+    def __init__(self, next_task: Callable[[], Task | None], cluster: Cluster) -> None:
+        self._next_task, self._cluster = next_task, cluster
+        self._in_flight: dict[str, Task | None] = {}
+        self._again: deque[Task] = deque()
+        self._failed_starts = 0
+        self.failure: BaseException | None = None
+
+    def __reduce__(self) -> Any:
+        # Tune pickles its searcher and stopper, for a restore that never happens.
+        return tuple, ()
+
+    def __deepcopy__(self, memo: Any) -> "_Dispatcher":
+        return self
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        with self._guarded():
+            has_room = not self.failure and len(self._in_flight) < self._cluster.slots
+            if has_room and (task := self._again.popleft() if self._again else self._next_task()):
+                self._in_flight[trial_id] = task
+                return {"job": task.job}
+        return None if self._in_flight else Searcher.FINISHED
+
+    def reported(self, trial_id: str, result: Result | None) -> bool:
+        """Whether the trial is over."""
+        task = self._in_flight.get(trial_id)
+        if task is None:
+            return True
+        if result is None:
+            task.started, self._failed_starts = time.monotonic(), 0
+            return False
+        with self._guarded():
+            if result.step is not None and not task.should_stop(result):
+                return False
+            self._in_flight[trial_id] = None
+            task.on_end(result)
+        return True
+
+    def ended(self, trial_id: str) -> None:
+        task = self._in_flight.pop(trial_id, None)
+        if task is None or self.failure:
+            return
+        # It ended without a last report, so its worker is gone.
+        seconds = time.monotonic() - task.started if task.started else 0
+        if seconds >= task.job.timeout * 0.99:
+            error = f"Timed out after {task.job.timeout:g} s. See search.trial_timeout."
+        elif task.started and task.retried:
+            error = "Its worker died twice: killed, out of memory, or crashed in native code."
+        else:
+            # Only a job that had begun can be to blame.
+            task.retried |= task.started is not None
+            self._failed_starts += task.started is None
+            task.started = None
+            self._again.append(task)
+            if self._failed_starts > 3 * self._cluster.slots + 3:
+                self.failure = GspTuneError(
+                    "Ray's workers die before they start a trial. Check that "
+                    "`python -c 'import gsp_tune.cluster.trainables'` works on every node."
+                )
+            return
+        with self._guarded():
+            task.on_end(Result(Outcome(seconds=seconds, error=error)))
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        # Tune would log the driver's own error as the trial's, and carry on.
+        try:
+            yield
+        except Exception as error:
+            self.failure = self.failure or error
+
+
+class _Searcher(Searcher):
+    def __init__(self, dispatcher: _Dispatcher) -> None:
+        super().__init__()
+        self._dispatcher = dispatcher
+
+    def suggest(self, trial_id: str) -> Any:
+        return self._dispatcher.suggest(trial_id)
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        self._dispatcher.ended(trial_id)
+
+    def get_state(self) -> dict[str, Any]:
+        return {}
+
+    def save(self, checkpoint_path: str) -> None:
+        Path(checkpoint_path).touch()
+
+
+class _Scheduler(FIFOScheduler):
+    def __init__(self, dispatcher: _Dispatcher) -> None:
+        super().__init__()
+        self._dispatcher = dispatcher
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        over = self._dispatcher.reported(trial.trial_id, result["parcel"].take())
+        return TrialScheduler.STOP if over else TrialScheduler.CONTINUE
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        # A free worker goes to the newest trial. Given to the oldest, it would replace the worker
+        # that is still starting for that trial, and short trials would never fill the cluster.
+        return newest_pending_trial(tune_controller)
+
+
+class _Stopper(tune.Stopper):
+    def __init__(self, dispatcher: _Dispatcher) -> None:
+        self._dispatcher = dispatcher
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self._dispatcher.failure is not None
+
+
+@contextmanager
+def _stopping_on_signals(dispatcher: _Dispatcher) -> Iterator[None]:
+    """Ctrl-C and SIGTERM end the run between two steps of Tune's loop, so that it cleans up."""
+
+    def stop(number: int, frame: Any) -> None:
+        again, dispatcher.failure = dispatcher.failure, KeyboardInterrupt()
+        if again:
+            raise KeyboardInterrupt
+
+    main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if main else ()
+    before = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """What Tune would log about a trial is in the trial's own record."""
+    loggers = [logging.getLogger(name) for name in ("ray", "ray.tune", "ray.train", "ray.air")]
+    levels = [logger.level for logger in loggers]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="ray")
+        for logger in loggers:
+            logger.setLevel(logging.CRITICAL)
+        try:
+            yield
+        finally:
+            for logger, level in zip(loggers, levels, strict=True):
+                logger.setLevel(level)

@@ -1,0 +1,1 @@
+"""Keys, spaces and the registry. Nothing here imports PyTorch until a class is needed."""

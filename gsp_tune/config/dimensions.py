@@ -1,0 +1,39 @@
+"""The sets of values that a space may give a key."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gsp_tune.config.catalog import benchmark_named
+from gsp_tune.config.datasets import dataset_name
+
+LISTS = ("choice", "grid", "each")
+RANGES = ("uniform", "loguniform", "int")
+DATASET_KEYS = ("dataset", "pretrain.dataset")
+PATH_KEYS = (*DATASET_KEYS, "pretrain.checkpoint")
+
+
+@dataclass(frozen=True)
+class Dimension:
+    form: str
+    values: list[Any]
+    """The listed values, or a range's two ends."""
+
+    @property
+    def finite(self) -> list[Any] | range | None:
+        """Every value, unless the range is continuous."""
+        if self.form == "int":
+            return range(self.values[0], self.values[1] + 1)
+        return self.values if self.form in LISTS else None
+
+    def nearest(self, value: Any) -> Any:
+        """`value` if the dimension holds it, else the closest end or the first listed."""
+        if self.form in LISTS or value is None:
+            return value if value in self.values else self.values[0]
+        return min(max(value, self.values[0]), self.values[1])
+
+
+def shown(key: str, value: Any) -> Any:
+    """A value as tables and cell names give it: a path by its last part, which survives a move."""
+    if key not in PATH_KEYS or value is None or benchmark_named(value):
+        return value
+    return value if isinstance(value, str) and ":/" in value else dataset_name(value)

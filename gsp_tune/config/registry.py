@@ -1,0 +1,131 @@
+"""Methods and objectives by name: the bundled ones, and users' own as `file.py:Class`."""
+
+import hashlib
+import linecache
+import re
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from importlib.util import decode_source, find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from gsp_tune.errors import GspTuneError, one_line, suggestion
+
+
+@dataclass(frozen=True)
+class Registry:
+    """The classes of one kind, each as `module:Class`, and the `base` that they extend."""
+
+    kind: str
+    base: str
+    bundled: Mapping[str, str]
+
+    def resolve(self, name: str, sources: Mapping[str, str]) -> Any:
+        """The class called `name`. `sources` holds the text of each user's file, by name."""
+        if name in self.bundled:
+            return _imported(self.bundled[name])
+        if not is_plugin(name):
+            raise GspTuneError(f"Unknown {self.kind} '{name}'. {suggestion(name, self.bundled)}")
+        where, class_name = name.rsplit(":", 1)
+        module, base = _executed(where, sources[name]), _imported(self.base)
+        found = getattr(module, class_name, None)
+        if not (isinstance(found, type) and issubclass(found, base)):
+            raise GspTuneError(
+                f"{where} has no class {class_name} that extends gsp_tune.{base.__name__}."
+            )
+        return found
+
+    def options_with(self, key: str) -> Iterator[Any]:
+        """Those bundled `Options` that declare `key`. Files are searched as text first, since
+        importing them takes PyTorch, and a mistyped key should not wait seconds for its error."""
+        for name, path in self.bundled.items():
+            if re.search(rf"^ {{8}}{re.escape(key)}: ", read_source(path), re.MULTILINE):
+                yield self.resolve(name, {}).Options
+
+
+METHODS = Registry(
+    "method",
+    "gsp_tune.methods.base:Method",
+    {
+        "gsfp": "gsp_tune.methods.gsfp:GSFP",
+        "gsmfp": "gsp_tune.methods.gsmfp:GSmFP",
+        "gpf": "gsp_tune.methods.gsfp:GPF",
+        "gpf-plus": "gsp_tune.methods.gsmfp:GPFPlus",
+        "no-prompt": "gsp_tune.methods.unprompted:NoPrompt",
+        "finetune": "gsp_tune.methods.unprompted:Finetune",
+        "supervised": "gsp_tune.methods.unprompted:Supervised",
+        "all-in-one": "gsp_tune.methods.all_in_one:AllInOne",
+        "graphprompt": "gsp_tune.methods.graphprompt:GraphPrompt",
+        "gppt": "gsp_tune.methods.gppt:GPPT",
+        "propagate": "gsp_tune.methods.propagate:Propagate",
+    },
+)
+OBJECTIVES = Registry(
+    "objective",
+    "gsp_tune.pretrain.base:Objective",
+    {
+        "graphmae": "gsp_tune.pretrain.graphmae:GraphMAE",
+        "edgepred": "gsp_tune.pretrain.edgepred:EdgePred",
+        "graphcl": "gsp_tune.pretrain.graphcl:GraphCL",
+        "graphprompt": "gsp_tune.pretrain.graphprompt:GraphPrompt",
+        "dgi": "gsp_tune.pretrain.dgi:DGI",
+        "simgrace": "gsp_tune.pretrain.simgrace:SimGRACE",
+        "none": "gsp_tune.pretrain.base:Untrained",
+    },
+)
+
+
+def is_plugin(name: str) -> bool:
+    """Whether it names a user's own class."""
+    return ":" in name
+
+
+def read_source(name: str) -> str:
+    """The text behind `file.py:Class` or `package.module:Class`."""
+    where = name.rsplit(":", 1)[0]
+    try:
+        if where.endswith(".py"):
+            return decode_source(Path(where).read_bytes())
+        spec = find_spec(where)
+        if spec is None or spec.origin is None:
+            raise ModuleNotFoundError(f"no module named '{where}'")
+        return decode_source(Path(spec.origin).read_bytes())
+    except (OSError, ImportError, SyntaxError, ValueError) as error:
+        raise GspTuneError(
+            f"Cannot read {name}: {error}. Write it as file.py:Class or package.module:Class."
+        ) from error
+
+
+def explain(error: BaseException) -> str:
+    """The error, after the line of the user's own file that it came from, if any."""
+    for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if where := frame.f_globals.get("__plugin__"):
+            line = linecache.getline(where, number).strip()
+            return f"{where}, line {number} ({line}): {one_line(error)}"
+    return str(error) if isinstance(error, GspTuneError) else one_line(error)
+
+
+def _imported(path: str) -> Any:
+    module, name = path.split(":")
+    return getattr(import_module(module), name)
+
+
+@cache
+def _executed(where: str, source: str) -> ModuleType:
+    # Run from the text, not the path: a worker has no such file, and the driver's may be edited.
+    module = ModuleType(f"gsp_tune_plugin_{hashlib.sha256(source.encode()).hexdigest()[:12]}")
+    module.__dict__["__plugin__"] = where
+    sys.modules[module.__name__] = module
+    linecache.cache[where] = (len(source), None, source.splitlines(keepends=True), where)
+    try:
+        exec(compile(source, where, "exec"), module.__dict__)
+    except SyntaxError as error:
+        raise GspTuneError(f"{where}, line {error.lineno}: SyntaxError: {error.msg}") from error
+    except Exception as error:
+        raise GspTuneError(explain(error)) from error
+    return module

@@ -1,0 +1,91 @@
+"""The keys of a sweep as a whole, as opposed to those of a trial."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import AfterValidator, BeforeValidator
+from pydantic_core import PydanticCustomError
+
+from gsp_tune.config.keys import Part, key
+
+Metric = Literal["accuracy", "balanced-accuracy", "macro-f1"]
+Control = Literal["dense", "no-prompt", "random-encoder", "propagate", "majority"]
+Ablation = Literal[
+    "no-weighting",
+    "linear-head",
+    "no-refinement",
+    "no-whitening",
+    "no-raw-view",
+    "no-smoothed-view",
+    "no-encoded-view",
+    "no-size-view",
+    "mean-pooling",
+    "one-layer",
+]
+Role = Literal[Control, Ablation]
+Roles = Annotated[tuple[Role, ...], BeforeValidator(lambda r: get_args(Role) if r == "all" else r)]
+NAME = r"^\w[\w. -]{0,79}$"
+
+
+def _whole_cards(gpus: Any) -> Any:
+    if gpus != "auto" and (gpus < 0 or (gpus > 1 and gpus % 1)):
+        raise PydanticCustomError("gpus", "auto, a fraction of one GPU or a whole number")
+    return gpus
+
+
+class Search(Part):
+    """How trials are proposed, stopped and chosen among."""
+
+    prefix = "search."
+    trials: int | None = key(None, "Per cell, of any outcome. Unset: 30, or all of a grid", ge=1)
+    sampler: Literal["tpe", "random", "grid"] = key(
+        "tpe", "Or `random`; or `grid`, which lists every `choice` and `int`"
+    )
+    metric: Metric = key("accuracy", "Or `balanced-accuracy`, `macro-f1`: what is maximised")
+    select: Literal["best", "one-se"] = key("best", "Or `one-se`: the sparsest of the near-best")
+    pruner: Literal["none", "halving", "median"] = key(
+        "none", "Or `halving`, `median`: stops poor trials at a ninth and a third of the epochs"
+    )
+    trial_timeout: float = key(
+        3600, "Seconds. Other jobs get ten times as long, and at least an hour", gt=0, le=1e7
+    )
+    time_budget: float | None = key(
+        None, "Seconds after which no trial starts. Winners are still chosen and tested", gt=0
+    )
+
+
+class Resources(Part):
+    """What a trial asks of Ray."""
+
+    prefix = "resources."
+    cpus: float = key(1, "Per trial, and its number of threads", gt=0)
+    gpus: Annotated[Literal["auto"] | float, AfterValidator(_whole_cards)] = key(
+        "auto", "A quarter of a GPU per trial where there are any. Or a fraction or a whole number"
+    )
+    workers: int | None = key(None, "Trials at a time. Unset: as many as fit", ge=1)
+    wait: bool = key(False, "Wait for nodes that can meet the request, instead of failing")
+
+
+class Tracking(Part):
+    """Where the sweep goes in MLflow."""
+
+    prefix = "tracking."
+    experiment: str = key("gsp-tune", "In MLflow", min_length=1, max_length=200)
+    tags: dict[str, Any] = key({}, "Of every run")
+    register_as: str | None = key(None, "The name to register the fitted model as", pattern=NAME)
+    alias: str | None = key(None, "An alias of that version", pattern=r"^[\w-]{1,80}$")
+
+
+class Sweep(Part):
+    """What the sweep is called, and what it makes beside its trials."""
+
+    name: str = key("sweep", "Of the folder and the MLflow run; a file's own name", pattern=NAME)
+    controls: Roles = key(get_args(Control), "The controls to test; `all` adds the ablations")
+    checkpoints: bool = key(True, "`false` skips the fitted models and the splits' weights")
+
+
+class Settings(Sweep):
+    """All of the above."""
+
+    search: Search
+    resources: Resources
+    tracking: Tracking

@@ -1,0 +1,284 @@
+"""A checked search space. Every error in it is reported at once, without importing PyTorch."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from types import NoneType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+
+from gsp_tune.config.catalog import BENCHMARKS, benchmark_named
+from gsp_tune.config.datasets import FILE_KEYS, DatasetKeys
+from gsp_tune.config.dimensions import DATASET_KEYS, LISTS, RANGES, Dimension, shown
+from gsp_tune.config.keys import Key, Mark, built, keys_of
+from gsp_tune.config.options import GSmFPOptions
+from gsp_tune.config.registry import METHODS, OBJECTIVES, is_plugin, read_source
+from gsp_tune.config.settings import Resources, Search, Settings, Sweep, Tracking
+from gsp_tune.config.spacefile import (
+    SECTIONS,
+    find_space,
+    flattened,
+    overridden,
+    owner_of,
+    read_space,
+)
+from gsp_tune.config.trial import CORE_KEYS, DatasetSpec, changes_encoder
+from gsp_tune.errors import GspTuneError, suggestion
+
+COMPONENTS = {"method": (METHODS, ""), "pretrain.objective": (OBJECTIVES, "pretrain.")}
+SETTING_KEYS = keys_of(Sweep, Search, Resources, Tracking)
+
+
+@dataclass(frozen=True)
+class Space:
+    """A trial's keys, each `fixed` or a dimension, and the settings of their sweep."""
+
+    settings: Settings
+    fixed: dict[str, Any]
+    dimensions: dict[str, Dimension]
+    sources: dict[str, str]
+    keys: Mapping[str, Key] = field(compare=False)
+    """The declaration of each key that it sets."""
+    overridden: frozenset[str] = frozenset()
+    """The keys that were set on top of the space itself."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """By key, what a resumed sweep's record calls a file that has since been renamed."""
+
+    def shown(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """A configuration as the record and its tables give it."""
+        return {key: self.names.get(key, shown(key, value)) for key, value in values.items()}
+
+    @property
+    def most_shots(self) -> int | None:
+        """The largest number that `shots` is set to."""
+        return max((n for n in self.values_of("shots") if isinstance(n, int)), default=None)
+
+    def values_of(self, key: str) -> list[Any]:
+        """What a key that takes no range is set to; empty if it is unset."""
+        if key in self.dimensions:
+            return list(self.dimensions[key].finite or ())
+        return [self.fixed[key]] if key in self.fixed else []
+
+
+def load_space(
+    space: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
+) -> Space:
+    """Paths in a file are taken from the file's folder, others from the working directory."""
+    given = flattened(overrides or {})
+    if isinstance(space, Mapping):
+        written, folders = flattened(space), {}
+    else:
+        path = find_space(space)
+        name = "".join(c if c.isalnum() else "-" for c in path.stem).strip("-")[:80] or "sweep"
+        written = {"name": name} | read_space(path)
+        folders = {key: path.parent for key in map(owner_of, written) if key not in given}
+    checked = _Checker(folders).check(overridden(written, given))
+    return replace(checked, overridden=frozenset(map(owner_of, given)))
+
+
+def checked_dataset(given: Any, overrides: Mapping[str, Any]) -> DatasetSpec:
+    """One dataset, as a command names it. `overrides` may set only entries of its mapping."""
+    for key in overrides:
+        if not key.startswith("dataset."):
+            raise GspTuneError(f"Only a dataset's keys can be set here, such as dataset.{key}.")
+    merged = overridden({"dataset": given}, overrides)["dataset"]
+    return _Checker({})._dataset("dataset", merged)
+
+
+class _Checker:
+    def __init__(self, folders: Mapping[str, Path]) -> None:
+        self.folders = folders
+        self.keys = SETTING_KEYS | CORE_KEYS | keys_of(GSmFPOptions)
+        self.sources: dict[str, str] = {}
+        self.unreadable_plugin = False
+
+    def check(self, flat: Mapping[str, Any]) -> Space:
+        errors = []
+        checked: dict[str, Any] = {}
+        # Components first: a user's class brings keys of its own.
+        for key in sorted(flat, key=lambda key: key not in COMPONENTS):
+            try:
+                if self._is_known(key) and flat[key] is not None:
+                    checked[key] = self._entry(key, flat[key])
+            except GspTuneError as error:
+                errors.append(f"{key}: {error}")
+        if flat.get("dataset") is None:
+            errors.append("dataset: is missing. Name a benchmark, or a folder of files.")
+        errors += _conflicts(checked)
+        if errors:
+            raise GspTuneError("\n  ".join(["The search space cannot be run:", *errors]))
+        parts = {p.prefix[:-1]: built(p, checked) for p in (Search, Resources, Tracking)}
+        settings = Settings.model_validate(dict(built(Sweep, checked)) | parts)
+        trial = {key: checked[key] for key in flat if key in checked and key not in SETTING_KEYS}
+        dimensions = {key: value for key, value in trial.items() if isinstance(value, Dimension)}
+        fixed = {key: value for key, value in trial.items() if key not in dimensions}
+        return Space(settings, fixed, dimensions, self.sources, self.keys)
+
+    def _is_known(self, key: str) -> bool:
+        for registry, prefix in COMPONENTS.values():
+            for options in (
+                () if key in self.keys else registry.options_with(key.removeprefix(prefix))
+            ):
+                self.keys = keys_of(options, prefix=prefix) | self.keys
+        if key in self.keys:
+            return True
+        if key in SECTIONS:
+            inner = next(name for name in self.keys if name.startswith(f"{key}."))
+            raise GspTuneError(f"is a section. Set its keys, such as {inner}.")
+        if self.unreadable_plugin:
+            return False  # It may well be that class's key.
+        moved = [name for name in self.keys if name.endswith(f".{key}")]
+        raise GspTuneError(f"is not a key. {suggestion(moved[0] if moved else key, self.keys)}")
+
+    def _entry(self, key: str, raw: Any) -> Any:
+        if key in SETTING_KEYS:
+            return self._value(key, raw)
+        if isinstance(raw, list):
+            raise GspTuneError(
+                f"a list needs a form, such as {{choice: {raw}}} or {{each: {raw}}}."
+            )
+        if not isinstance(raw, dict) or (key in DATASET_KEYS and not set(raw) & {*LISTS, *RANGES}):
+            return self._value(key, raw)
+        if len(raw) != 1:
+            inside = " Put a dataset's keys inside each of its entries." * (key in DATASET_KEYS)
+            raise GspTuneError(f"takes one form, one of {', '.join(LISTS + RANGES)}.{inside}")
+        ((form, listed),) = raw.items()
+        if form not in LISTS + RANGES:
+            raise GspTuneError(f"'{form}' is not a form. {suggestion(str(form), LISTS + RANGES)}")
+        if not isinstance(listed, list | tuple) or not listed:
+            raise GspTuneError(f"{form} takes a list that is not empty.")
+        if Mark.SEALED in self.keys[key].marks and form != "each":
+            raise GspTuneError("takes a value or each: searching it would read sealed labels.")
+        values = [self._value(key, value) for value in listed]
+        if form in RANGES:
+            _check_range(key, form, values)
+        elif len({str(shown(key, value)) for value in values}) < len(values):
+            raise GspTuneError(f"{form} lists the same value, or file name, twice.")
+        return Dimension(form, values)
+
+    def _value(self, key: str, raw: Any) -> Any:
+        if key in DATASET_KEYS:
+            return self._dataset(key, raw)
+        if key in ("name", "tracking.experiment") and isinstance(raw, int | float):
+            raw = str(raw)
+        value = _typed(key, self.keys[key].field, raw)
+        if key in COMPONENTS:
+            return self._component(key, value)
+        if key == "pretrain.checkpoint" and value and ":/" not in value:
+            return str(self._path(key, value))
+        return value
+
+    def _component(self, key: str, name: str) -> str:
+        registry, prefix = COMPONENTS[key]
+        if not is_plugin(name):
+            if name.casefold() not in registry.bundled:
+                raise GspTuneError(f"'{name}' is unknown. {suggestion(name, registry.bundled)}")
+            return name.casefold()
+        before, self.unreadable_plugin = self.unreadable_plugin, True
+        where, class_name = name.rsplit(":", 1)
+        if where.endswith(".py"):
+            path = self._path(key, where)
+            source, name = read_source(f"{path}:{class_name}"), f"{path.name}:{class_name}"
+        else:
+            source = read_source(name)
+        same_file = (n for n in self.sources if n.rsplit(":", 1)[0] == name.rsplit(":", 1)[0])
+        if any(self.sources[other] != source for other in same_file):
+            raise GspTuneError(f"two different files are called {Path(where).name}. Rename one.")
+        self.sources[name] = source
+        own = keys_of(registry.resolve(name, self.sources).Options, prefix=prefix)
+        for own_key, declared in own.items():
+            if own_key in CORE_KEYS or own_key in SETTING_KEYS or own_key in SECTIONS:
+                raise GspTuneError(
+                    f"{name} declares '{own_key}', which every space has. Rename it."
+                )
+            if declared.field.is_required():
+                raise GspTuneError(f"{name} declares '{own_key}' without a default. Give it one.")
+        self.keys |= own
+        self.unreadable_plugin = before
+        return name
+
+    def _dataset(self, key: str, raw: Any) -> str | dict[str, Any]:
+        if isinstance(raw, dict):
+            keys = DatasetKeys.of(raw).given
+            if benchmark_named(keys.get("data")):
+                raise GspTuneError(f"{keys['data']} is a benchmark, which takes no keys.")
+            return keys | {n: str(self._path(key, str(keys[n]))) for n in FILE_KEYS if n in keys}
+        text = str(raw)
+        if benchmark := benchmark_named(text):
+            return benchmark.name
+        if key == "pretrain.dataset" and text.casefold() == "target":
+            return "target"
+        try:
+            return str(self._path(key, text))
+        except GspTuneError:
+            names = [benchmark.name for benchmark in BENCHMARKS.values()]
+            raise GspTuneError(
+                f"'{text}' is no benchmark, folder or file. {suggestion(text, names)}"
+            ) from None
+
+    def _path(self, key: str, text: str) -> Path:
+        for folder in (self.folders.get(key, Path()), Path()):
+            if text and (path := folder / Path(text).expanduser()).exists():
+                return path.resolve()
+        raise GspTuneError(f"{text} does not exist. Check the path.")
+
+
+def _typed(key: str, declared: FieldInfo, raw: Any) -> Any:
+    kind: Any = declared.annotation
+    kinds = (
+        [own for own in get_args(kind) if own is not NoneType]
+        if get_origin(kind) is Union
+        else [kind]
+    )
+    choices = get_args(kinds[0]) if not kinds[1:] and get_origin(kinds[0]) is Literal else ()
+    if choices and isinstance(raw, str):
+        if folded := [choice for choice in choices if str(choice).casefold() == raw.casefold()]:
+            return folded[0]
+        raise GspTuneError(f"'{raw}' is unknown. {suggestion(raw, map(str, choices))}")
+    if isinstance(raw, bool) and bool not in (kind, *get_args(kind)):
+        raise GspTuneError(f"cannot be {str(raw).lower()}.")
+    adapter = TypeAdapter(
+        Annotated[kind, *declared.metadata, None], config=ConfigDict(allow_inf_nan=False)
+    )
+    try:
+        return adapter.validate_python(raw)
+    except ValidationError as error:
+        wanted = " or ".join(
+            dict.fromkeys(e["msg"].removeprefix("Input should be ") for e in error.errors())
+        )
+        raise GspTuneError(f"got {raw!r}, expected {wanted}.") from error
+
+
+def _check_range(key: str, form: str, ends: list[Any]) -> None:
+    if len(ends) != 2 or not all(type(end) in (int, float) for end in ends) or ends[0] >= ends[1]:
+        raise GspTuneError(f"{form} takes two numbers, [low, high], the lower first.")
+    if (form == "int") != isinstance(ends[0], int):
+        right = "uniform or loguniform" if form == "int" else "int or choice"
+        raise GspTuneError(f"{form} does not suit this key's numbers. Use {right}.")
+    if form == "loguniform" and ends[0] <= 0:
+        raise GspTuneError("loguniform needs a low end above zero.")
+    if form != "int" and changes_encoder(key):
+        raise GspTuneError("changes the encoder, so each value is a pre-training. Use choice.")
+
+
+def _conflicts(checked: Mapping[str, Any]) -> Iterator[str]:
+    forms = {key: value.form for key, value in checked.items() if isinstance(value, Dimension)}
+    sampled = [key for key, form in forms.items() if form not in ("grid", "each")]
+    if sampled and (grids := [key for key, form in forms.items() if form == "grid"]):
+        yield (
+            f"{grids[0]}: a grid does not mix with the {forms[sampled[0]]} of {sampled[0]}. "
+            "Use grid for both, or choice in place of grid."
+        )
+    if checked.get("search.sampler") == "grid":
+        for key in sampled:
+            if checked[key].finite is None:
+                yield f"{key}: the grid sampler cannot try all of a {forms[key]}. List the values."
+    if "tracking.alias" in checked and "tracking.register_as" not in checked:
+        yield "tracking.alias: needs tracking.register_as, the name that it is an alias under."
+    if re.fullmatch(r"(?i)latest|v\d+", checked.get("tracking.alias", "")):
+        yield "tracking.alias: MLflow reserves 'latest' and names such as 'v1'. Choose another."
+    if "tracking.register_as" in checked and checked.get("checkpoints") is False:
+        yield "tracking.register_as: there is no model to register with checkpoints: false."

@@ -1,0 +1,1 @@
+"""The one model that predicts: fitting, saving and applying it."""

@@ -1,0 +1,1 @@
+"""A sweep's folder, typed: what resuming, the report and MLflow all read."""

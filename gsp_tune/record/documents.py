@@ -1,0 +1,107 @@
+"""The folder's JSON documents. A field with a default is one that an older format lacks."""
+
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel
+
+from gsp_tune.config.settings import Tracking
+from gsp_tune.data.graph import Dataset
+from gsp_tune.data.inspection import Inspection
+from gsp_tune.storage import read_document, write_document
+
+
+class Document(BaseModel):
+    """A file of one `kind`, whose version `storage.py` stamps and checks."""
+
+    kind: ClassVar[str]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Of this format's version, or an older one."""
+        return cls(**read_document(path, cls.kind))
+
+    def write(self, path: Path) -> None:
+        """Whole or not at all."""
+        write_document(path, self.kind, self.model_dump(mode="json"))
+
+
+class DatasetEntry(BaseModel):
+    """What is known of a dataset without its files. `notes` say how it was read."""
+
+    fingerprint: str
+    task: str
+    classes: list[str]
+    columns: list[str] | None
+    notes: list[str]
+
+    @classmethod
+    def of(cls, data: Dataset) -> Self:
+        """From the dataset itself."""
+        known = {name: getattr(data, name) for name in ("fingerprint", "classes", "columns")}
+        return cls(**known, task=data.graph.task, notes=Inspection.of(data).brief())
+
+
+class CellEntry(BaseModel):
+    """A cell as it was planned: its `each` keys, what is fixed and searched, and its labels."""
+
+    name: str
+    keys: dict[str, Any]
+    fixed: dict[str, Any]
+    searched: list[str]
+    budget: int
+    splits: str
+    """Their fingerprint."""
+    n_train: int
+    n_val: int
+    n_test: int
+
+
+class Manifest(Document):
+    """`sweep.json`: what is being swept."""
+
+    kind = "sweep"
+    uid: str
+    created: float
+    versions: dict[str, str]
+    name: str
+    identity: dict[str, Any]
+    """All that results depend on, with files standing for their content."""
+    encodings: list[str] | None = None
+    """Digests of how columns became features. Format 1 kept that in its models alone."""
+    fingerprint: str
+    varied: list[str]
+    tracking: Tracking
+    sources: dict[str, str]
+    datasets: dict[str, DatasetEntry]
+    cells: list[CellEntry]
+    skipped: list[str]
+    lapsed: list[str] = []
+
+    @property
+    def metric(self) -> str:
+        """What the search maximises."""
+        return self.identity.get("search.metric", "accuracy")
+
+
+class Choice(BaseModel):
+    """A cell's winning `trial` and `config`. By role, the keys of its evaluations and `models`."""
+
+    trial: int | None
+    config: dict[str, Any]
+    roles: dict[str, str]
+    models: dict[str, str]
+    errors: dict[str, str]
+
+
+class Selection(Document):
+    """`selection.json`: the choice of each cell that has ended."""
+
+    kind = "selection"
+    cells: dict[str, Choice]
+
+
+def left_aside(skipped: list[str], lapsed: list[str]) -> list[str]:
+    """The methods and keys of a space that will not run, in words."""
+    unused = [f"Keys of the space that apply to no trial here: {', '.join(lapsed)}."]
+    return [f"Skipped: {reason}." for reason in skipped] + unused * bool(lapsed)

@@ -1,0 +1,43 @@
+"""What a sweep tells its display and its MLflow mirror as it goes."""
+
+from pathlib import Path
+from typing import Any
+
+from gsp_tune.record.trials import TrialRecord
+
+
+class Listener:
+    def note(self, text: str) -> None:
+        """Something that the user should read."""
+
+    def folder_opened(self, path: Path, resumed: bool) -> None: ...
+
+    def stage(self, title: str, total: int = 0, done: int = 0) -> None:
+        """A stage begins, with `total` steps if they can be counted."""
+
+    def encoder_ready(self, key: str) -> None: ...
+
+    def resumed_with(self, trials: list[TrialRecord]) -> None:
+        """The trials that earlier runs of the sweep finished."""
+
+    def trial_ended(self, trial: TrialRecord) -> None: ...
+
+    def cell_searched(self, name: str) -> None:
+        """Its winner is chosen, and is about to be tested."""
+
+    def cell_ended(self, name: str) -> None: ...
+
+
+class Broadcast(Listener):
+    def __init__(self, *listeners: Listener) -> None:
+        self._listeners = listeners
+
+    def __getattribute__(self, name: str) -> Any:
+        if name.startswith("_"):
+            return super().__getattribute__(name)
+
+        def tell_all(*arguments: Any) -> None:
+            for listener in self._listeners:
+                getattr(listener, name)(*arguments)
+
+        return tell_all

@@ -1,0 +1,125 @@
+"""A sweep's folder: the record that resuming, the report and MLflow all read."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import Timeout
+
+from gsp_tune.data.graph import encoding_of
+from gsp_tune.errors import GspTuneError
+from gsp_tune.record.documents import Manifest, Selection
+from gsp_tune.record.evaluation import Evaluation
+from gsp_tune.record.trials import TrialRecord, read_trials
+from gsp_tune.storage import Bundle, digest, exclusive
+
+
+class SweepFolder:
+    """Where each part of the record is, and reading it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.optuna_db = path, path / "optuna.db"
+        self.manifest_path, self.selection_path = path / "sweep.json", path / "selection.json"
+
+    @classmethod
+    def existing(cls, path: str | Path) -> "SweepFolder":
+        """Raises unless a sweep has been started there."""
+        folder = cls(Path(path).resolve())
+        if not folder.is_started:
+            raise GspTuneError(f"{path} is not a sweep's folder: it has no sweep.json.")
+        return folder
+
+    @classmethod
+    def choose(cls, base: Path, fresh: bool, latest: bool) -> "SweepFolder":
+        """`base`; or of base, base-2, base-3, … the first unused (`fresh`) or the last used."""
+        folder, number = cls(base), 1
+        while fresh or latest:
+            following = cls(base.with_name(f"{base.name}-{number + 1}"))
+            if not (folder if fresh else following).is_started:
+                break
+            folder, number = following, number + 1
+        return folder
+
+    @property
+    def is_started(self) -> bool:
+        """Whether it has a manifest."""
+        return self.manifest_path.exists()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Admits one driver at a time."""
+        try:
+            held = exclusive(self.path / ".lock", blocking=False)
+        except Timeout:
+            raise FolderBusyError(
+                f"Another gsp-tune is running in {self.path}. "
+                "Wait for it, or start a separate sweep with --fresh."
+            ) from None
+        with held:
+            yield
+
+    def check_usable_for(self, identity: dict[str, Any], encodings: list[str]) -> None:
+        """Raises unless the folder is empty, or holds that very sweep."""
+        if not self.is_started:
+            if self.path.is_file() or any(self.path.glob("[!.]*")):
+                raise GspTuneError(
+                    f"{self.path} holds other files, which a sweep could overwrite. "
+                    "Give --out a new or empty folder."
+                )
+        elif lines := self.differences(identity, encodings):
+            raise GspTuneError(
+                "\n  ".join([f"{self.path} holds a sweep of a different space:", *lines])
+                + "\nUndo the change to resume it, or use --fresh or another --out."
+            )
+
+    def differences(self, identity: dict[str, Any], encodings: list[str]) -> list[str]:
+        """What keeps a sweep with that identity, on columns so encoded, from resuming this one."""
+        manifest = self.manifest()
+        before, now = manifest.identity, json.loads(json.dumps(identity))
+        lines = [
+            f"{key}: was {before.get(key, 'the default')}, now {now.get(key, 'the default')}"
+            for key in before | now
+            if before.get(key) != now.get(key)
+        ]
+        stored = manifest.encodings
+        if stored is None:
+            models = (Bundle.cached(path, "model") for path in self.path.glob("models/[!.]*"))
+            stored = [own for m in models if m and (own := encoding_of(m.meta["schema"]))]
+        if not lines and not set(stored) <= set(encodings):
+            return ["dataset: its columns have other units or values than its models were made for"]
+        return lines
+
+    def manifest(self) -> Manifest:
+        """What is being swept."""
+        return Manifest.read(self.manifest_path)
+
+    def trials(self, only: str | None = None) -> dict[str, list[TrialRecord]]:
+        """The finished trials of each cell, or of `only` one."""
+        return read_trials(self.optuna_db, only)
+
+    def selection(self) -> Selection:
+        """Empty until a cell has ended."""
+        path = self.selection_path
+        return Selection.read(path) if path.exists() else Selection(cells={})
+
+    def evaluation(self, key: str) -> Evaluation | None:
+        """None if it has yet to be computed."""
+        return Evaluation.read(self.file("evaluations", key))
+
+    def file(self, kind: Literal["evaluations", "models", "encoders"], key: str) -> Path:
+        """Where the bundle of that kind and key is, or would be."""
+        return self.path / kind / f"{key}.safetensors"
+
+
+class FolderBusyError(GspTuneError):
+    """Another driver holds the folder's lock."""
+
+
+def slug(name: str) -> str:
+    """A cell's name as part of a file name. Different names never give the same."""
+    plain = name.replace("=", "-").replace(",", "_")
+    safe = re.sub(r"[^A-Za-z0-9_.-]", "-", plain)[:150]
+    return safe if safe == plain else f"{safe}-{digest(name)[:6]}"

@@ -1,0 +1,42 @@
+"""What a worker reports of a training. Apart from `trials`, so that workers import no Optuna."""
+
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from gsp_tune.metrics import column
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a worker measured. No test figure is ever among it."""
+
+    val: list[float] = field(default_factory=list)
+    """Each split's validation figure, in `metric`."""
+    sparsity: float | None = None
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    seconds: float = 0.0
+    error: str = ""
+    device: str = ""
+    node: str = ""
+    metric: str = "accuracy"
+    accuracy: list[float] = field(default_factory=list)
+    """Each split's validation accuracy, where `metric` is another."""
+
+    @classmethod
+    def of(cls, scores: dict[str, list[float]], metric: str, **others: Any) -> "Outcome":
+        """From each split's scores by metric."""
+        accuracy = [] if metric == "accuracy" else scores.get("accuracy", [])
+        return cls(scores.get(metric, []), metric=metric, accuracy=accuracy, **others)
+
+    @property
+    def score(self) -> float | None:
+        """What the search maximises."""
+        return fmean(self.val) if self.val else None
+
+    @property
+    def measured(self) -> dict[str, float]:
+        """The validation figures and the sparsity, as far as there are any."""
+        splits = {"accuracy": self.accuracy, self.metric: self.val}
+        found = {column("val", metric): fmean(each) for metric, each in splits.items() if each}
+        return found if self.sparsity is None else found | {"sparsity": self.sparsity}

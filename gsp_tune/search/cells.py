@@ -1,0 +1,162 @@
+"""A cell: the part of a space that has its own study, budget and winner."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+from pydantic import ValidationError
+
+from gsp_tune.config.catalog import benchmark_named
+from gsp_tune.config.dimensions import Dimension, shown
+from gsp_tune.config.keys import Mark
+from gsp_tune.config.registry import METHODS
+from gsp_tune.config.space import Space
+from gsp_tune.config.trial import CORE_KEYS, Config, changes_encoder, marked
+from gsp_tune.errors import GspTuneError
+from gsp_tune.storage import digest
+
+DEFAULT_TRIALS = 30
+MOST_COMBINATIONS = 20_000
+GRAPH_TASK_K = 20
+DECIDING = marked(Mark.DECIDES)
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One value for each `each` key. A key that none of its methods uses is no part of it."""
+
+    keys: dict[str, Any]
+    """The `each` keys, as they are shown."""
+    fixed: dict[str, Any]
+    searched: dict[str, Dimension]
+    space: Space = field(repr=False)
+
+    @classmethod
+    def of(cls, space: Space, each: dict[str, Any], task: str, skipped: list[str]) -> "Cell | None":
+        """None if no method of it suits the `task`; `skipped` gets each one that does not."""
+        fixed, dataset = space.fixed | each, shown("dataset", (space.fixed | each)["dataset"])
+        searched = {key: own for key, own in space.dimensions.items() if key not in each}
+        fixed.setdefault("shots", 1 if benchmark_named(fixed["dataset"]) else "all")
+        for keys in (fixed, searched):
+            keys.pop("readout" if task == "graph" else "pooling", None)
+        if task == "graph":
+            fixed = {"k": GRAPH_TASK_K} | fixed | {"readout": "subgraph"}
+        draft = cls({}, fixed, searched, space)
+        if task == "node" and any("size" in (views or "") for views in draft.values_of("views")):
+            raise GspTuneError(
+                f"views: size describes whole graphs, and {dataset} is a node task. Leave it out, "
+                "or use the space recommended."
+            )
+        named = draft.values_of("method")
+        methods = [m for m in named if task in METHODS.resolve(m, space.sources).tasks]
+        skipped += [
+            f"{m} does not apply to {dataset}, a {task} task" for m in named if m not in methods
+        ]
+        if not methods:
+            return None
+        if "method" in searched:
+            searched["method"] = replace(searched["method"], values=methods)
+        variants, shown_keys = [config.values for config in draft.variants], {}
+        for key, value in each.items():
+            if taken := [values[key] for values in variants if key in values]:
+                shown_keys[key] = shown(key, value if value in taken else taken[0])
+        order = sorted(searched, key=lambda key: (*DECIDING, key).index(key))
+        searched = {key: searched[key] for key in order if any(key in own for own in variants)}
+        return cls(shown_keys, fixed, searched, space)
+
+    @property
+    def name(self) -> str:
+        """Such as `dataset=Cora,method=gsfp`, or `main`."""
+        return ",".join(f"{key}={value}" for key, value in self.keys.items()) or "main"
+
+    def values_of(self, key: str) -> list[Any]:
+        """All that a core key without a range may be."""
+        if key in self.searched:
+            return self.searched[key].values
+        return [self.fixed.get(key, CORE_KEYS[key].field.default)]
+
+    def config(self, drawn: Mapping[str, Any]) -> Config:
+        """With those values for searched keys."""
+        try:
+            return Config.of({**self.fixed, **drawn}, self.space.sources)
+        except ValidationError as error:  # A rule of a user's own Options class.
+            problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise GspTuneError(f"Cell {self.name}: {'; '.join(problems)}.") from error
+
+    def applying(self, drawn: Mapping[str, Any]) -> dict[str, Any]:
+        """Those drawn values that the configuration uses."""
+        values = self.config(drawn).values
+        return {key: values[key] for key in drawn if values.get(key, ...) == drawn[key]}
+
+    @cached_property
+    def variants(self) -> list[Config]:
+        """A configuration for each way in which keys may come to apply."""
+        return list(map(self.config, self._over([key for key in self.searched if key in DECIDING])))
+
+    def uses(self, key: str) -> bool:
+        """Whether some trial has the key, at a value that the space gives it."""
+        if key not in marked(Mark.IMPOSED):
+            given = key in self.fixed or key in self.searched
+            return given and any(key in config.values for config in self.variants)
+        wanted = self.space.values_of(key)
+        drawn = wanted if key in self.searched and key not in DECIDING else []
+        configs = [
+            c.changed({key: value}) for c in self.variants for value in drawn
+        ] or self.variants
+        # Without views there is no key `head`, and yet the head is the linear one.
+        implied = "linear" if key == "head" else None
+        return any(c.preset is None and c.values.get(key, implied) in wanted for c in configs)
+
+    def encoder_variants(self) -> Iterator[Config]:
+        """Configurations that between them use every encoder of the cell."""
+        keys = [key for key in self.searched if changes_encoder(key) or key in DECIDING]
+        return map(self.config, self._over(keys))
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether its points are tried in order, and not drawn."""
+        forms = {dimension.form for dimension in self.searched.values()}
+        return forms <= {"grid"} or self.space.settings.search.sampler == "grid"
+
+    @cached_property
+    def points(self) -> list[dict[str, Any]] | None:
+        """Every distinct configuration, or None if there are too many to list."""
+        sizes = [len(d.finite) if d.finite else math.inf for d in self.searched.values()]
+        if not self.is_grid and math.prod(sizes) > MOST_COMBINATIONS:
+            return None
+        applying = map(self.applying, self._over(list(self.searched)))
+        return list({digest(point): point for point in applying}.values())
+
+    @property
+    def budget(self) -> int:
+        """Its number of trials."""
+        most = MOST_COMBINATIONS if self.is_grid else DEFAULT_TRIALS
+        trials = self.space.settings.search.trials or most
+        return trials if self.points is None else min(len(self.points), trials)
+
+    @cached_property
+    def default(self) -> Config:
+        """Each searched key at its default, or as near to it as the space allows."""
+        nearest = {
+            key: dimension.nearest(self.space.keys[key].field.default)
+            for key, dimension in self.searched.items()
+        }
+        values = self.config({key: nearest[key] for key in nearest if key in DECIDING}).values
+        free = {key: d for key, d in self.searched.items() if key in values and key not in DECIDING}
+        return self.config(nearest | {key: own.nearest(values[key]) for key, own in free.items()})
+
+    def _over(self, keys: list[str]) -> Iterator[dict[str, Any]]:
+        return combinations({key: self.searched[key].finite or () for key in keys})
+
+
+def combinations(listed: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Every way to give each key one of its listed values."""
+    if (count := math.prod(map(len, listed.values()))) > MOST_COMBINATIONS:
+        raise GspTuneError(
+            f"The space has {count:,} combinations of {', '.join(listed)}; the limit is "
+            f"{MOST_COMBINATIONS:,}. List fewer values."
+        )
+    return (dict(zip(listed, values, strict=True)) for values in product(*listed.values()))

@@ -1,0 +1,1 @@
+"""From a configuration and its inputs to trained, validated models."""

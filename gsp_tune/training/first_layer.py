@@ -1,0 +1,71 @@
+"""Exact shortcuts through the encoder's first layer, O (X A + S Pᵀ) W + b.
+
+O are the field's operators, X its features, A the adapter, S Pᵀ the prompt, and W and b the layer.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gsp_tune.models.field import Field
+from gsp_tune.models.matrix import Matrix, cost
+from gsp_tune.training.model import Model
+
+
+def fastest_forward(model: Model, field: Field) -> Callable[[], Tensor]:
+    """`model(field)`, in the order that leaves least to do at each of many steps."""
+    if not (model.encoder and model.is_additive and model.encoder.architecture.layer.linear):
+        return partial(model, field)
+    layer = model.encoder.layers[0]
+    if not (model.adapter.requires_grad or layer.weight.requires_grad):
+        first = partial(
+            _low_rank, model, field, layer(field.features @ model.adapter, field.blocks[0])
+        )
+    elif pays_to_aggregate(field):
+        operators, features = field.blocks[0].operators, field.features.parts
+        products = ([op @ x for op, x in zip(o.parts, features, strict=True)] for o in operators)
+        first = partial(_aggregated, model, field, [Matrix(p, field.device) for p in products])
+    else:
+        return partial(model, field)
+    return lambda: model.with_views(field, model.encoder.after_first_layer(first(), field.blocks))
+
+
+def pays_to_aggregate(field: Field) -> bool:
+    """Whether O X is cheaper to multiply by than X and O in turn."""
+    in_turn, at_once = sum(map(cost, field.features.parts)), 0
+    for operator in field.blocks[0].operators:
+        for op, x in zip(operator.parts, field.features.parts, strict=True):
+            in_turn += cost(op)
+            # An upper bound, since forming the product could be what does not fit in memory.
+            at_once += np.minimum(np.diff(op.indptr) * (cost(x) / x.shape[0]), x.shape[1]).sum()
+    return len(field.blocks) > 1 and at_once < in_turn
+
+
+def _low_rank(model: Model, field: Field, constant: Tensor) -> Tensor:
+    """With A and W frozen: `constant` + (O S)(Pᵀ W), where `constant` is O X A W + b."""
+    if not model.prompts:
+        return constant.clone()
+    shares, vectors = _shares(model, field)
+    weights = model.encoder.layers[0].weight.chunk(len(shares), -2)
+    lifted = torch.cat([vectors @ weight for weight in weights], -2)
+    add_product = torch.baddbmm if lifted.dim() == 3 else torch.addmm
+    return add_product(constant, torch.cat(shares, -1), lifted)
+
+
+def _aggregated(model: Model, field: Field, products: list[Matrix]) -> Tensor:
+    """With `products` O X: ((O X) A + (O S) Pᵀ) W + b."""
+    inputs = [product @ model.adapter for product in products]
+    if model.prompts:
+        shares, vectors = _shares(model, field)
+        inputs = [x + share @ vectors for x, share in zip(inputs, shares, strict=True)]
+    return model.encoder.layers[0].transform(inputs)
+
+
+def _shares(model: Model, field: Field) -> tuple[list[Tensor], Tensor]:
+    """O S for each operator, and Pᵀ."""
+    mixture, vectors = model.factors(field)
+    operators = field.blocks[0].operators
+    return [op.row_sums if mixture is None else op @ mixture for op in operators], vectors

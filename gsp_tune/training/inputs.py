@@ -1,0 +1,170 @@
+"""What the driver prepares for a configuration: graph, splits, projection and encoder."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gsp_tune.config.catalog import benchmark_named
+from gsp_tune.config.dimensions import shown
+from gsp_tune.config.trial import RESULTS_VERSION, Config, DatasetSpec, changes_encoder
+from gsp_tune.data.features import Preprocessing, svd_projection
+from gsp_tune.data.graph import Dataset, Graph
+from gsp_tune.data.load import load_dataset
+from gsp_tune.data.splits import Splits, make_splits
+from gsp_tune.errors import CorruptFileError, GspTuneError
+from gsp_tune.models.encoder import INPUT_WIDTH, Architecture
+from gsp_tune.pretrain.loop import untrained_encoder
+from gsp_tune.storage import Bundle, digest
+from gsp_tune.workspace import Workspace
+
+T = TypeVar("T")
+
+
+class Inputs:
+    """Each is made once, and the same object is returned from then on."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        most_shots: int | None = None,
+        locate: Callable[[str], Path] = Path,
+    ) -> None:
+        """`locate` finds the file behind `pretrain.checkpoint`."""
+        self.workspace, self.most_shots, self._locate = workspace, most_shots, locate
+        self.encoders: dict[str, Bundle | None] = {}
+        """By key. What is here is used in place of the workspace's cache."""
+        self._made: dict[Hashable, Any] = {}
+
+    def dataset(self, spec: DatasetSpec) -> Dataset:
+        """With all its labels, so for the driver alone."""
+        return self._once(digest(spec), lambda: load_dataset(spec, self.workspace))
+
+    def splits(self, config: Config) -> Splits:
+        """The labels that workers may see."""
+        assert config.shots is not None
+        most = None if config.shots == "all" else self.most_shots
+        how = (self.dataset(config.dataset), config.shots, config.splits, config.seed, most)
+        return self._once(how, lambda: make_splits(*how))
+
+    def preprocessing(self, config: Config, spec: DatasetSpec | None = None) -> Preprocessing:
+        """Fitted on the configuration's own dataset, or on `spec`."""
+        spec, scaling = spec or config.dataset, str(config.features)
+        if scaling == "paper":
+            scaling = benchmark.paper_features if (benchmark := benchmark_named(spec)) else "raw"
+        how = (self.dataset(spec).graph, scaling, config.undirected)
+        return self._once(how, lambda: Preprocessing.fit(*how))
+
+    def graph(self, config: Config, spec: DatasetSpec | None = None) -> Graph:
+        """That dataset's, preprocessed."""
+        raw, prepared = self.dataset(spec or config.dataset).graph, self.preprocessing(config, spec)
+        return self._once(prepared, lambda: prepared(raw))
+
+    def source(self, config: Config) -> dict[str, Any]:
+        """The `graph` that the encoder is pre-trained on, and its frozen `projection`."""
+        graph = self.graph(config, config.source)
+        return {"graph": graph, "projection": self._projection(graph, INPUT_WIDTH)}
+
+    def parts(self, config: Config) -> dict[str, Any]:
+        """What a `Problem` takes beside its graph: `splits`, `encoder` and `projection`."""
+        graph, encoder = self.graph(config), self.encoder(config)
+        width = projection_width(config, graph, encoder)
+        projection = self._projection(graph, width) if width else None
+        return {"splits": self.splits(config), "encoder": encoder, "projection": projection}
+
+    def architecture(self, config: Config) -> Architecture | None:
+        """None where there is no encoder."""
+        if config.origin.checkpoint:
+            return Architecture(**self._checkpoint(config.origin.checkpoint).meta["architecture"])
+        return Architecture.of(config) if config.network else None
+
+    def encoder_key(self, config: Config) -> str:
+        """Covers all that the encoder's weights depend on, and so no label. Empty without one."""
+        origin = config.origin
+        if origin.checkpoint and origin.objective is None:
+            bundle = self._checkpoint(origin.checkpoint)
+            parts = (bundle.meta["architecture"], *(a for _, a in sorted(bundle.arrays.items())))
+            return self._once(("key", origin.checkpoint), lambda: digest(*parts))
+        if config.pretraining is None:
+            architecture = self.architecture(config)
+            return digest(vars(architecture), config.seed) if architecture else ""
+        settings = encoder_settings(config)
+        for key in ("features", "undirected", "pretrain.dataset", "seed"):
+            del settings[key]
+        graph, code = self.graph(config, config.source), config.sources.get(str(origin.objective))
+        return digest(RESULTS_VERSION, graph.fingerprint, settings, config.seed, code)
+
+    def encoder_path(self, config: Config) -> Path:
+        """In the workspace's cache."""
+        return self.workspace.cache("encoders", self.encoder_key(config))
+
+    def encoder(self, config: Config) -> Bundle | None:
+        """None where there is none, or where it has still to be pre-trained."""
+        if config.origin.checkpoint and config.origin.objective is None:
+            return self._checkpoint(config.origin.checkpoint)
+        if self.encoders.get(key := self.encoder_key(config)) is None:
+            if config.pretraining:
+                self.encoders[key] = Bundle.cached(self.encoder_path(config), "encoder")
+            elif architecture := self.architecture(config):
+                self.encoders[key] = untrained_encoder(architecture, config.seed).bundle()
+        return self.encoders.get(key)
+
+    def store_encoder(self, config: Config, encoder: Bundle) -> None:
+        """Into the cache, with what MLflow will say of it."""
+        settings = encoder_settings(config) | {"pretrain.dataset": shown("dataset", config.source)}
+        data = self.graph(config, config.source).fingerprint
+        described = {"title": encoder_title(config), "settings": settings, "data": data}
+        replace(encoder, meta=encoder.meta | described).write(self.encoder_path(config))
+
+    def _checkpoint(self, where: str) -> Bundle:
+        return self._once(("file", where), lambda: read_checkpoint(self._locate(where)))
+
+    def _projection(self, graph: Graph, width: int) -> np.ndarray:
+        def cached() -> np.ndarray:
+            key = digest(RESULTS_VERSION, graph.fingerprint, width)
+            path = self.workspace.cache("projections", key)
+            if (bundle := Bundle.cached(path, "projection")) is None:
+                bundle = Bundle("projection", {"matrix": svd_projection(graph.features, width)}, {})
+                bundle.write(path)
+            return np.ascontiguousarray(bundle.arrays["matrix"])
+
+        return self._once((graph, width), cached)
+
+    def _once(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+
+def projection_width(config: Config, graph: Graph, encoder: Bundle | None) -> int:
+    """Of the SVD that the adapter is, or starts from; 0 if there is none."""
+    if config.adapter == "none" or (config.adapter != "svd" and config.origin.dataset != "target"):
+        return 0
+    if encoder:
+        return encoder.meta["architecture"]["widths"][0]
+    return INPUT_WIDTH if config.preset is None else min(INPUT_WIDTH, *graph.features.shape)
+
+
+def read_checkpoint(path: Path) -> Bundle:
+    """An encoder from its file, or from a folder of MLflow artifacts that holds it."""
+    found = [path] if path.is_file() else sorted(path.rglob("encoder.safetensors"))
+    if len(found) != 1:
+        raise GspTuneError(f"{path} is not an encoder's file. Name the .safetensors file itself.")
+    try:
+        return Bundle.read(found[0], "encoder")
+    except CorruptFileError as error:
+        raise GspTuneError(f"{error} gsp_tune.save_encoder makes one from a state dict.") from error
+
+
+def encoder_settings(config: Config) -> dict[str, Any]:
+    """The keys that tell one pre-training from another."""
+    settings = {key: value for key, value in config.values.items() if changes_encoder(key)}
+    return settings | {"pretrain.dataset": config.source, "seed": config.seed}
+
+
+def encoder_title(config: Config) -> str:
+    """Such as 'gcn, graphmae on Photo'."""
+    source = shown("dataset", config.source)
+    return f"{Architecture.of(config).backbone}, {config.origin.objective} on {source}"

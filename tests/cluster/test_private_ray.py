@@ -1,0 +1,34 @@
+"""The private names of Ray that `cluster/private_ray.py` uses. A failure here means that an
+upgrade has moved one: mend that file, then widen the bound in `pyproject.toml`."""
+
+import inspect
+import re
+from pkgutil import resolve_name
+
+import pytest
+from ray._raylet import AuthenticationTokenLoader
+from ray.tune.execution.tune_controller import TuneController
+from ray.tune.experiment import Trial
+
+from gsp_tune.cluster import private_ray
+from tests.cluster.harness import ROOT
+
+PATCHED = re.findall(r'patch\("(ray\.[\w.]+)"', inspect.getsource(private_ray))
+
+
+@pytest.mark.parametrize("name", PATCHED)
+def test_ray_has_what_is_patched(name):
+    owner, _, attribute = name.rpartition(".")
+    assert hasattr(resolve_name(owner), attribute), f"Ray no longer has {name}"
+
+
+def test_ray_has_what_is_called():
+    assert callable(AuthenticationTokenLoader.instance().reset_cache)
+    assert list(inspect.signature(TuneController.get_trials).parameters) == ["self"]
+    assert Trial.PENDING == "PENDING"
+
+
+def test_private_calls_stay_in_their_two_files():
+    private = re.compile(r"\b(ray|torch)\._[a-z]|tune_controller\.")
+    using = {p.name for p in (ROOT / "gsp_tune").rglob("*.py") if private.search(p.read_text())}
+    assert using == {"private_ray.py", "optimizer.py"} and len(PATCHED) > 4

@@ -1,0 +1,115 @@
+"""What users stored with a release opens whole. Add folders to `released/`; never remake one."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import gsp_tune
+from gsp_tune.config.space import load_space
+from gsp_tune.driver import folder_for, plan_of
+from gsp_tune.record.folder import SweepFolder
+from gsp_tune.report.page import write_report, write_trials
+from gsp_tune.report.results import Results
+from tests.cluster.harness import ROOT
+from tests.helpers import COMMAND
+
+EXAMPLE = ROOT / "docs/example"
+
+
+@pytest.fixture(params=sorted((ROOT / "tests/released").iterdir()), ids=lambda p: p.name)
+def folder(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "sweep")
+
+
+def test_its_tables_are_rebuilt_as_they_were(folder):
+    before = {name: pd.read_csv(folder / f"{name}.csv") for name in ("trials", "results")}
+    results = Results.read(SweepFolder.existing(folder))
+    write_report(results)
+    write_trials(results, {})
+    for name, table in before.items():
+        # Intervals are worked out from the stored predictions, by today's method.
+        columns = list(table.filter(regex="^(?!mlflow_run_id|.*_(low|high)$)"))
+        pd.testing.assert_frame_equal(pd.read_csv(folder / f"{name}.csv")[columns], table[columns])
+
+
+@pytest.mark.parametrize("role", ["winner", "propagate"])
+def test_its_models_predict_as_they_did(folder, role):
+    before = pd.read_csv(folder / f"predicted-{role}.csv").filter(like="score")
+    now = gsp_tune.load(folder, role=role).predict(EXAMPLE)[list(before)]
+    assert now.to_numpy() == pytest.approx(before.to_numpy(), abs=1e-4)
+
+
+def test_its_encoders_load(folder):
+    (path,) = folder.glob("encoders/*")
+    assert gsp_tune.load_encoder(path).architecture.widths == [100, 8, 8]
+
+
+@pytest.mark.parametrize("unit", [1, 4])
+def test_it_is_found_again_under_its_name_unless_a_unit_changed(folder, workspace, unit):
+    manifest = SweepFolder(folder).manifest()
+    workspace.sweeps.mkdir(parents=True)
+    stored = Path(shutil.move(folder, workspace.sweeps / f"released-{manifest.fingerprint}"))
+    nodes = pd.read_csv(shutil.copytree(EXAMPLE, Path("example")) / "nodes.csv", dtype={"id": str})
+    nodes.assign(staff=unit * nodes["staff"]).to_csv("example/nodes.csv", index=False)
+    keys = {key: value for key, value in manifest.identity.items() if key != "results version"}
+    plan = plan_of(load_space(keys | {"name": "released", "dataset": "example"}), workspace)
+    assert plan.identity == manifest.identity
+    assert (folder_for(plan, None, False).path == stored) == (unit == 1)
+
+
+def released(commit, target):
+    """The environment in which `python -m gsp_tune` is that release."""
+    archive = subprocess.run(["git", "-C", ROOT, "archive", commit], capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"the checkout lacks commit {commit}")
+    subprocess.run(["tar", "-xC", target], input=archive.stdout, check=True)
+    return {"PYTHONPATH": str(target)}
+
+
+LOADING = """
+import sys, mlflow
+if sys.argv[1] == "today":
+    import gsp_tune
+model = mlflow.pyfunc.load_model("models:/shops@best")
+model.predict("example").to_csv(sys.argv[1] + ".csv", index=False)
+"""
+
+
+@pytest.mark.packaging
+def test_a_workspace_of_the_first_release_reports_resumes_and_predicts(harness, tmp_path_factory):
+    old, home = released("36cf1c2", tmp_path_factory.mktemp("old")), harness.home
+    shutil.copytree(EXAMPLE, home / "example")
+    sweep = [*COMMAND, "sweep", "recommended", "dataset=example", "pretrain.epochs=3"]
+    sweep += ["tracking.register_as=shops", "tracking.alias=best"]
+
+    def run(*command, **environment):
+        return harness.finish(harness.start(command, **environment))
+
+    def table(name):
+        return pd.read_csv(home / name, dtype={"id": str})
+
+    run(*sweep, "search.trials=3", **old)
+    (folder,) = home.glob("workspace/sweeps/*")
+    assert json.loads((folder / "sweep.json").read_text())["format_version"] == 1
+    trials, runs = table(folder / "trials.csv"), len(harness.runs())
+    run(*COMMAND, "predict", folder, "--to", "before.csv", **old)
+    before = table("before.csv")
+
+    run(*COMMAND, "report", folder)
+    said = run(*sweep, "search.trials=3")
+    assert "Resuming" in said and "Starting Ray" not in said and len(harness.runs()) == runs
+    run(*COMMAND, "predict", folder, "--to", "before.csv")
+    uri = f"sqlite:///{home}/workspace/mlflow.db"
+    for code in ("today", "its own"):
+        run(sys.executable, "-c", LOADING, code, MLFLOW_TRACKING_URI=uri)
+    for name in ("before.csv", "today.csv", "its own.csv"):
+        pd.testing.assert_frame_equal(table(name), before, atol=1e-4)
+
+    run(*sweep, "search.trials=5")
+    pd.testing.assert_frame_equal(table(folder / "trials.csv")[:3], trials, check_dtype=False)
+    assert len(harness.runs("trial")) == 5 and len(harness.runs("sweep")) == 1

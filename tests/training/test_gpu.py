@@ -1,0 +1,58 @@
+"""Needs a CUDA card, and neither Ray nor MLflow."""
+
+import numpy as np
+import pytest
+import torch
+
+from gsp_tune.config.registry import METHODS, OBJECTIVES
+from gsp_tune.data.features import svd_projection
+from gsp_tune.pretrain.loop import pretrain
+from tests.helpers import config_of, learner, node_dataset, trained
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+@pytest.mark.parametrize("backbone", ["gcn", "gat", "sage"])
+@pytest.mark.parametrize("readout", ["node", "subgraph"])
+@pytest.mark.parametrize("method", [m for m in METHODS.bundled if m != "propagate"])
+def test_training_on_a_gpu_matches_the_cpu(method, readout, backbone):
+    keys = {
+        "method": method,
+        "backbone": backbone,
+        "readout": readout,
+        "optimizer": "sgd",
+        "epochs": 5,
+    }
+    cpu, gpu = (trained(device=d, **keys).probabilities(np.arange(90)) for d in ("cpu", "cuda"))
+    assert gpu == pytest.approx(cpu, abs=1e-3)
+
+
+@pytest.mark.parametrize("method", ["gsfp", "gsmfp"])
+def test_views_and_prototypes_on_a_gpu_match_the_cpu(method):
+    keys = {"method": method, "head": "prototypes", "views": "raw+smoothed+encoded"}
+    cpu, gpu = (
+        trained(device=d, optimizer="sgd", epochs=5, **keys).probabilities(np.arange(90))
+        for d in ("cpu", "cuda")
+    )
+    assert gpu == pytest.approx(cpu, abs=1e-2)
+
+
+@pytest.mark.parametrize("objective", [name for name in OBJECTIVES.bundled if name != "none"])
+def test_pre_training_on_a_gpu_matches_the_cpu(objective):
+    graph, config = node_dataset().graph, config_of(**{"pretrain.objective": objective})
+    source = graph, svd_projection(graph.features, 100)
+    cpu, gpu = (pretrain(config, *source, torch.device(d)).meta["losses"] for d in ("cpu", "cuda"))
+    assert gpu == pytest.approx(cpu, rel=1e-2)
+
+
+@pytest.mark.parametrize("method", ["gsfp", "gsmfp"])
+@pytest.mark.parametrize("adapter", ["learned", "svd"])
+def test_splits_are_one_batch_whose_step_never_waits_for_the_card(method, adapter):
+    (group,) = learner(device="cuda", method=method, adapter=adapter).stacks
+    group.step(0)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        loss = group.step(1)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert loss.is_cuda
