@@ -21,6 +21,11 @@ from gsp_tune.models.field import Cutter
 from gsp_tune.models.runtime import computing
 from gsp_tune.pretrain.loop import pretrain
 from gsp_tune.record.documents import left_aside
+from gsp_tune.record.folder import SweepFolder
+from gsp_tune.report.progress import showing_progress
+from gsp_tune.report.results import Results
+from gsp_tune.report.tables import results_frame, trials_frame
+from gsp_tune.report.verdict import overall
 from gsp_tune.search.plan import Plan
 from gsp_tune.tracking.store import locate
 from gsp_tune.training.inputs import Inputs, read_checkpoint
@@ -32,6 +37,8 @@ SpaceLike = str | Path | Mapping[str, Any] | None
 
 @dataclass(frozen=True)
 class SweepResult:
+    """What `sweep` returns. `trials` and `results` are the CSV files of those names."""
+
     folder: Path
     ok: bool
     """Whether every cell has a winner."""
@@ -59,10 +66,7 @@ def sweep(
     """
     workspace = Workspace.from_environment()
     checked = _space(space, {**(overrides or {}), **keys}, workspace)
-    from gsp_tune.driver import run_sweep
-    from gsp_tune.report.progress import showing_progress
-    from gsp_tune.report.tables import results_frame, trials_frame
-    from gsp_tune.report.verdict import overall
+    from gsp_tune.driver import run_sweep  # Here, so that `fit` and `load` import no Ray.
 
     with showing_progress(progress) as display:
         finished = run_sweep(checked, workspace, display, out, address, fresh)
@@ -70,15 +74,18 @@ def sweep(
         warnings.warn(f"MLflow is incomplete ({finished.tracking_error}).", stacklevel=2)
     results = finished.results
     frames = trials_frame(results, finished.run_ids), results_frame(results)
-    return SweepResult(
-        results.folder.path, results.ok, overall(results), *frames, finished.parent_run_id
-    )
+    path, run_id = results.folder.path, finished.parent_run_id
+    return SweepResult(path, results.ok, overall(results), *frames, run_id)
 
 
 def fit(
     space: SpaceLike = None, overrides: Mapping[str, Any] | None = None, **keys: Any
 ) -> FittedModel:
-    """Fit one configuration in this process, without Ray or MLflow, as a sweep fits its winner."""
+    """Fit one configuration in this process, without Ray or MLflow, as a sweep fits its winner.
+
+    >>> fit(dataset="digits", views="smoothed", head="prototypes", epochs=5).predict().shape
+    (1797, 13)
+    """
     workspace = Workspace.from_environment()
     checked = _space(space, {**(overrides or {}), **keys}, workspace)
     if checked.dimensions:
@@ -86,14 +93,12 @@ def fit(
             f"fit takes one value per key, but {', '.join(checked.dimensions)} have several. "
             "Override them, or use sweep."
         )
-    plan = Plan.of(
-        checked, Inputs(workspace, checked.most_shots, partial(locate, workspace=workspace))
-    )
-    plan.check()
+    inputs = Inputs(workspace, checked.most_shots, partial(locate, workspace=workspace))
+    (plan := Plan.of(checked, inputs)).check()
     read = (plan.inputs.dataset(spec).reading for spec in plan.datasets())
     if remarks := [line for own in read for line in own.remarks] + left_aside([], plan.lapsed):
         warnings.warn(" ".join(remarks), stacklevel=2)
-    config, inputs, resources = plan.cells[0].default, plan.inputs, checked.settings.resources
+    config, resources = plan.cells[0].default, checked.settings.resources
     device = torch.device("cuda" if resources.gpus != 0 and torch.cuda.is_available() else "cpu")
     with computing(max(1, int(resources.cpus))):
         if config.pretraining and inputs.encoder(config) is None:
@@ -120,42 +125,13 @@ def load(
     if (path / "data" / MODEL_FILE).exists():
         path = path / "data" / MODEL_FILE
     elif not path.is_file():
-        path, _ = model_in(path, cell, role)
+        path, _ = Results.read(SweepFolder.existing(path)).model(cell, role)
     return FittedModel.read(path, trust_code)
 
 
 def load_encoder(source: str | Path) -> Encoder:
     """An encoder checkpoint, from a file or an MLflow URI. `.embed(x, edge_index)` applies it."""
     return Encoder.from_bundle(read_checkpoint(locate(str(source), Workspace.from_environment())))
-
-
-def model_in(path: Path, cell: str | None, role: str | None) -> tuple[Path, str]:
-    """The file of a sweep's fitted model, and a sentence that says which it is."""
-    from gsp_tune.record.folder import SweepFolder
-    from gsp_tune.report.results import Results
-    from gsp_tune.report.verdict import percent, settings_of
-
-    folder = SweepFolder.existing(path)
-    found = Results.read(folder).cell(cell)
-    if found.winner is None:
-        raise GspTuneError(f"There is no model in {path}, because {found.failure}")
-    chosen, models = role or found.predicting_role, found.choice.models
-    if chosen not in models:
-        why = found.choice.errors.get(f"{chosen} model") or (
-            f"Choose from {', '.join(models)}."
-            if models
-            else "Run the sweep again with checkpoints=true."
-        )
-        raise GspTuneError(f"{path} has no fitted model for the role '{chosen}'. {why}")
-    said = f"the winner, {settings_of(found.winner.values, found.entry.searched)}"
-    if chosen == "propagate":
-        ours, theirs = (percent(found.roles[r].outcome.score) for r in ("winner", "propagate"))
-        said = (
-            "propagate"
-            if role
-            else f"propagate, which validated at {theirs} against the winner's {ours}"
-        )
-    return folder.file("models", models[chosen]), said
 
 
 def _space(space: SpaceLike, overrides: Mapping[str, Any], workspace: Workspace) -> Space:

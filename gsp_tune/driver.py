@@ -10,7 +10,10 @@ from pathlib import Path
 
 from gsp_tune.cluster.connection import connect
 from gsp_tune.cluster.jobs import Jobs
+from gsp_tune.cluster.runner import Task, run_tasks
+from gsp_tune.cluster.trainables import Result, pretrain_encoder
 from gsp_tune.config.space import Space
+from gsp_tune.config.trial import Config
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.events import Broadcast, Listener
 from gsp_tune.record.folder import FolderBusyError, SweepFolder
@@ -18,19 +21,21 @@ from gsp_tune.report.page import write_report, write_trials
 from gsp_tune.report.results import Results
 from gsp_tune.search.agenda import Agenda
 from gsp_tune.search.plan import Plan
-from gsp_tune.search.pretraining import pretrain_missing
 from gsp_tune.storage import Bundle, digest
 from gsp_tune.tracking.mirror import Mirror
 from gsp_tune.tracking.store import locate
-from gsp_tune.training.inputs import Inputs
+from gsp_tune.training.inputs import Inputs, encoder_title
 from gsp_tune.workspace import Workspace
 
 # How long an interrupted sweep waits for MLflow before it leaves the rest to the next run.
 INTERRUPTED_FLUSH_SECONDS = 10
+SQLITE_FULL = ("SQLITE_FULL", "SQLITE_IOERR")
 
 
 @dataclass(frozen=True)
 class Finished:
+    """A sweep's results, and where MLflow has them."""
+
     results: Results
     run_ids: dict[tuple[str, int], str]
     experiment_id: str | None
@@ -40,11 +45,12 @@ class Finished:
 
 
 def plan_of(space: Space, workspace: Workspace) -> Plan:
-    inputs = Inputs(workspace, space.most_shots, partial(locate, workspace=workspace))
-    return Plan.of(space, inputs)
+    """With inputs that also find checkpoints in MLflow."""
+    return Plan.of(space, Inputs(workspace, space.most_shots, partial(locate, workspace=workspace)))
 
 
 def folder_for(plan: Plan, out: str | Path | None, fresh: bool) -> SweepFolder:
+    """The folder that the sweep starts in or resumes. Raises if it holds another."""
     sweeps, name = plan.inputs.workspace.sweeps, plan.space.settings.name
     base = Path(out).expanduser().resolve() if out else sweeps / f"{name}-{plan.fingerprint}"
     # A folder of format 1 is named after the identity alone.
@@ -60,12 +66,13 @@ def run_sweep(
     space: Space,
     workspace: Workspace,
     display: Listener,
-    out: str | Path | None = None,
-    address: str | None = None,
-    fresh: bool = False,
+    out: str | Path | None,
+    address: str | None,
+    fresh: bool,
 ) -> Finished:
+    """Starts or resumes it, and writes its report."""
     started = time.monotonic()
-    with explaining_a_full_disk(), ExitStack() as stack:
+    with _explaining_a_full_disk(), ExitStack() as stack:
         display.stage("Loading data")
         plan = plan_of(space, workspace)
         plan.check()
@@ -85,12 +92,19 @@ def run_sweep(
                 mirror.catch_up(Results.read(folder))
             with ExitStack() as cluster:
                 jobs = _lazy_jobs(plan, address, cluster, display)
-                _pretrain(plan, jobs, folder, display, mirror)
+                # The folder keeps a copy of each encoder, and resumes with it if the cache is gone.
+                own = {plan.inputs.encoder_key(config): config for config in plan.encoders()}
+                kept = {key: Bundle.cached(folder.file("encoders", key), "encoder") for key in own}
+                plan.inputs.encoders |= kept
+                _pretrain(plan, jobs, display)
+                for key, config in own.items():
+                    if kept[key] is None and (encoder := plan.inputs.encoder(config)):
+                        encoder.write(folder.file("encoders", key))
+                    mirror.encoder_ready(key)
                 Agenda(plan, folder, Broadcast(display, mirror), started).run(jobs)
         except BaseException as error:
-            _leave_tidily(
-                folder, mirror, "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
-            )
+            stopped = isinstance(error, KeyboardInterrupt)
+            _leave_tidily(folder, mirror, "KILLED" if stopped else "FAILED")
             raise
         return _publish(folder, mirror, display)
 
@@ -99,22 +113,19 @@ def run_pretraining(
     space: Space, workspace: Workspace, display: Listener, address: str | None
 ) -> list[Path]:
     """The cached files of the encoders that the space needs."""
-    with explaining_a_full_disk(), ExitStack() as cluster:
+    with _explaining_a_full_disk(), ExitStack() as cluster:
         display.stage("Loading data")
         plan = plan_of(space, workspace)
         display.note("\n".join(plan.notes()))
-        encoders = plan.encoders()
-        pretrain_missing(
-            encoders, plan.inputs, _lazy_jobs(plan, address, cluster, display), display
-        )
-        return [plan.inputs.encoder_path(config) for config in encoders]
+        _pretrain(plan, _lazy_jobs(plan, address, cluster, display), display)
+        return [plan.inputs.encoder_path(config) for config in plan.encoders()]
 
 
 def rebuild(
     folder: SweepFolder, workspace: Workspace, display: Listener, cell: str | None
 ) -> Finished:
     """The tables, figures and MLflow runs of a sweep, finished or not."""
-    with explaining_a_full_disk(), ExitStack() as stack:
+    with _explaining_a_full_disk(), ExitStack() as stack:
         try:
             stack.enter_context(folder.locked())
         except FolderBusyError:  # Its own driver is writing to MLflow.
@@ -128,16 +139,14 @@ def rebuild(
 
 
 @contextmanager
-def explaining_a_full_disk() -> Iterator[None]:
+def _explaining_a_full_disk() -> Iterator[None]:
     try:
         yield
     except Exception as error:
         cause: BaseException | None = error
         while cause:
-            full = getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-            if full or getattr(cause, "sqlite_errorname", "").startswith(
-                ("SQLITE_FULL", "SQLITE_IOERR")
-            ):
+            sqlite = getattr(cause, "sqlite_errorname", "").startswith(SQLITE_FULL)
+            if sqlite or getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
                 raise GspTuneError(
                     f"The disk is full, or cannot be written ({cause}). Finished trials are safe: "
                     "free some space, then run the same command to resume."
@@ -154,26 +163,30 @@ def _lazy_jobs(
     @cache
     def jobs() -> Jobs:
         display.stage("Starting Ray")
-        settings = plan.space.settings
-        return Jobs(
-            plan.inputs, stack.enter_context(connect(address, settings.resources)), settings.search
-        )
+        cluster = stack.enter_context(connect(address, plan.space.settings.resources))
+        return Jobs(plan.inputs, cluster, plan.space.settings.search)
 
     return jobs
 
 
-def _pretrain(
-    plan: Plan, jobs: Callable[[], Jobs], folder: SweepFolder, display: Listener, mirror: Mirror
-) -> None:
-    """The folder keeps its own copy of each encoder, and resumes with it if the cache is gone."""
-    inputs, encoders = plan.inputs, plan.encoders()
-    copies = [folder.file("encoders", inputs.encoder_key(config)) for config in encoders]
-    inputs.encoders |= {path.stem: Bundle.cached(path, "encoder") for path in copies}
-    pretrain_missing(encoders, inputs, jobs, display)
-    for config, path in zip(encoders, copies, strict=True):
-        if Bundle.cached(path, "encoder") is None and (encoder := inputs.encoder(config)):
-            encoder.write(path)
-        mirror.encoder_ready(path.stem)
+def _pretrain(plan: Plan, jobs: Callable[[], Jobs], display: Listener) -> None:
+    """The first Tune run: each distinct encoder that is not at hand."""
+    inputs, configs, errors = plan.inputs, plan.encoders(), []
+
+    def ended(config: Config, result: Result) -> None:
+        if result.encoder is None:
+            errors.append(f"{encoder_title(config)}: {result.outcome.error}")
+        else:
+            inputs.store_encoder(config, result.encoder)
+            display.encoder_ready(inputs.encoder_key(config))
+
+    if missing := [config for config in configs if inputs.encoder(config) is None]:
+        cluster = jobs().cluster
+        display.stage("Pre-training", len(configs), len(configs) - len(missing))
+        tasks = (Task(jobs().job("pretrain", own), partial(ended, own)) for own in missing)
+        run_tasks(pretrain_encoder, lambda: next(tasks, None), cluster)
+    if errors:
+        raise GspTuneError("\n  ".join(["Pre-training failed:", *errors]))
 
 
 def _publish(

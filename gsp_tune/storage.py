@@ -61,15 +61,18 @@ def exclusive(path: Path, blocking: bool = True) -> AcquireReturnProxy:
 
 
 def write_file(path: Path, content: str | bytes) -> None:
+    """Whole or not at all."""
     with replacing(path) as temporary:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def write_document(path: Path, kind: str, content: Mapping[str, Any]) -> None:
+    """As JSON, with its kind and version."""
     write_file(path, json.dumps(_stamped(kind, content), indent=1, ensure_ascii=False))
 
 
 def read_document(path: Path, kind: str) -> dict[str, Any]:
+    """Migrated to today's version."""
     try:
         return _checked(path, kind, json.loads(path.read_bytes()), {})
     except ValueError as error:
@@ -85,12 +88,14 @@ class Bundle:
     meta: dict[str, Any]
 
     def write(self, path: Path) -> None:
+        """Whole or not at all."""
         arrays = {name: np.asarray(array, order="C") for name, array in self.arrays.items()}
         header = {"gsp_tune": json.dumps(_stamped(self.kind, self.meta))}
         write_file(path, safetensors.numpy.save(arrays, header))
 
     @classmethod
     def read(cls, path: Path, kind: str) -> "Bundle":
+        """Migrated to today's version."""
         try:
             with safe_open(path, "numpy") as file:
                 meta = json.loads((file.metadata() or {}).get("gsp_tune", "{}"))
@@ -116,6 +121,7 @@ def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray
 
 
 def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The inverse of `under`."""
     return {prefix + name: array for name, array in arrays.items()}
 
 

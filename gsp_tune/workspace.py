@@ -7,23 +7,29 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Workspace:
+    """A folder, and raw datasets beside it."""
+
     root: Path
     shared_data: Path | None = None
     """Raw datasets in PyG's layout. Never written to."""
 
     @classmethod
     def from_environment(cls) -> "Workspace":
+        """From `GSP_TUNE_HOME` and `GSP_TUNE_DATA`."""
         data = os.environ.get("GSP_TUNE_DATA")
         root = Path(os.environ.get("GSP_TUNE_HOME") or "gsp-workspace").expanduser().resolve()
         return cls(root, Path(data).expanduser().resolve() if data else None)
 
     @property
     def downloads(self) -> Path:
+        """Fetched benchmarks, and data that Python callers gave."""
         return self.root / "data"
 
     @property
     def sweeps(self) -> Path:
+        """The folders of sweeps without `--out`."""
         return self.root / "sweeps"
 
     def cache(self, kind: str, key: str) -> Path:
+        """A file that is made again if it is lost."""
         return self.root / "cache" / kind / f"{key}.safetensors"

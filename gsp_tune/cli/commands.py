@@ -3,22 +3,13 @@
 import json
 import signal
 import sys
-from enum import StrEnum
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from gsp_tune import __version__
-from gsp_tune.cli.terminal import (
-    print_plan,
-    print_rows,
-    print_summary,
-    print_table,
-    resume_command,
-    say,
-)
+from gsp_tune.cli.terminal import print_plan, print_rows, print_summary, resume_command, say
 from gsp_tune.errors import GspTuneError
 from gsp_tune.workspace import Workspace
 
@@ -39,24 +30,15 @@ SpaceArgument = Annotated[
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Dotted keys with YAML values.")
 ]
-Address = Annotated[
-    str | None,
-    typer.Option(
-        help="A Ray cluster to join: HOST:PORT or auto. Default: RAY_ADDRESS, else a private Ray."
-    ),
-]
+JOIN = "A Ray cluster to join: HOST:PORT or auto. Default: RAY_ADDRESS, else a private Ray."
+Address = Annotated[str | None, typer.Option(help=JOIN)]
+Listing = Literal["spaces", "datasets", "methods", "keys"]
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Show cells, trials, encoders and missing data, and stop.")
 ]
 CellOption = Annotated[
     str | None, typer.Option(help="A cell's name, or enough of its KEY=VALUE parts.")
 ]
-
-
-class Listing(StrEnum):
-    SPACES = "spaces"
-    DATASETS = "datasets"
-    METHODS = "methods"
 
 
 @app.callback(invoke_without_command=True)
@@ -82,7 +64,7 @@ def sweep(
     """Pre-train, search, select on validation, test and report. Run it again to resume."""
     checked, workspace = _space(space, overrides), Workspace.from_environment()
     if dry_run:
-        return _dry_run(checked, workspace, out, fresh)
+        return print_plan(checked, workspace, out, fresh)
     from gsp_tune.driver import run_sweep
     from gsp_tune.report.progress import showing_progress
 
@@ -108,7 +90,7 @@ def pretrain(
     """Train and cache only the encoders that a space needs."""
     checked, workspace = _space(space, overrides), Workspace.from_environment()
     if dry_run:
-        return _dry_run(checked, workspace, None, False)
+        return print_plan(checked, workspace)
     from gsp_tune.driver import run_pretraining
     from gsp_tune.report.progress import showing_progress
 
@@ -122,7 +104,7 @@ def fetch(space: SpaceArgument, overrides: Overrides = None, dry_run: DryRun = F
     """Download only a space's datasets, for a driver without internet."""
     checked, workspace = _space(space, overrides), Workspace.from_environment()
     if dry_run:
-        return _dry_run(checked, workspace, None, False)
+        return print_plan(checked, workspace)
     from gsp_tune.data.load import load_dataset
     from gsp_tune.driver import plan_of
 
@@ -147,6 +129,7 @@ def report(
     from gsp_tune.record.folder import SweepFolder
 
     sweeps = list({path.resolve(): SweepFolder.existing(path) for path in folders}.values())
+    workspace = Workspace.from_environment()
     if baseline:
         from gsp_tune.report.comparison import Comparison
         from gsp_tune.report.page import write_tables
@@ -156,14 +139,15 @@ def report(
         tables = [comparison.accuracy_table(), comparison.difference_table(baseline)]
         write_tables(tables, to)
         for table in tables:
-            print_table(table)
+            say(table.title)
+            print_rows(table.headers, table.rows)
         return say(f"Wrote {to}.md and {to}.tex")
     from gsp_tune.driver import rebuild
     from gsp_tune.report.progress import showing_progress
 
     for folder in sweeps:
         with showing_progress() as display:
-            finished = rebuild(folder, workspace := Workspace.from_environment(), display, cell)
+            finished = rebuild(folder, workspace, display, cell)
         print_summary(finished, workspace)
     return None
 
@@ -177,10 +161,10 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
 ) -> None:
     """Show what is read from a dataset: its size, labels, split, and each column's role."""
-    spec = _dataset([dataset, *(keys or ())], None)
+    from gsp_tune.config.space import dataset_from
     from gsp_tune.inspecting import inspect
 
-    found = inspect(spec)
+    found = inspect(dataset_from([dataset, *(keys or ())], None))
     say(json.dumps(found.as_dict(), indent=1) if as_json else str(found))
 
 
@@ -189,10 +173,7 @@ def predict(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A sweep's folder.")],
     to: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file.")],
     dataset: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[DATASET] [dataset.KEY=VALUE]...", help="Other data with the same columns."
-        ),
+        list[str] | None, typer.Argument(help="Other data, then any dataset.KEY=VALUE.")
     ] = None,
     role: Annotated[
         str | None, typer.Option(help="winner or propagate. Default: the better on validation.")
@@ -208,9 +189,7 @@ def predict(
     """Write a label and class scores for every node or graph."""
     from gsp_tune.cli.predict import write_predictions
 
-    spec_for = partial(_dataset, dataset) if dataset else None
-    for line in write_predictions(folder, spec_for, to, cell, role, refit, trust_code):
-        say(line)
+    write_predictions(folder, dataset or [], to, cell, role, refit, trust_code)
 
 
 @app.command()
@@ -240,41 +219,13 @@ def ui(
 
 @app.command("list")
 def list_(what: Annotated[Listing | None, typer.Argument(case_sensitive=False)] = None) -> None:
-    """List the bundled spaces, the benchmarks, or the methods and objectives."""
-    if what in (None, Listing.SPACES):
-        from gsp_tune.config.spacefile import bundled_spaces
+    """List the bundled spaces, the benchmarks, the methods and objectives, or all keys."""
+    from gsp_tune.cli.listing import listing
 
-        first_lines = {
-            name: path.read_text("utf-8").partition("\n")[0]
-            for name, path in bundled_spaces().items()
-        }
-        print_rows(
-            ["Space", "Purpose"], ([name, line.lstrip("# ")] for name, line in first_lines.items())
-        )
-    if what in (None, Listing.DATASETS):
-        from gsp_tune.config.catalog import BENCHMARKS
-        from gsp_tune.data.benchmarks import is_on_disk
-
-        workspace = Workspace.from_environment()
-        rows = (
-            [
-                b.name,
-                "node" if b.ego else "graph",
-                "here" if is_on_disk(b, workspace) else "to download",
-            ]
-            for b in BENCHMARKS.values()
-        )
-        print_rows(["Dataset", "Task", "Data"], rows)
-    if what in (None, Listing.METHODS):
-        from gsp_tune.config.registry import METHODS, OBJECTIVES
-
-        for registry in (METHODS, OBJECTIVES):
-            classes = {name: registry.resolve(name, {}) for name in registry.bundled}
-            rows = (
-                [n, c.__doc__.partition("\n")[0], ", ".join(c.Options.model_fields)]
-                for n, c in classes.items()
-            )
-            print_rows([registry.kind.capitalize(), "Definition", "Own keys"], rows)
+    names = [what] if what else ["spaces", "datasets", "methods"]
+    for name in names + ["objectives"] * ("methods" in names):
+        headers, *rows = listing(name)
+        print_rows(headers, rows)
 
 
 def _space(space: str, overrides: list[str] | None) -> "Space":
@@ -284,36 +235,8 @@ def _space(space: str, overrides: list[str] | None) -> "Space":
     return load_space(space, parse_overrides(overrides or []))
 
 
-def _dataset(words: list[str], default: Any) -> Any:
-    """From `DATASET dataset.KEY=VALUE ...`. Keys alone apply to the `default` dataset."""
-    from gsp_tune.config.space import checked_dataset
-    from gsp_tune.config.spacefile import parse_overrides
-
-    if words[0].startswith("dataset.") and "=" in words[0]:
-        return checked_dataset(default, parse_overrides(words))
-    named: Any = words[0].removeprefix("dataset=")
-    if named.startswith("{"):
-        named = parse_overrides([f"dataset={named}"])["dataset"]
-    return checked_dataset(named, parse_overrides(words[1:]))
-
-
-def _dry_run(space: "Space", workspace: Workspace, out: Path | None, fresh: bool) -> None:
-    from gsp_tune.config.catalog import benchmark_named
-    from gsp_tune.data.benchmarks import is_on_disk
-    from gsp_tune.driver import folder_for, plan_of
-
-    plan = plan_of(space, workspace)
-    benchmarks = filter(None, map(benchmark_named, plan.datasets()))
-    missing = [benchmark.name for benchmark in benchmarks if not is_on_disk(benchmark, workspace)]
-    if not missing:
-        plan.check()
-    print_plan(plan, missing)
-    if not missing:
-        folder = folder_for(plan, out, fresh)
-        say(f"Would {'resume' if folder.is_started else 'start'} {folder.path}")
-
-
 def main() -> None:
+    """An error that the user can act on exits with 2, and no traceback."""
     # A scheduler's SIGTERM gets the same clean stop as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

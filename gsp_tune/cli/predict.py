@@ -1,38 +1,42 @@
 """`gsp-tune predict`: from a sweep's folder to a file of predictions."""
 
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from gsp_tune.api import model_in
-from gsp_tune.config.trial import DatasetSpec
+from gsp_tune.cli.terminal import say
+from gsp_tune.config.space import dataset_from
 from gsp_tune.data.inspection import Inspection
 from gsp_tune.inference.fitted import FittedModel
 from gsp_tune.record.folder import SweepFolder
+from gsp_tune.report.formats import percent
 from gsp_tune.report.predictions import PredictionFile
+from gsp_tune.report.results import Results
+from gsp_tune.report.verdict import settings_of
 from gsp_tune.workspace import Workspace
 
 
 def write_predictions(
     folder: Path,
-    spec_for: Callable[[DatasetSpec], DatasetSpec] | None,
+    words: list[str],
     to: Path,
     cell: str | None,
     role: str | None,
-    refitting: bool,
+    refit: bool,
     trust_code: bool,
-) -> Iterator[str]:
-    """Yields what was read, then what was written. `spec_for` names other data than the model's."""
-    path, which = model_in(folder, cell, role)
-    model = FittedModel.read(path, trust_code)
-    file = PredictionFile(to, Workspace.from_environment())
-    file.require_replaceable()
-    spec = spec_for(model.config.dataset) if spec_for else None
-    data = model.read_data(spec)
-    yield from Inspection.of(data).brief()
-    if refitting:
-        metric = SweepFolder(folder).manifest().metric
-        model = model.refitted(data, spec or model.config.dataset, metric)
+) -> None:
+    """Says what was read, then what was written. `words` may name other data than the model's."""
+    results = Results.read(SweepFolder.existing(folder))
+    path, which = results.model(cell, role)
+    model, found = FittedModel.read(path, trust_code), results.cell(cell)
+    if which == "winner":
+        which = f"the winner, {settings_of(found.roles[which].values, found.entry.searched)}"
+    elif role is None:
+        ours, theirs = (percent(found.roles[own].outcome.score) for own in ("winner", which))
+        which += f", which validated at {theirs} against the winner's {ours}"
+    (file := PredictionFile(to, Workspace.from_environment())).require_replaceable()
+    spec = dataset_from(words, model.config.dataset) if words else None
+    say(*Inspection.of(data := model.read_data(spec)).brief())
+    if refit:
+        model = model.refitted(data, spec or model.config.dataset, results.manifest.metric)
         which += ", refitted on this data's labels"
-    predictions = model.table_for(data)
-    remark = file.write(predictions)
-    yield f"Wrote {len(predictions):,} predictions to {to}, from {which}.{remark}"
+    remark = file.write(table := model.table_for(data))
+    say(f"Wrote {len(table):,} predictions to {to}, from {which}.{remark}")

@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -10,9 +11,8 @@ from rich.console import Console
 from rich.table import Table
 
 if TYPE_CHECKING:
+    from gsp_tune.config.space import Space
     from gsp_tune.driver import Finished
-    from gsp_tune.report.formats import TextTable
-    from gsp_tune.search.plan import Plan
     from gsp_tune.workspace import Workspace
 
 MOST_CELLS_LISTED = 40
@@ -27,11 +27,13 @@ def console(stderr: bool = False) -> Console:
 
 
 def say(*lines: str, stderr: bool = False) -> None:
+    """Each on its own line, unwrapped."""
     for line in lines:
         console(stderr).print(line, soft_wrap=True)
 
 
 def print_rows(headers: list[str], rows: Iterable[list[str]]) -> None:
+    """As a table."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for header in headers:
         table.add_column(header, overflow="fold")
@@ -40,12 +42,8 @@ def print_rows(headers: list[str], rows: Iterable[list[str]]) -> None:
     console().print(table)
 
 
-def print_table(table: "TextTable") -> None:
-    say(table.title)
-    print_rows(table.headers, table.rows)
-
-
 def print_summary(finished: "Finished", workspace: "Workspace") -> None:
+    """A sweep's table and verdict, and where to find the rest."""
     from gsp_tune.report.tables import cells_table, roles_table
     from gsp_tune.report.verdict import overall
     from gsp_tune.tracking.store import is_server, runs_page, tracking_uri, without_credentials
@@ -55,10 +53,10 @@ def print_summary(finished: "Finished", workspace: "Workspace") -> None:
     say("")
     if len(cells) > MOST_CELLS_LISTED:
         say(f"The table of all {len(cells)} cells is in the report.")
-    elif len(cells) > 1:
-        print_table(cells_table(results))
-    elif cells[0].winner and cells[0].winner.outcome.score is not None:
-        print_table(roles_table(cells[0]))
+    elif cells[1:] or (cells[0].winner and cells[0].winner.outcome.score is not None):
+        table = cells_table(results) if cells[1:] else roles_table(cells[0])
+        say(table.title)
+        print_rows(table.headers, table.rows)
     say(*overall(results))
     trials = [trial for cell in cells for trial in cell.trials]
     if failed := sum(trial.state == "failed" for trial in trials):
@@ -79,10 +77,18 @@ def print_summary(finished: "Finished", workspace: "Workspace") -> None:
         say("MLflow: run `gsp-tune ui` (in a checkout, `make ui`)")
 
 
-def print_plan(plan: "Plan", missing: list[str]) -> None:
-    """Label counts, and which encoders are cached, need the data."""
+def print_plan(
+    space: "Space", workspace: "Workspace", out: Path | None = None, fresh: bool = False
+) -> None:
+    """A dry run. Label counts, and which encoders are cached, need the data."""
+    from gsp_tune.config.catalog import benchmark_named
+    from gsp_tune.data.benchmarks import is_on_disk
+    from gsp_tune.driver import folder_for, plan_of
     from gsp_tune.training.inputs import encoder_title
 
+    benchmarks = filter(None, map(benchmark_named, (plan := plan_of(space, workspace)).datasets()))
+    if not (missing := [own.name for own in benchmarks if not is_on_disk(own, workspace)]):
+        plan.check()
     say(*plan.notes(missing))
     rows, total = [], 0
     for cell in plan.cells:
@@ -100,6 +106,9 @@ def print_plan(plan: "Plan", missing: list[str]) -> None:
         say(f"  {encoder_title(config)}, seed {config.seed}{state}")
     if missing:
         say(f"Missing data, which the sweep or `gsp-tune fetch` downloads: {', '.join(missing)}")
+    else:
+        folder = folder_for(plan, out, fresh)
+        say(f"Would {'resume' if folder.is_started else 'start'} {folder.path}")
 
 
 def resume_command(folder: str) -> str:

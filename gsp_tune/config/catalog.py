@@ -25,6 +25,8 @@ class Counts(NamedTuple):
 
 @dataclass(frozen=True)
 class Benchmark:
+    """A dataset that is known by name."""
+
     name: str
     family: str
     """Which reader in `benchmarks.py` loads it."""
@@ -88,4 +90,5 @@ PUBLISHED = {
 
 
 def benchmark_named(spec: object) -> Benchmark | None:
+    """In any letter case; None for anything else."""
     return BENCHMARKS.get(spec.casefold()) if isinstance(spec, str) else None

@@ -14,6 +14,8 @@ PATH_KEYS = (*DATASET_KEYS, "pretrain.checkpoint")
 
 @dataclass(frozen=True)
 class Dimension:
+    """A key's values under one `form`, such as `choice` or `loguniform`."""
+
     form: str
     values: list[Any]
     """The listed values, or a range's two ends."""

@@ -1,5 +1,6 @@
 """How a key is declared: once, with its type, default, help and the condition for it to apply."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
@@ -74,23 +75,24 @@ class Key:
     off: Off | None
     marks: frozenset[Mark]
 
+    @property
+    def default_text(self) -> str:
+        """As a space would spell it; empty if there is none."""
+        default = None if self.field.is_required() else self.field.default
+        return "" if default in (None, {}) else json.dumps(default).replace('"', "")
+
 
 def keys_of(*models: type[Options], prefix: str = "") -> dict[str, Key]:
     """By dotted name. A `Part` has its own prefix; other options belong to their class."""
 
-    def declared(field: FieldInfo, when: When) -> Key:
-        by_type = {type(mark): mark for mark in field.metadata}
-        marks = frozenset(mark for mark in field.metadata if isinstance(mark, Mark))
-        return Key(field, by_type.get(When, when), by_type.get(Off), marks)
-
-    own = When(f"under {'objectives' if prefix else 'methods'} that have it")
-    return {
-        (model.prefix if issubclass(model, Part) else prefix) + name: declared(
-            field, model.when if issubclass(model, Part) else own
-        )
-        for model in models
-        for name, field in model.model_fields.items()
-    }
+    found, own = {}, When(f"under {'objectives' if prefix else 'methods'} that have it")
+    for model in models:
+        start, when = (model.prefix, model.when) if issubclass(model, Part) else (prefix, own)
+        for name, field in model.model_fields.items():
+            by_type = {type(mark): mark for mark in field.metadata}
+            marks = frozenset(mark for mark in field.metadata if isinstance(mark, Mark))
+            found[start + name] = Key(field, by_type.get(When, when), by_type.get(Off), marks)
+    return found
 
 
 def built(model: type[T], values: Mapping[str, Any], prefix: str = "") -> T:

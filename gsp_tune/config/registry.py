@@ -40,6 +40,10 @@ class Registry:
             )
         return found
 
+    def classes(self) -> dict[str, Any]:
+        """The bundled ones, by name."""
+        return {name: _imported(path) for name, path in self.bundled.items()}
+
     def options_with(self, key: str) -> Iterator[Any]:
         """Those bundled `Options` that declare `key`. Files are searched as text first, since
         importing them takes PyTorch, and a mistyped key should not wait seconds for its error."""

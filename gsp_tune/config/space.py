@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
+from gsp_tune.config import spacefile
 from gsp_tune.config.catalog import BENCHMARKS, benchmark_named
 from gsp_tune.config.datasets import FILE_KEYS, DatasetKeys
 from gsp_tune.config.dimensions import DATASET_KEYS, LISTS, RANGES, Dimension, shown
@@ -17,14 +18,6 @@ from gsp_tune.config.keys import Key, Mark, built, keys_of
 from gsp_tune.config.options import GSmFPOptions
 from gsp_tune.config.registry import METHODS, OBJECTIVES, is_plugin, read_source
 from gsp_tune.config.settings import Resources, Search, Settings, Sweep, Tracking
-from gsp_tune.config.spacefile import (
-    SECTIONS,
-    find_space,
-    flattened,
-    overridden,
-    owner_of,
-    read_space,
-)
 from gsp_tune.config.trial import CORE_KEYS, DatasetSpec, changes_encoder
 from gsp_tune.errors import GspTuneError, suggestion
 
@@ -67,24 +60,27 @@ def load_space(
     space: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
 ) -> Space:
     """Paths in a file are taken from the file's folder, others from the working directory."""
-    given = flattened(overrides or {})
+    given = spacefile.flattened(overrides or {})
     if isinstance(space, Mapping):
-        written, folders = flattened(space), {}
+        written, folders = spacefile.flattened(space), {}
     else:
-        path = find_space(space)
+        path = spacefile.find_space(space)
         name = "".join(c if c.isalnum() else "-" for c in path.stem).strip("-")[:80] or "sweep"
-        written = {"name": name} | read_space(path)
-        folders = {key: path.parent for key in map(owner_of, written) if key not in given}
-    checked = _Checker(folders).check(overridden(written, given))
-    return replace(checked, overridden=frozenset(map(owner_of, given)))
+        written = {"name": name} | spacefile.read_space(path)
+        folders = {key: path.parent for key in map(spacefile.owner_of, written) if key not in given}
+    checked = _Checker(folders).check(spacefile.overridden(written, given))
+    return replace(checked, overridden=frozenset(map(spacefile.owner_of, given)))
 
 
-def checked_dataset(given: Any, overrides: Mapping[str, Any]) -> DatasetSpec:
-    """One dataset, as a command names it. `overrides` may set only entries of its mapping."""
-    for key in overrides:
+def dataset_from(words: list[str], default: Any) -> DatasetSpec:
+    """From a command's `DATASET dataset.KEY=VALUE ...`. Keys alone apply to `default`."""
+    if not re.match(r"dataset\.\w+=", words[0]):
+        named, words = words[0].removeprefix("dataset="), words[1:]
+        default = spacefile.parse_overrides([f"_={named}"])["_"] if named.startswith("{") else named
+    for key in (overrides := spacefile.parse_overrides(words)):
         if not key.startswith("dataset."):
             raise GspTuneError(f"Only a dataset's keys can be set here, such as dataset.{key}.")
-    merged = overridden({"dataset": given}, overrides)["dataset"]
+    merged = spacefile.overridden({"dataset": default}, overrides)["dataset"]
     return _Checker({})._dataset("dataset", merged)
 
 
@@ -119,13 +115,12 @@ class _Checker:
 
     def _is_known(self, key: str) -> bool:
         for registry, prefix in COMPONENTS.values():
-            for options in (
-                () if key in self.keys else registry.options_with(key.removeprefix(prefix))
-            ):
-                self.keys = keys_of(options, prefix=prefix) | self.keys
+            if key not in self.keys:
+                own = registry.options_with(key.removeprefix(prefix))
+                self.keys = keys_of(*own, prefix=prefix) | self.keys
         if key in self.keys:
             return True
-        if key in SECTIONS:
+        if key in spacefile.SECTIONS:
             inner = next(name for name in self.keys if name.startswith(f"{key}."))
             raise GspTuneError(f"is a section. Set its keys, such as {inner}.")
         if self.unreadable_plugin:
@@ -137,9 +132,7 @@ class _Checker:
         if key in SETTING_KEYS:
             return self._value(key, raw)
         if isinstance(raw, list):
-            raise GspTuneError(
-                f"a list needs a form, such as {{choice: {raw}}} or {{each: {raw}}}."
-            )
+            raise GspTuneError(f"a list needs a form, such as {{choice: {raw}}}, grid or each.")
         if not isinstance(raw, dict) or (key in DATASET_KEYS and not set(raw) & {*LISTS, *RANGES}):
             return self._value(key, raw)
         if len(raw) != 1:
@@ -190,10 +183,8 @@ class _Checker:
         self.sources[name] = source
         own = keys_of(registry.resolve(name, self.sources).Options, prefix=prefix)
         for own_key, declared in own.items():
-            if own_key in CORE_KEYS or own_key in SETTING_KEYS or own_key in SECTIONS:
-                raise GspTuneError(
-                    f"{name} declares '{own_key}', which every space has. Rename it."
-                )
+            if own_key in CORE_KEYS or own_key in SETTING_KEYS or own_key in spacefile.SECTIONS:
+                raise GspTuneError(f"{name} declares '{own_key}', as every space does. Rename it.")
             if declared.field.is_required():
                 raise GspTuneError(f"{name} declares '{own_key}' without a default. Give it one.")
         self.keys |= own
@@ -214,10 +205,8 @@ class _Checker:
         try:
             return str(self._path(key, text))
         except GspTuneError:
-            names = [benchmark.name for benchmark in BENCHMARKS.values()]
-            raise GspTuneError(
-                f"'{text}' is no benchmark, folder or file. {suggestion(text, names)}"
-            ) from None
+            hint = suggestion(text, [benchmark.name for benchmark in BENCHMARKS.values()])
+            raise GspTuneError(f"'{text}' is no benchmark, folder or file. {hint}") from None
 
     def _path(self, key: str, text: str) -> Path:
         for folder in (self.folders.get(key, Path()), Path()):
@@ -228,11 +217,7 @@ class _Checker:
 
 def _typed(key: str, declared: FieldInfo, raw: Any) -> Any:
     kind: Any = declared.annotation
-    kinds = (
-        [own for own in get_args(kind) if own is not NoneType]
-        if get_origin(kind) is Union
-        else [kind]
-    )
+    kinds = [k for k in get_args(kind) if k is not NoneType and get_origin(kind) is Union] or [kind]
     choices = get_args(kinds[0]) if not kinds[1:] and get_origin(kinds[0]) is Literal else ()
     if choices and isinstance(raw, str):
         if folded := [choice for choice in choices if str(choice).casefold() == raw.casefold()]:
@@ -240,15 +225,12 @@ def _typed(key: str, declared: FieldInfo, raw: Any) -> Any:
         raise GspTuneError(f"'{raw}' is unknown. {suggestion(raw, map(str, choices))}")
     if isinstance(raw, bool) and bool not in (kind, *get_args(kind)):
         raise GspTuneError(f"cannot be {str(raw).lower()}.")
-    adapter = TypeAdapter(
-        Annotated[kind, *declared.metadata, None], config=ConfigDict(allow_inf_nan=False)
-    )
+    limited: Any = Annotated[kind, *declared.metadata, None]
     try:
-        return adapter.validate_python(raw)
+        return TypeAdapter(limited, config=ConfigDict(allow_inf_nan=False)).validate_python(raw)
     except ValidationError as error:
-        wanted = " or ".join(
-            dict.fromkeys(e["msg"].removeprefix("Input should be ") for e in error.errors())
-        )
+        said = (problem["msg"].removeprefix("Input should be ") for problem in error.errors())
+        wanted = " or ".join(dict.fromkeys(said))
         raise GspTuneError(f"got {raw!r}, expected {wanted}.") from error
 
 

@@ -44,6 +44,7 @@ _Loader.add_implicit_resolver(
 
 
 def bundled_spaces() -> dict[str, Path]:
+    """Their files, by name."""
     package = Path(__file__).parents[1]
     # Inside the package in a wheel, beside it in a checkout.
     folder = package / "search_spaces"
@@ -52,6 +53,7 @@ def bundled_spaces() -> dict[str, Path]:
 
 
 def find_space(name: str | Path) -> Path:
+    """A file, or else a bundled space."""
     if Path(name).is_file():
         return Path(name)
     bundled = bundled_spaces()
@@ -63,6 +65,7 @@ def find_space(name: str | Path) -> Path:
 
 
 def read_space(path: Path) -> dict[str, Any]:
+    """Its dotted keys, unchecked."""
     if path.stat().st_size > MOST_BYTES:
         raise GspTuneError(f"{path} is over 1 MB, too large to be a search space.")
     document = _parsed(path.read_bytes(), str(path))
@@ -72,6 +75,7 @@ def read_space(path: Path) -> dict[str, Any]:
 
 
 def parse_overrides(texts: Iterable[str]) -> dict[str, Any]:
+    """From `KEY=VALUE` words, with YAML values."""
     overrides = {}
     for text in texts:
         key, equals, value = text.partition("=")
@@ -82,6 +86,7 @@ def parse_overrides(texts: Iterable[str]) -> dict[str, Any]:
 
 
 def flattened(document: Mapping[Any, Any]) -> dict[str, Any]:
+    """`{search: {trials: 5}}` as `{search.trials: 5}`."""
     flat: dict[str, Any] = {}
     for key, value in document.items():
         if key in SECTIONS and isinstance(value, Mapping | None):
@@ -92,6 +97,7 @@ def flattened(document: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `flattened`."""
     document: dict[str, Any] = {}
     for key, value in flat.items():
         section, _, inner = key.partition(".")
@@ -103,6 +109,7 @@ def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def overridden(flat: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted keys, with those such as `dataset.label` put into their mapping."""
     merged: dict[str, Any] = {}
     for layer in (flat, overrides):
         merged |= {key: value for key, value in layer.items() if owner_of(key) == key}

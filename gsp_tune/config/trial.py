@@ -38,33 +38,28 @@ def _untrained(values: Mapping[str, Any]) -> bool:
     return values["pretrain.objective"] == "none"
 
 
+# Conditions read all keys' values `v`, and the method's class `m`.
 TRAINED = When("under any method but `propagate`")
-ADAM = When("with `optimizer: adam`", lambda v, _: v["optimizer"] == "adam")
+ADAM = When("with `optimizer: adam`", lambda v, m: v["optimizer"] == "adam")
 READ_OUT = When(
     "on a node task with an encoder, unless the method has its own",
-    lambda v, method: _encodes(v) and method.readout != "neighbourhood",
+    lambda v, m: _encodes(v) and m.readout != "neighbourhood",
 )
-VIEWED = When("with views", lambda v, _: v["views"])
+VIEWED = When("with views", lambda v, m: v["views"])
 PROMPTS = When("under a method that only prompts", VIEWED.holds)
-SMOOTHED = When("with the `smoothed` view", lambda v, _: "smoothed" in (v["views"] or ""))
-POOLED = When(
-    "with views but `size`, on a graph task", lambda v, _: v["views"] not in (None, "size")
-)
-PROTOTYPES = When("with `head: prototypes`", lambda v, _: v["head"] == "prototypes")
+SMOOTHED = When("with the `smoothed` view", lambda v, m: "smoothed" in (v["views"] or ""))
+POOLED = When("to graphs, with views but `size`", lambda v, m: v["views"] not in (None, "size"))
+PROTOTYPES = When("with `head: prototypes`", lambda v, m: v["head"] == "prototypes")
 BUILT = When("with an encoder, and no checkpoint", lambda v, m: _encodes(v) and not _loads(v, m))
-LOADED = When("with an encoder, under a method that uses a pre-trained one", _loads)
+LOADED = When("where the method takes a pre-trained encoder", _loads)
 # With `none`, a checkpoint gives its architecture random weights: the `random-encoder` control.
 CHOSEN = When(
-    "with an encoder and no checkpoint, unless the method has its own or none",
+    f"{LOADED.words} and has no objective of its own, without a checkpoint",
     lambda v, m: m.pretrained and (_untrained(v) or not _loads(v, m)),
 )
 # An untrained encoder keeps its dataset, which also decides where a learned adapter starts.
-SOURCED = When(
-    f"{LOADED.words}, and no checkpoint", lambda v, m: m.pretrained and BUILT.holds(v, m)
-)
-PRETRAINS = When(
-    "where an encoder is pre-trained", lambda v, m: SOURCED.holds(v, m) and not _untrained(v)
-)
+SOURCED = When(f"{LOADED.words}, unless loaded", lambda v, m: m.pretrained and BUILT.holds(v, m))
+PRETRAINS = When("with pre-training", lambda v, m: SOURCED.holds(v, m) and not _untrained(v))
 
 
 class Trial(Part):
@@ -156,9 +151,7 @@ class Pretraining(Part):
     weight_decay: float = key(1e-5, "Added to the gradient", ge=0)
 
 
-PARTS: dict[str, type[Part]] = {
-    p.__name__.lower(): p for p in (Views, Network, Origin, Pretraining)
-}
+PARTS: dict[str, Any] = {p.__name__.lower(): p for p in (Views, Network, Origin, Pretraining)}
 CORE_KEYS = keys_of(Trial, *PARTS.values())
 
 
@@ -202,26 +195,22 @@ class Config(Trial):
         method = METHODS.resolve(values["method"], sources)
         fixed = method.presets[preset] if method.presets else {}
         values = _imposed(values, method) | fixed
-        values = {
-            n: v for n, v in values.items() if n in fixed or CORE_KEYS[n].when.holds(values, method)
-        }
+        applying = [name for name in values if CORE_KEYS[name].when.holds(values, method)]
+        values = {name: values[name] for name in applying} | dict(fixed)
         own = dict(built(method.Options, given))
         if "pretrain.epochs" in values:
             options = OBJECTIVES.resolve(values["pretrain.objective"], sources).Options
             own |= {f"pretrain.{name}": value for name, value in built(options, given, "pretrain.")}
 
-        def fields(part: type[Part]) -> dict[str, Any]:
-            return {name: values.get(part.prefix + name) for name in part.model_fields}
-
-        parts: dict[str, Any] = {
-            name: part.model_construct(**found) if part is Origin or any(found.values()) else None
-            for name, part in PARTS.items()
-            for found in [fields(part)]
-        }
+        parts: dict[str, Any] = {name: values.get(name) for name in Trial.model_fields}
+        for name, part in PARTS.items():
+            found = {field: values.get(part.prefix + field) for field in part.model_fields}
+            present = part is Origin or any(found.values())
+            parts[name] = part.model_construct(**found) if present else None
         names = (values["method"], values.get("pretrain.objective"))
         sources = {name: text for name, text in sources.items() if name in names}
         parts |= {"own": own, "sources": sources, "preset": preset if fixed else None}
-        return cls.model_construct(**fields(Trial), **parts)
+        return cls.model_construct(**parts)
 
     @cached_property
     def values(self) -> dict[str, Any]:

@@ -41,6 +41,7 @@ DIGIT_NEIGHBOURS = 5
 
 
 def is_on_disk(benchmark: Benchmark, workspace: Workspace) -> bool:
+    """Whether it loads without a download."""
     return benchmark.family == "digits" or _raw_folder(benchmark, workspace) is not None
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy.sparse as sp
+from threadpoolctl import threadpool_limits
 
 from gsp_tune.data.graph import Features, Graph, compact, symmetrised
 from gsp_tune.data.weighting import fit_weighting, idf, plain_idf, weighted
@@ -23,11 +24,13 @@ class Preprocessing:
 
     @classmethod
     def fit(cls, graph: Graph, scaling: str, undirected: bool) -> "Preprocessing":
+        """Learns column weights, where the scaling has any."""
         if scaling in WEIGHTINGS:
             return cls(scaling, undirected, fit_weighting(graph.features, WEIGHTINGS[scaling]))
         return cls(scaling, undirected, {"idf": idf(graph.features)} if scaling == "tfidf" else {})
 
     def __call__(self, graph: Graph) -> Graph:
+        """The graph with scaled features, and edges both ways if undirected."""
         adjacency = symmetrised(graph.adjacency) if self.undirected else graph.adjacency
         x = graph.features
         if self.scaling == "row-normalised":
@@ -54,6 +57,7 @@ def scale_rows(x: Features, lengths: np.ndarray) -> Features:
 
 
 def unit_rows(x: Features) -> Features:
+    """Each row scaled to length one."""
     return scale_rows(x, np.sqrt((x * x).sum(axis=1)))
 
 
@@ -66,6 +70,9 @@ def svd_projection(x: Features, width: int) -> np.ndarray:
     # Imported here because workers that are handed a projection never need it.
     from sklearn.utils.extmath import randomized_svd
 
-    axes = randomized_svd(x, min(width, *x.shape), n_iter=4, random_state=0)[2].T.astype(np.float32)
+    # After a fork, as when Ray has started, OpenBLAS's threaded LU can deadlock.
+    with threadpool_limits(1):
+        axes = randomized_svd(x, min(width, *x.shape), n_iter=4, random_state=0)[2].T
+    axes = axes.astype(np.float32)
     length = np.sqrt(np.square(x @ axes).sum(dtype=np.float64) / x.shape[0])
     return np.pad(axes / (float(length) or 1), ((0, 0), (0, width - axes.shape[1])))

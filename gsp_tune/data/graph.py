@@ -20,6 +20,8 @@ Features: TypeAlias = np.ndarray | sp.csr_array
 
 @dataclass(frozen=True, eq=False)
 class Graph:
+    """`features` is nodes × features, and `adjacency` nodes × nodes."""
+
     features: Features
     adjacency: sp.csr_array
     """Entry (t, s) counts the edges from s to t."""
@@ -29,14 +31,17 @@ class Graph:
 
     @property
     def n_nodes(self) -> int:
+        """Of all graphs of a set together."""
         return self.adjacency.shape[0]
 
     @property
     def n_features(self) -> int:
+        """Before the adapter."""
         return self.features.shape[1]
 
     @property
     def task(self) -> str:
+        """`node` or `graph`: what an item is."""
         return "node" if self.offsets is None else "graph"
 
     @property
@@ -45,6 +50,7 @@ class Graph:
         return self.n_nodes if self.offsets is None else len(self.offsets) - 1
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """What stands for it in a file."""
         arrays = prefixed("adjacency.", _csr_arrays(self.adjacency))
         if isinstance(self.features, np.ndarray):
             arrays["features"] = self.features
@@ -54,11 +60,14 @@ class Graph:
 
     @cached_property
     def fingerprint(self) -> str:
+        """A digest of its content."""
         return digest(*self.arrays().values())
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """A graph with all its labels, and its items' `ids` and features' `columns` where named."""
+
     name: str
     graph: Graph
     labels: np.ndarray
@@ -80,14 +89,17 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
+        """A digest of all that results depend on."""
         described = (self.classes, self.ids, self.columns)
         return digest(self.graph.fingerprint, self.labels, self.parts, described)
 
     @property
     def encoding(self) -> str | None:
+        """See `encoding_of`."""
         return encoding_of(self.schema)
 
     def bundle(self) -> Bundle:
+        """For saving it."""
         arrays = self.graph.arrays() | {"labels": self.labels}
         if self.parts is not None:
             arrays["parts"] = self.parts
@@ -99,6 +111,7 @@ class Dataset:
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> "Dataset":
+        """The inverse of `bundle`."""
         arrays, meta = bundle.arrays, dict(bundle.meta)
         graph = Graph(
             arrays["features"] if "features" in arrays else _csr(under("features.", arrays)),
@@ -123,6 +136,7 @@ def encoding_of(schema: dict[str, Any] | None) -> str | None:
 
 
 def adjacency_of(sources: np.ndarray, targets: np.ndarray, n_nodes: int) -> sp.csr_array:
+    """nodes × nodes, whose entry (t, s) counts the edges from s to t."""
     ends = (targets.astype(np.int32), sources.astype(np.int32))
     return sp.csr_array((np.ones(len(sources), np.float32), ends), shape=(n_nodes, n_nodes))
 
@@ -144,6 +158,7 @@ def compact(features: Any) -> Features:
 
 
 def dense(x: Features) -> np.ndarray:
+    """As an array, whichever it is."""
     return x if isinstance(x, np.ndarray) else x.toarray()
 
 

@@ -38,6 +38,7 @@ class Inspection:
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Inspection":
+        """Counted from the dataset."""
         graph, labels, parts, reading = (
             dataset.graph,
             dataset.labels,
@@ -74,6 +75,7 @@ class Inspection:
         )
 
     def as_dict(self) -> dict[str, Any]:
+        """Plain values, for JSON."""
         return asdict(self) | {"columns": [column._asdict() for column in self.columns]}
 
     def brief(self) -> list[str]:
@@ -86,7 +88,7 @@ class Inspection:
         lines = [
             f"{self.name}: {graphs}{counted(self.nodes, 'node')} ({self.isolated_nodes:,} isolated)"
             f", {counted(self.edges, 'edge')}{ends}, {counted(self.features, 'feature')}. "
-            f"Labels: {classes or 'none'}; {self.unlabelled:,} unlabelled."
+            f"Labels: {classes or 'none (see dataset.label)'}; {self.unlabelled:,} unlabelled."
         ]
         named = {role: [c.name for c in self.columns if c.role == role] for role in FEATURE_ROLES}
         if kinds := [f"{role} {listed(named[role])}" for role in FEATURE_ROLES[:-1] if named[role]]:

@@ -31,6 +31,7 @@ class Reading:
     """Why the labels must not be trained on. Pre-training and predicting do not need them."""
 
     def add(self, table: str, name: str, role: str, why: str) -> None:
+        """Records a column's role."""
         self.columns.append(Column(table, name, role, why))
 
     def named(self, *roles: str) -> list[str]:

@@ -16,6 +16,8 @@ Operators = Sequence[sp.csr_array]
 
 @dataclass(frozen=True, eq=False)
 class Cut:
+    """Some items' receptive field, as sparse matrices on the host."""
+
     items: np.ndarray
     nodes: np.ndarray
     """The nodes whose features the first block reads."""

@@ -28,10 +28,12 @@ class Splits:
 
     @property
     def pool(self) -> np.ndarray:
+        """The labelled items outside the test set."""
         return np.flatnonzero(self.labels != UNLABELLED)
 
     @property
     def can_validate(self) -> bool:
+        """Whether any label is left for it."""
         return len(self.val[0]) > 0
 
     @property
@@ -45,6 +47,7 @@ class Splits:
 
     @cached_property
     def fingerprint(self) -> str:
+        """Equal only for equal splits."""
         return digest(self.labels, self.test, *self.train, *self.val)
 
     def for_refit(self) -> "Splits":

@@ -30,6 +30,8 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 @dataclass(frozen=True)
 class Architecture:
+    """An encoder without its weights."""
+
     backbone: str
     widths: Sequence[int]
     """The input's, then each layer's."""
@@ -44,10 +46,12 @@ class Architecture:
 
     @property
     def layer(self) -> type[Layer]:
+        """The backbone's class."""
         return BACKBONES[self.backbone]
 
     @property
     def depth(self) -> int:
+        """The number of layers."""
         return len(self.widths) - 1
 
     def blocks(self, cuts: Sequence[Cut], device: torch.device) -> list[Block]:
@@ -85,6 +89,7 @@ class Encoder(nn.Module):
         )
 
     def forward(self, x: Tensor, blocks: Sequence[Block]) -> Tensor:
+        """The first block's nodes × `widths[0]`, to the last one's rows × `widths[-1]`."""
         return self.after_first_layer(self.layers[0](x, blocks[0]), blocks)
 
     def after_first_layer(self, h: Tensor, blocks: Sequence[Block]) -> Tensor:
@@ -103,12 +108,14 @@ class Encoder(nn.Module):
         )
 
     def bundle(self, **meta: Any) -> Bundle:
+        """Its weights and architecture, for saving."""
         return Bundle(
             "encoder", weights_of(self), {"architecture": vars(self.architecture), **meta}
         )
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> "Encoder":
+        """Frozen."""
         encoder = cls(Architecture(**bundle.meta["architecture"]))
         encoder.load_state_dict({name: torch.tensor(a) for name, a in bundle.arrays.items()})
         return encoder.requires_grad_(False)

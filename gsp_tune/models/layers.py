@@ -23,32 +23,37 @@ ROWS_AT_ONCE = 16_384
 
 @dataclass(frozen=True)
 class Block:
+    """One layer's operators on a device, each rows written × rows read."""
+
     operators: list[Matrix]
     readout: Matrix | None = None
     """Applied after the operators, where it could not be folded into them."""
 
 
 def glorot(rows: int, columns: int) -> nn.Parameter:
+    """rows × columns, drawn as PyG draws its weights."""
     return nn.Parameter(nn.init.xavier_uniform_(torch.empty(rows, columns)))
 
 
 class Layer(nn.Module):
     """[O₁x, O₂x, …] W + b, for the backbone's operators O."""
 
-    n_views: ClassVar[int] = 1
+    n_operators: ClassVar[int] = 1
     linear: ClassVar[bool] = True
     """Whether the operators are constants, and so commute with adapter, prompt and readout."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.weight = glorot(self.n_views * inputs, outputs)
+        self.weight = glorot(self.n_operators * inputs, outputs)
         self.bias = nn.Parameter(torch.zeros(1, outputs))
 
     @staticmethod
     def operators(adjacency: sp.csr_array) -> Operators:
+        """Each nodes × nodes, normalised on the whole graph."""
         raise NotImplementedError
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
+        """rows read × inputs, to rows written × outputs."""
         operators, rows = block.operators, block.operators[0].shape[0]
         if torch.is_grad_enabled() or operators[0].stack or rows <= ROWS_AT_ONCE:
             return self.transform([operator @ x for operator in operators])
@@ -59,8 +64,9 @@ class Layer(nn.Module):
             out[start:stop] = self.transform([op.rows_times(start, stop, x) for op in operators])
         return out
 
-    def transform(self, views: list[Tensor]) -> Tensor:
-        joined = torch.cat(views, -1) if len(views) > 1 else views[0]
+    def transform(self, products: list[Tensor]) -> Tensor:
+        """[O₁x, O₂x, …] W + b, given the products."""
+        joined = torch.cat(products, -1) if len(products) > 1 else products[0]
         return (joined @ self.weight).add_(self.bias)
 
 
@@ -78,7 +84,7 @@ class GCN(Layer):
 class SAGE(Layer):
     """[mean of the neighbours, the node itself] W + b."""
 
-    n_views = 2
+    n_operators = 2
 
     @staticmethod
     def operators(adjacency: sp.csr_array) -> Operators:

@@ -33,6 +33,7 @@ class Rows(NamedTuple):
     values: Tensor
 
     def times(self, x: Tensor, values: Tensor | None = None) -> Tensor:
+        """rows × width from columns × width, without gradients."""
         # On CPU this kernel is three to four times as fast as torch.sparse.mm.
         weights = self.values if values is None else values.detach()
         return F.embedding_bag(
@@ -78,6 +79,7 @@ class Matrix:
 
     @cached_property
     def row_sums(self) -> Tensor:
+        """rows × 1."""
         return self @ torch.ones(self.shape[1], 1, device=self.device)
 
     @cached_property
@@ -87,6 +89,7 @@ class Matrix:
 
     @cached_property
     def entry_rows(self) -> Tensor:
+        """The row of each stored entry."""
         lengths = np.diff(self._diagonal.indptr)
         return torch.tensor(np.repeat(np.arange(len(lengths)), lengths), device=self.device)
 

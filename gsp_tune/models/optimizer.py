@@ -11,6 +11,8 @@ from torch import Tensor
 
 
 class Optimizer:
+    """`kind` is `adam` or `sgd`. The only user of PyTorch's private kernels."""
+
     def __init__(
         self, parameters: Iterable[Tensor], kind: str, lr: float, weight_decay: float
     ) -> None:

@@ -40,6 +40,7 @@ def save_encoder(
 
 
 def from_pyg_state(state_dict: Mapping[str, Tensor], architecture: Architecture) -> Encoder:
+    """A frozen encoder. Raises at a tensor that does not fit or has no place."""
     prefixes = _layer_prefixes(state_dict)
     if len(prefixes) != architecture.depth:
         raise GspTuneError(

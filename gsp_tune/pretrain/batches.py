@@ -24,6 +24,8 @@ SAMPLED_SUBGRAPH = EgoRule(hops=2, least=1, most=32)
 
 @dataclass(frozen=True, eq=False)
 class Batch:
+    """A graph of bounded size, or several side by side."""
+
     x: Tensor
     """Node features, already projected to the encoder's input width."""
     adjacency: sp.csr_array
@@ -39,6 +41,7 @@ class Batch:
         return self.blocks_for(self.adjacency)
 
     def blocks_for(self, adjacency: sp.csr_array) -> list[Block]:
+        """Those of other edges among the same nodes."""
         return self.architecture.whole_graph(adjacency, self.x.device)
 
     def pool(self, z: Tensor) -> Tensor:
@@ -46,6 +49,7 @@ class Batch:
         return self._pooling @ z
 
     def tensor(self, array: np.ndarray) -> Tensor:
+        """On the batch's device."""
         return torch.tensor(array, device=self.x.device)
 
     @cached_property
@@ -54,6 +58,7 @@ class Batch:
         return np.stack(sp.triu(self.adjacency + self.adjacency.T, 1).nonzero())
 
     def random_nodes(self, count: int) -> np.ndarray:
+        """With replacement."""
         return self.rng.integers(len(self.x), size=count)
 
     @cached_property

@@ -12,6 +12,8 @@ TEMPERATURE = 0.2
 
 
 class Contrastive(Objective):
+    """An objective that matches two embeddings of each graph."""
+
     pooled = True
 
     def __init__(self, options: Options, architecture: Architecture) -> None:
@@ -20,7 +22,7 @@ class Contrastive(Objective):
         self.projector = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
 
     def nt_xent(self, first: Tensor, second: Tensor) -> Tensor:
-        """Cross-entropy of finding each graph's other view among all of the batch's."""
+        """Cross-entropy of finding each graph's other embedding among all of the batch's."""
         similarity = F.normalize(self.projector(first)) @ F.normalize(self.projector(second)).T
         own = torch.arange(len(first), device=first.device)
         logits = similarity / TEMPERATURE

@@ -12,13 +12,13 @@ PERTURBED_SHARE = 0.1
 
 
 class GraphCL(Contrastive):
-    """Match two fresh views of each graph, with nodes, edges and features dropped."""
+    """Match two perturbed copies of each graph, with nodes, edges and features dropped."""
 
     def loss(self, encoder: Encoder, batch: Batch) -> Tensor:
-        return self.nt_xent(_view(encoder, batch), _view(encoder, batch))
+        return self.nt_xent(_perturbed(encoder, batch), _perturbed(encoder, batch))
 
 
-def _view(encoder: Encoder, batch: Batch) -> Tensor:
+def _perturbed(encoder: Encoder, batch: Batch) -> Tensor:
     def kept(*shape: int) -> np.ndarray:
         return batch.rng.random(shape, np.float32) >= PERTURBED_SHARE
 

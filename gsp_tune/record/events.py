@@ -7,28 +7,36 @@ from gsp_tune.record.trials import TrialRecord
 
 
 class Listener:
+    """Ignores every event. A subclass overrides those that it shows or records."""
+
     def note(self, text: str) -> None:
         """Something that the user should read."""
 
-    def folder_opened(self, path: Path, resumed: bool) -> None: ...
+    def folder_opened(self, path: Path, resumed: bool) -> None:
+        """The sweep has its folder, and holds its lock."""
 
     def stage(self, title: str, total: int = 0, done: int = 0) -> None:
         """A stage begins, with `total` steps if they can be counted."""
 
-    def encoder_ready(self, key: str) -> None: ...
+    def encoder_ready(self, key: str) -> None:
+        """An encoder has been pre-trained, or found."""
 
     def resumed_with(self, trials: list[TrialRecord]) -> None:
         """The trials that earlier runs of the sweep finished."""
 
-    def trial_ended(self, trial: TrialRecord) -> None: ...
+    def trial_ended(self, trial: TrialRecord) -> None:
+        """It is in the record by now."""
 
     def cell_searched(self, name: str) -> None:
         """Its winner is chosen, and is about to be tested."""
 
-    def cell_ended(self, name: str) -> None: ...
+    def cell_ended(self, name: str) -> None:
+        """Its winner and controls are tested, or it has none."""
 
 
 class Broadcast(Listener):
+    """Passes each event on to several listeners."""
+
     def __init__(self, *listeners: Listener) -> None:
         self._listeners = listeners
 

@@ -10,9 +10,9 @@ from scipy.stats import rankdata
 
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.evaluation import Evaluation
-from gsp_tune.report.formats import TextTable
+from gsp_tune.report.formats import TextTable, number
 from gsp_tune.report.results import CellResult, Results
-from gsp_tune.report.verdict import mean_over, number, pretraining_of
+from gsp_tune.report.verdict import mean_over, pretraining_of
 
 Row = tuple[tuple[str, str], ...]
 """The keys and values that set a row apart."""
@@ -53,13 +53,9 @@ class Comparison:
         self.datasets = list(dict.fromkeys(entry.cell.dataset for entry in entries))
 
     def accuracy_table(self) -> TextTable:
+        """With each row's mean rank and number of trials."""
         rows = [
-            [
-                *_labels(row),
-                *(_accuracy(own.get(name, [])) for name in self.datasets),
-                rank,
-                _budget(own),
-            ]
+            [*_labels(row), *(_accuracy(own.get(n)) for n in self.datasets), rank, _budget(own)]
             for (row, own), rank in zip(self.grid.items(), self._mean_ranks(), strict=True)
         ]
         title = f"Test accuracy in %, mean ± standard deviation over splits; {self._pretraining}"
@@ -149,7 +145,7 @@ def _by_split(entries: Sequence[_Entry]) -> np.ndarray:
     return np.concatenate([entry.winner.credit().mean(1) for entry in entries])
 
 
-def _accuracy(entries: Sequence[_Entry]) -> str:
+def _accuracy(entries: Sequence[_Entry] | None) -> str:
     if not entries:
         return ""
     by_split = 100 * _by_split(entries)

@@ -11,6 +11,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -46,6 +47,8 @@ _STAR: dict[str, Any] = {"marker": "*", "s": 170, "edgecolors": "black", "zorder
 
 @dataclass(frozen=True)
 class Picture:
+    """A figure, drawn."""
+
     name: str
     caption: str
     png: bytes
@@ -56,25 +59,22 @@ def pictures(results: Results, cell: CellResult) -> Iterator[Picture]:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         drawn = {
-            "lambda": lambda_paths(results),
-            "shots": accuracy_by_shots(results),
-            "front": front(results, cell),
-            "loss": loss_curves(cell),
-            "prompt": heat_maps(cell),
-            "selected": selection_frequency(results, cell),
-            "importance": importance(results, cell),
+            "lambda": _lambda_paths(results),
+            "shots": _accuracy_by_shots(results),
+            "front": _front(results, cell),
+            "loss": _loss_curves(cell),
+            "prompt": _heat_maps(cell),
+            "selected": _selection_frequency(results, cell),
+            "importance": _importance(results, cell),
         }
         for name, figure in drawn.items():
             if figure is not None:
                 figure.savefig(png := io.BytesIO(), format="png", dpi=130)
-                yield Picture(
-                    name,
-                    CAPTIONS[name].format(METRIC_WORDS[results.manifest.metric]),
-                    png.getvalue(),
-                )
+                caption = CAPTIONS[name].format(METRIC_WORDS[results.manifest.metric])
+                yield Picture(name, caption, png.getvalue())
 
 
-def lambda_paths(results: Results) -> Figure | None:
+def _lambda_paths(results: Results) -> Figure | None:
     panels: dict[str, list[CellResult]] = defaultdict(list)
     for cell in results.cells:
         if any("lam" in trial.values for trial in cell.complete):
@@ -84,9 +84,8 @@ def lambda_paths(results: Results) -> Figure | None:
     shown = list(panels.items())[:MOST_PANELS]
     figure = Figure((9, 2.6 * len(shown) + 0.7))
     colours: dict[str, str] = {}
-    for (dataset, cells), axes in zip(
-        shown, figure.subplots(len(shown), 2, squeeze=False), strict=True
-    ):
+    rows = figure.subplots(len(shown), 2, squeeze=False)
+    for (dataset, cells), axes in zip(shown, rows, strict=True):
         for cell in cells:
             _draw_path(cell, axes, colours)
         lams = [t.values["lam"] for cell in cells for t in cell.complete if "lam" in t.values]
@@ -102,9 +101,7 @@ def lambda_paths(results: Results) -> Figure | None:
 
 def _draw_path(cell: CellResult, axes: Sequence[Axes], colours: dict[str, str]) -> None:
     trials = sorted((t for t in cell.complete if "lam" in t.values), key=lambda t: t.values["lam"])
-    others = [
-        str(v) for k, v in cell.entry.keys.items() if k not in ("dataset", "method", "seed", "lam")
-    ]
+    others = _named(cell, "method", "lam")
     # Points are joined only where nothing but λ differs between them.
     line = "-" if set(cell.entry.searched) <= {"lam", "method"} else ""
     for method in dict.fromkeys(trial.values["method"] for trial in trials):
@@ -136,18 +133,13 @@ def _lambda_axis(ax: Axes, lams: Sequence[float]) -> None:
     ax.xaxis.set_minor_formatter("")
 
 
-def accuracy_by_shots(results: Results) -> Figure | None:
+def _accuracy_by_shots(results: Results) -> Figure | None:
     panels: dict[str, Any] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     for cell in results.cells:
-        keys = cell.entry.keys
-        if (
-            isinstance(keys.get("shots"), int)
-            and cell.winner
-            and "test_accuracy" in cell.winner.metrics
-        ):
-            others = [str(v) for k, v in keys.items() if k not in ("dataset", "seed", "shots")]
-            line = panels[cell.dataset][", ".join(others) or "winner"]
-            line[keys["shots"]].append(cell.winner.metrics["test_accuracy"])
+        n, winner = cell.entry.keys.get("shots"), cell.winner
+        if isinstance(n, int) and winner and winner.is_tested:
+            line = panels[cell.dataset][", ".join(_named(cell, "shots")) or "winner"]
+            line[n].append(winner.metrics["test_accuracy"])
     if not panels:
         return None
     shown = list(panels.items())[:MOST_PANELS]
@@ -165,7 +157,7 @@ def accuracy_by_shots(results: Results) -> Figure | None:
     return figure
 
 
-def front(results: Results, cell: CellResult) -> Figure | None:
+def _front(results: Results, cell: CellResult) -> Figure | None:
     trials = [trial for trial in cell.complete if trial.outcome.sparsity is not None]
     if len(trials) < 2:
         return None
@@ -187,7 +179,7 @@ def front(results: Results, cell: CellResult) -> Figure | None:
     return figure
 
 
-def loss_curves(cell: CellResult) -> Figure | None:
+def _loss_curves(cell: CellResult) -> Figure | None:
     curves = {role: s.outcome.curves for role, s in cell.roles.items() if s.outcome.curves}
     if not curves:
         return None
@@ -202,7 +194,7 @@ def loss_curves(cell: CellResult) -> Figure | None:
     return figure
 
 
-def heat_maps(cell: CellResult) -> Figure | None:
+def _heat_maps(cell: CellResult) -> Figure | None:
     arrays = cell.winner.arrays if cell.winner else {}
     if not np.any(arrays.get("prompts", 0)):
         return None
@@ -211,17 +203,15 @@ def heat_maps(cell: CellResult) -> Figure | None:
     colours = matplotlib.colormaps["coolwarm"].with_extremes(bad="white")
     for ax, (title, rows, values) in zip(figure.subplots(2, 1, sharex=True), maps, strict=True):
         limit = float(np.abs(values).max()) or 1
-        shown = np.ma.masked_equal(values, 0)
-        image = ax.imshow(
-            shown, colours, vmin=-limit, vmax=limit, aspect="auto", interpolation="none"
-        )
+        shown, scale = np.ma.masked_equal(values, 0), Normalize(-limit, limit)
+        image = ax.imshow(shown, colours, scale, aspect="auto", interpolation="none")
         ax.set(title=title, ylabel=rows, yticks=[])
         figure.colorbar(image, ax=ax, format="%.2g")
     ax.set_xlabel("feature")
     return figure
 
 
-def selection_frequency(results: Results, cell: CellResult) -> Figure | None:
+def _selection_frequency(results: Results, cell: CellResult) -> Figure | None:
     table = selected_features(results, cell)
     if table is None or not 0 < (chance := table["chance"].iloc[0]) < 1:
         return None
@@ -236,14 +226,19 @@ def selection_frequency(results: Results, cell: CellResult) -> Figure | None:
     return figure
 
 
-def importance(results: Results, cell: CellResult) -> Figure | None:
+def _importance(results: Results, cell: CellResult) -> Figure | None:
     if len(cell.entry.searched) < 2 or len(cell.complete) < LEAST_TRIALS_FOR_IMPORTANCE:
         return None
-    shares = read_importances(results.folder.optuna_db, cell.entry.name)
+    shares = read_importances(results.folder.optuna_db, cell.name)
     figure = Figure((9, 0.8 + 0.3 * len(shares)))
     ax = figure.add_subplot(xlabel="importance")
     ax.barh(list(shares)[::-1], list(shares.values())[::-1])
     return figure
+
+
+def _named(cell: CellResult, *drawn: str) -> list[str]:
+    """The values of its `each` keys, but for those that panels, means and `drawn` axes show."""
+    return [str(v) for k, v in cell.entry.keys.items() if k not in ("dataset", "seed", *drawn)]
 
 
 def _validation(results: Results) -> str:

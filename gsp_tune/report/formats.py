@@ -37,20 +37,41 @@ def write_csv(frame: pd.DataFrame, path: Path, separator: str = ",") -> None:
 
 
 def inert(value: Any) -> Any:
+    """Text that a spreadsheet would run gets a leading apostrophe."""
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
+def number(value: Any) -> str:
+    """To three digits, if it is a float; empty for None."""
+    return "" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def percent(value: float | None) -> str:
+    """From a fraction; empty for None."""
+    return "" if value is None else f"{100 * value:.1f}%"
+
+
 def markdown_text(text: str) -> str:
+    """Escaped, on one line."""
     return re.sub(r"([\\`*_<>|&$~]|\](?=[(\[]))", r"\\\1", text).replace("\n", " ")
 
 
 @dataclass(frozen=True)
 class TextTable:
+    """Cells that are ready to show."""
+
     title: str
     headers: list[str]
     rows: list[list[str]]
 
+    @classmethod
+    def of(cls, title: str, rows: list[dict[str, str]]) -> "TextTable":
+        """From cells by header, without the columns that are empty throughout."""
+        headers = [h for h in max(rows, key=len) if any(row.get(h) for row in rows)]
+        return cls(title, headers, [[row.get(header, "") for header in headers] for row in rows])
+
     def markdown(self) -> str:
+        """With its title above it."""
         rows = [self.headers, ["---"] * len(self.headers), *self.rows]
         lines = (f"| {' | '.join(map(markdown_text, row))} |" for row in rows)
         return "\n".join([markdown_text(self.title), "", *lines, ""])
@@ -62,12 +83,7 @@ class TextTable:
             return "".join(_LATEX.get(character, character) for character in text)
 
         head, *body = (" & ".join(map(escaped, row)) + r" \\" for row in [self.headers, *self.rows])
-        lines = [
-            r"\begin{table}",
-            rf"\caption{{{escaped(self.title)}}}",
-            rf"\begin{{tabular}}{{{'l' * len(self.headers)}}}",
-            *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
-        return "\n".join(lines) + "\n"
+        lines = [r"\begin{table}", rf"\caption{{{escaped(self.title)}}}"]
+        lines += [rf"\begin{{tabular}}{{{'l' * len(self.headers)}}}", r"\toprule", head]
+        lines += [r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
+        return "\n".join(lines)

@@ -19,6 +19,8 @@ EXCEL_ROWS, EXCEL_CHARACTERS = 1_048_575, 32_767
 
 @dataclass(frozen=True)
 class PredictionFile:
+    """Where `--to` points. The workspace remembers what was written there."""
+
     path: Path
     workspace: Workspace
 

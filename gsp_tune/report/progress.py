@@ -16,6 +16,8 @@ MOST_FAILURES_SHOWN = 5
 
 
 class ProgressDisplay(Listener):
+    """Shows the stage, its count and the best trial so far."""
+
     def __init__(self, progress: Progress) -> None:
         self._progress, self._console = progress, progress.console
         self._task = progress.add_task("", total=None, detail="")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from gsp_tune.report.statistics import Difference, paired_difference
 class CellResult:
     """A cell's plan, trials and choice, and the evaluation of each of its roles."""
 
+    name: str
     entry: CellEntry
     trials: list[TrialRecord]
     choice: Choice
@@ -84,7 +86,7 @@ class Results:
             choice = selection.cells.get(entry.name, open_choice)
             roles = {r: own for r, key in choice.roles.items() if (own := folder.evaluation(key))}
             roles = roles if "winner" in roles else {}
-            cells.append(CellResult(entry, trials.get(entry.name, []), choice, roles))
+            cells.append(CellResult(entry.name, entry, trials.get(entry.name, []), choice, roles))
         return cls(folder, manifest, cells)
 
     @property
@@ -94,7 +96,7 @@ class Results:
 
     def cell(self, wanted: str | None) -> CellResult:
         """The cell with that name, or the only one that has all of its KEY=VALUE parts."""
-        cells = {cell.entry.name: cell for cell in self.cells}
+        cells = {cell.name: cell for cell in self.cells}
         parts = {part.strip() for part in wanted.split(",")} if wanted else set()
         found = [name for name in cells if parts <= set(name.split(","))]
         if wanted in cells or len(found) == 1:
@@ -102,3 +104,14 @@ class Results:
         if not found:
             raise GspTuneError(f"There is no cell '{wanted}'. {suggestion(wanted or '', cells)}")
         raise GspTuneError(f"The sweep has {len(found)} such cells. Choose one: --cell {found[0]}")
+
+    def model(self, wanted: str | None, role: str | None) -> tuple[Path, str]:
+        """The file of a cell's fitted model and its role, which by default validated better."""
+        cell, path = self.cell(wanted), self.folder.path
+        if cell.winner is None:
+            raise GspTuneError(f"There is no model in {path}, because {cell.failure}")
+        if (role := role or cell.predicting_role) not in (models := cell.choice.models):
+            remedy = f"Choose from {', '.join(models)}." if models else "Set checkpoints=true."
+            why = cell.choice.errors.get(f"{role} model", remedy)
+            raise GspTuneError(f"{path} has no fitted model for the role '{role}'. {why}")
+        return self.folder.file("models", models[role]), role

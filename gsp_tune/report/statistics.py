@@ -11,6 +11,8 @@ NORMAL = 1.959964
 
 @dataclass(frozen=True)
 class Difference:
+    """A mean and its 95% interval, as fractions."""
+
     mean: float
     low: float
     high: float

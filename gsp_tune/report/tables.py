@@ -6,53 +6,42 @@ from typing import Any
 import pandas as pd
 
 from gsp_tune.metrics import METRIC_WORDS, column
-from gsp_tune.report.formats import TextTable
+from gsp_tune.record.evaluation import Evaluation
+from gsp_tune.report.formats import TextTable, percent
 from gsp_tune.report.results import CellResult, Results
-from gsp_tune.report.verdict import (
-    mean_over,
-    number,
-    percent,
-    pretrained_on,
-    pretraining_of,
-    settings_of,
-)
+from gsp_tune.report.verdict import mean_over, pretrained_on, pretraining_of, settings_of
 
 TESTED = ("test_accuracy", "test_accuracy_std", "test_balanced_accuracy", "test_macro_f1")
 BASELINES = ("propagate", "majority")
 COUNTS = ("n_train", "n_val", "n_test")
 DIFFERENCE = ("winner_minus_this", "winner_minus_this_low", "winner_minus_this_high")
+MOST_NAMED_FEATURES = 50
 
 
 def trials_frame(results: Results, run_ids: Mapping[tuple[str, int], str]) -> pd.DataFrame:
-    keys, measured = _keys(results), [*_validated(results), "sparsity"]
-    rows = [
-        [
-            *(cell.entry.name, trial.number, trial.state, *map(trial.values.get, keys)),
-            *(*map(trial.outcome.measured.get, measured), round(trial.outcome.seconds, 3)),
-            *(trial.outcome.error, run_ids.get((cell.entry.name, trial.number))),
-        ]
-        for cell in results.cells
-        for trial in cell.trials
-    ]
-    others = ["seconds", "error", "mlflow_run_id"]
-    return _frame(rows, ["cell", "trial", "state", *keys, *measured, *others])
+    """`trials.csv`. `run_ids` are MLflow's, by cell and trial."""
+    rows = []
+    for trial in (trial for cell in results.cells for trial in cell.trials):
+        outcome, run_id = trial.outcome, run_ids.get((trial.cell, trial.number))
+        row = {"cell": trial.cell, "trial": trial.number, "state": trial.state} | outcome.measured
+        row |= {"seconds": round(outcome.seconds, 3), "error": outcome.error}
+        rows.append(trial.values | row | {"mlflow_run_id": run_id})
+    last = ["sparsity", "seconds", "error", "mlflow_run_id"]
+    return _frame(rows, ["cell", "trial", "state", *_shared_columns(results), *last])
 
 
 def results_frame(results: Results) -> pd.DataFrame:
-    keys, rows, metrics = _keys(results), [], [*_validated(results), *TESTED, "sparsity"]
+    """`results.csv`: a row for each cell and role."""
+    rows = []
     for cell in results.cells:
-        for role, scored in cell.roles.items():
-            gain = cell.gains.get(role)
-            rows.append(
-                [
-                    *(cell.entry.name, role, *map(scored.values.get, keys)),
-                    *map(scored.metrics.get, metrics),
-                    *(getattr(cell.entry, count) for count in COUNTS),
-                    *((gain.mean, gain.low, gain.high) if gain else (None,) * 3),
-                    pretrained_on(scored.values),
-                ]
-            )
-    return _frame(rows, ["cell", "role", *keys, *metrics, *COUNTS, *DIFFERENCE, "pretrained_on"])
+        for role, own in cell.roles.items():
+            row = own.values | {"cell": cell.name, "role": role}
+            gain = vars(cell.gains[role]).values() if role in cell.gains else ()
+            row |= dict(zip(DIFFERENCE, gain, strict=False)) | own.metrics
+            row["pretrained_on"] = pretrained_on(own.values)
+            rows.append(row | {count: getattr(cell.entry, count) for count in COUNTS})
+    last = [*TESTED, "sparsity", *COUNTS, *DIFFERENCE, "pretrained_on"]
+    return _frame(rows, ["cell", "role", *_shared_columns(results), *last])
 
 
 def selected_features(results: Results, cell: CellResult) -> pd.DataFrame | None:
@@ -65,62 +54,42 @@ def selected_features(results: Results, cell: CellResult) -> pd.DataFrame | None
     names = results.manifest.datasets[cell.dataset].columns or []
     if not named or len(names) != touched.shape[1]:  # `features: degree` replaces the columns.
         names = [f"{'feature' if named else 'latent'} {i}" for i in range(touched.shape[1])]
-    table = {
-        "cell": cell.entry.name,
-        "feature": names,
-        "splits_selected": touched.sum(0),
-        "frequency": touched.mean(0),
-        "chance": touched.mean(),
-        "mean_magnitude": ((prompts.astype(float) ** 2).sum(-1) ** 0.5).mean(0),
-    }
-    order = ["frequency", "mean_magnitude"]
-    return pd.DataFrame(table).sort_values(order, ascending=False, kind="stable")
+    table = pd.DataFrame({"cell": cell.name, "feature": names, "splits_selected": touched.sum(0)})
+    table = table.assign(frequency=touched.mean(0), chance=touched.mean())
+    table["mean_magnitude"] = ((prompts.astype(float) ** 2).sum(-1) ** 0.5).mean(0)
+    return table.sort_values(["frequency", "mean_magnitude"], ascending=False, kind="stable")
+
+
+def features_table(selected: pd.DataFrame) -> TextTable:
+    """The first of the `selected_features`, by name."""
+    top = (chosen := selected[selected["frequency"] > 0]).head(MOST_NAMED_FEATURES)
+    title = f"Columns that the prompt selected: {len(top)} of {len(chosen)}, at a chance rate of "
+    rows = [[r.feature, percent(r.frequency), f"{r.mean_magnitude:.2g}"] for r in top.itertuples()]
+    headers = ["Column", "Share of splits", "Mean magnitude"]
+    return TextTable(title + percent(selected["chance"].iloc[0]), headers, rows)
 
 
 def roles_table(cell: CellResult) -> TextTable:
-    metric = cell.roles["winner"].outcome.metric
+    """A cell's winner beside its controls."""
     rows = [
-        [
-            role,
-            *_figures(scored.metrics, metric),
-            percent(scored.metrics.get("sparsity")),
-            str(cell.gains.get(role, "")),
-        ]
-        for role, scored in cell.roles.items()
+        {"Role": role, **_figures(own), "Winner minus this [95%]": str(cell.gains.get(role, ""))}
+        for role, own in cell.roles.items()
     ]
-    headers = ["Role", *_figure_headers(metric), "Sparsity", "Winner minus this [95%]"]
-    return _without_empty_columns(
-        f"The winner, {pretraining_of([cell])}, and its controls", headers, rows
-    )
+    return TextTable.of(f"The winner, {pretraining_of([cell])}, and its controls", rows)
 
 
 def cells_table(results: Results) -> TextTable:
+    """A row for each cell."""
     rows = []
     for cell in results.cells:
-        metrics = cell.winner.metrics if cell.winner else {}
-        chosen = cell.winner and settings_of(cell.winner.values, cell.entry.searched)
-        rows.append(
-            [
-                *(
-                    cell.entry.name.replace(",", ", "),
-                    number(len(cell.trials)),
-                    chosen or "no winner",
-                ),
-                *(percent(metrics.get("sparsity")), *_figures(metrics, results.manifest.metric)),
-                " / ".join(str(getattr(cell.entry, n)) for n in COUNTS),
-                pretrained_on(cell.winner.values) if cell.winner else "",
-            ]
-        )
-    labels = "Labels: train / validation / test"
-    headers = [
-        "Cell",
-        "Trials",
-        "Winner",
-        "Sparsity",
-        *_figure_headers(results.manifest.metric),
-        labels,
-    ]
-    return _without_empty_columns("Each cell's winner", [*headers, "Pre-trained on"], rows)
+        row = {"Cell": cell.name.replace(",", ", "), "Trials": str(len(cell.trials))}
+        row["Winner"] = "no winner"
+        if winner := cell.winner:
+            row |= {"Winner": settings_of(winner.values, cell.entry.searched), **_figures(winner)}
+            row["Pre-trained on"] = pretrained_on(winner.values)
+        counts = " / ".join(str(getattr(cell.entry, count)) for count in COUNTS)
+        rows.append(row | {"Labels: train / validation / test": counts})
+    return TextTable.of("Each cell's winner", rows)
 
 
 def datasets_tables(results: Results) -> list[TextTable]:
@@ -131,62 +100,42 @@ def datasets_tables(results: Results) -> list[TextTable]:
     groups = {cell.dataset: [c for c in cells if c.dataset == cell.dataset] for cell in cells}
     named = [*groups.items(), *[("Mean", cells)] * (len(groups) > 1)]
     baselines = [role for role in BASELINES if all(role in cell.roles for cell in cells)]
-    headers = ["Dataset", "Winner", *(h for r in baselines for h in (r, f"Winner minus {r}"))]
+
+    def row(name: str, group: list[CellResult], metric: str) -> dict[str, str]:
+        won = mean_over(ours := [(cell, cell.roles["winner"].credit(metric)) for cell in group])
+        interval = f"[{100 * max(won.low, 0):.1f}, {100 * won.high:.1f}]"
+        found = {"Dataset": name, "Winner": f"{100 * won.mean:.1f} {interval}"}
+        for role in baselines:
+            gain = mean_over([(cell, own - cell.roles[role].credit(metric)) for cell, own in ours])
+            found[role] = f"{100 * (won.mean - gain.mean):.1f}"
+            found[f"Winner minus {role}"] = str(gain)
+        return found
+
+    how = f"in %, over seeds and splits, with 95% intervals; {pretraining_of(cells)}"
     return [
-        TextTable(
-            f"Test {METRIC_WORDS[metric]} in %, over seeds and splits, with 95% intervals; "
-            + pretraining_of(cells),
-            headers,
-            [[name, *_beside(baselines, group, metric)] for name, group in named],
-        )
+        TextTable.of(f"Test {METRIC_WORDS[metric]} {how}", [row(*own, metric) for own in named])
         for metric in dict.fromkeys(["accuracy", cells[0].roles["winner"].compared_in])
     ]
 
 
-def _beside(baselines: list[str], cells: list[CellResult], metric: str) -> list[str]:
-    ours = [(cell, cell.roles["winner"].credit(metric)) for cell in cells]
-    won = mean_over(ours)
-    row = [f"{100 * won.mean:.1f} [{100 * max(won.low, 0):.1f}, {100 * won.high:.1f}]"]
-    for role in baselines:
-        gain = mean_over([(cell, own - cell.roles[role].credit(metric)) for cell, own in ours])
-        row += [f"{100 * (won.mean - gain.mean):.1f}", str(gain)]
-    return row
+def _figures(own: Evaluation) -> dict[str, str]:
+    metrics, words = own.metrics, METRIC_WORDS[metric := own.outcome.metric]
+    if accuracy := percent(metrics.get("test_accuracy")):
+        accuracy += f" ± {100 * metrics['test_accuracy_std']:.1f}"
+    found = {"Validation": percent(own.outcome.score), "Test": accuracy}
+    if metric != "accuracy":
+        found = {f"Validation {words}": found["Validation"], "Test accuracy": accuracy}
+        found[f"Test {words}"] = percent(metrics.get(column("test", metric)))
+    return found | {"Sparsity": percent(metrics.get("sparsity"))}
 
 
-def _validated(results: Results) -> list[str]:
-    return [
-        column("val", metric) for metric in dict.fromkeys(["accuracy", results.manifest.metric])
-    ]
+def _shared_columns(results: Results) -> list[str]:
+    validated = (column("val", metric) for metric in ("accuracy", results.manifest.metric))
+    return list(dict.fromkeys(["dataset", "method", "lam", *results.manifest.varied, *validated]))
 
 
-def _figure_headers(metric: str) -> list[str]:
-    if metric == "accuracy":
-        return ["Validation", "Test"]
-    return [f"Validation {METRIC_WORDS[metric]}", "Test accuracy", f"Test {METRIC_WORDS[metric]}"]
-
-
-def _figures(metrics: Mapping[str, float], metric: str) -> list[str]:
-    accuracy = percent(metrics.get("test_accuracy"))
-    figures = [
-        percent(metrics.get(column("val", metric))),
-        accuracy and f"{accuracy} ± {100 * metrics['test_accuracy_std']:.1f}",
-    ]
-    return figures + [percent(metrics.get(column("test", metric)))] * (metric != "accuracy")
-
-
-def _without_empty_columns(title: str, headers: list[str], rows: list[list[str]]) -> TextTable:
-    kept = [i for i in range(len(headers)) if any(row[i] for row in rows)]
-    return TextTable(title, [headers[i] for i in kept], [[row[i] for i in kept] for row in rows])
-
-
-def _keys(results: Results) -> list[str]:
-    return list(dict.fromkeys(["dataset", "method", "lam", *results.manifest.varied]))
-
-
-def _frame(rows: list[list[Any]], columns: list[str]) -> pd.DataFrame:
-    frame = pd.DataFrame(rows, columns=columns)
-    for index, name in enumerate(columns):
-        # A whole number stays whole where other rows leave it empty.
-        if {type(row[index]) for row in rows} == {int, type(None)}:
-            frame[name] = frame[name].astype("Int64")
-    return frame
+def _frame(rows: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame:
+    frame = pd.DataFrame([list(map(row.get, columns)) for row in rows], columns=columns)
+    # A whole number stays whole where other rows leave it empty.
+    whole = [n for n in columns if {type(row.get(n)) for row in rows} == {int, type(None)}]
+    return frame.astype(dict.fromkeys(whole, "Int64"))

@@ -7,7 +7,7 @@ import numpy as np
 
 from gsp_tune.config.trial import VIEWS
 from gsp_tune.metrics import METRIC_WORDS, column
-from gsp_tune.record.documents import CellEntry
+from gsp_tune.report.formats import number, percent
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.statistics import Difference, paired_difference
 
@@ -26,14 +26,8 @@ SUBJECTS = {
     "majority": "The winner against always answering the commonest class",
 }
 BALANCED = "The differences below are in balanced accuracy."
-
-
-def number(value: Any) -> str:
-    return "" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
-
-
-def percent(value: float | None) -> str:
-    return "" if value is None else f"{100 * value:.1f}%"
+UNTESTED = "There is no test figure. Validation also chose the winner, so it flatters it a little."
+UNMEASURED = "There is no accuracy to report, since nothing was held out."
 
 
 def settings_of(values: dict[str, Any], searched: Sequence[str]) -> str:
@@ -57,15 +51,14 @@ def pretraining_of(cells: Iterable[CellResult]) -> str:
     """Such as 'pre-trained on Photo', for the winners of several cells."""
     winners = [cell.winner.values for cell in cells if cell.winner]
     sources = dict.fromkeys(filter(None, map(pretrained_on, winners)))
-    if len(sources) > 1 and {values.get("pretrain.dataset") for values in winners} <= {
-        "target",
-        None,
-    }:
+    own = all(values.get("pretrain.dataset", "target") == "target" for values in winners)
+    if len(sources) > 1 and own:
         return "pre-trained on each dataset itself"
     return f"pre-trained on {' or '.join(sources)}" if sources else "with no pre-trained encoder"
 
 
 def in_words(difference: Difference) -> str:
+    """Such as '2.0 points better (95% interval +1.0 to +3.0)'."""
     interval = f"95% interval {100 * difference.low:+.1f} to {100 * difference.high:+.1f}"
     if not difference.measurable:
         return f"no measurable difference ({100 * difference.mean:+.1f} points, {interval})"
@@ -73,14 +66,8 @@ def in_words(difference: Difference) -> str:
     return f"{abs(100 * difference.mean):.1f} points {direction} ({interval})"
 
 
-def _label_counts(cell: CellEntry) -> str:
-    test = (
-        f"{cell.n_test} are sealed for the test" if cell.n_test else "none is held out for a test"
-    )
-    return f"Each split trains on {cell.n_train} labels and validates on {cell.n_val}; {test}."
-
-
 def verdict(cell: CellResult) -> list[str]:
+    """The choice, its figures, and what each control shows."""
     if (winner := cell.winner) is None:
         return [f"No winner: {cell.failure}"]
     metrics, chosen = winner.metrics, settings_of(winner.values, cell.entry.searched)
@@ -95,33 +82,23 @@ def verdict(cell: CellResult) -> list[str]:
         ]
     if source := pretrained_on(winner.values):
         lines.append(f"Its encoder was pre-trained on {source}.")
-    if "sparsity" in metrics and winner.values["method"] != "no-prompt":
-        lines.append(
-            "The winning prompt is entirely zero: it changes no feature."
-            if metrics["sparsity"] == 1
-            else f"Sparsity: the prompt leaves {percent(metrics['sparsity'])} of the feature "
-            "dimensions untouched."
-        )
-    lines.append(_label_counts(cell.entry))
-    if "test_accuracy" in metrics:
-        spread = 100 * metrics["test_accuracy_std"]
-        lines.append(
-            f"Test accuracy: {percent(metrics['test_accuracy'])} ± {spread:.1f} over the splits."
-        )
-        if metric != "accuracy":
-            tested = percent(metrics[column("test", metric)])
-            lines.append(f"Test {METRIC_WORDS[metric]}: {tested}. {BALANCED}")
-    elif "val_accuracy" in metrics:
-        lines.append(
-            "There is no test figure. Validation also chose the winner, so it flatters it a little."
-        )
+    if (sparsity := metrics.get("sparsity")) is not None and winner.values["method"] != "no-prompt":
+        some = f"Sparsity: the prompt leaves {percent(sparsity)} of the features untouched."
+        empty = "The winning prompt is entirely zero: it changes no feature."
+        lines.append(empty if sparsity == 1 else some)
+    n_train, n_val, n_test = cell.entry.n_train, cell.entry.n_val, cell.entry.n_test
+    test = f"{n_test} are sealed for the test" if n_test else "none is held out for a test"
+    lines.append(f"Each split trains on {n_train} labels and validates on {n_val}; {test}.")
+    if winner.is_tested:
+        accuracy, spread = percent(metrics["test_accuracy"]), 100 * metrics["test_accuracy_std"]
+        lines.append(f"Test accuracy: {accuracy} ± {spread:.1f} over the splits.")
+        tested = f"Test {METRIC_WORDS[metric]}: {percent(metrics[column('test', metric)])}."
+        lines += [f"{tested} {BALANCED}"] * (metric != "accuracy")
     else:
-        lines.append("There is no accuracy to report, since nothing was held out.")
+        lines.append(UNTESTED if "val_accuracy" in metrics else UNMEASURED)
     lines += [f"{SUBJECTS[role]}: {in_words(gain)}." for role, gain in cell.gains.items()]
     if cell.predicting_role == "propagate":
-        lines.append(
-            "propagate validated better than the winner, so predictions come from it by default."
-        )
+        lines.append("propagate validated better than the winner, so it predicts by default.")
     return lines + [f"The {what} failed: {why}" for what, why in cell.choice.errors.items()]
 
 
@@ -131,15 +108,14 @@ def overall(results: Results) -> list[str]:
         return verdict(results.cells[0])
     won = [cell for cell in results.cells if cell.winner]
     lines = [f"{len(won)} of {len(results.cells)} cells have a winner, {pretraining_of(won)}."]
-    lines += [BALANCED] * (
-        results.manifest.metric != "accuracy" and any(cell.gains for cell in won)
-    )
+    if results.manifest.metric != "accuracy" and any(cell.gains for cell in won):
+        lines.append(BALANCED)
     for role, subject in SUBJECTS.items():
         if cells := [cell for cell in won if role in cell.gains]:
             gain = mean_over([(cell, cell.gaps(role)) for cell in cells])
             lines.append(f"{subject}, on average over {len(cells)} cells: {in_words(gain)}.")
     lost = [cell for cell in results.cells if not cell.winner]
-    return lines + [f"{cell.entry.name} has no winner: {cell.failure}" for cell in lost[:5]]
+    return lines + [f"{cell.name} has no winner: {cell.failure}" for cell in lost[:5]]
 
 
 def mean_over(pairs: Sequence[tuple[CellResult, np.ndarray]]) -> Difference:

@@ -8,12 +8,12 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from gsp_tune.cluster.jobs import Jobs
 from gsp_tune.cluster.runner import Task, run_tasks
 from gsp_tune.cluster.trainables import Result, tune_prompt
 from gsp_tune.config.dimensions import shown
+from gsp_tune.config.trial import Config
 from gsp_tune.record.documents import Choice
 from gsp_tune.record.events import Listener
 from gsp_tune.record.folder import SweepFolder
@@ -65,18 +65,15 @@ class Agenda:
             if self._due:
                 break
             if self._may_continue(study) and (trial := study.ask()):
-                return Task(
-                    jobs.job("trial", trial.config),
-                    partial(self._trial_ended, study, trial),
-                    partial(self._should_prune, study, trial),
-                )
+                on_end = partial(self._trial_ended, study, trial)
+                should_stop = partial(self._should_prune, study, trial)
+                return Task(jobs.job("trial", trial.config), on_end, should_stop)
             self._conclude_searched([study])
         return self._due.popleft()(jobs) if self._due else None
 
     def _may_continue(self, study: CellStudy) -> bool:
-        hopeless = self._failures[study] >= FAILURES_TO_GIVE_UP and all(
-            record.state == "failed" for record in study.records
-        )
+        failed = all(record.state == "failed" for record in study.records)
+        hopeless = failed and self._failures[study] >= FAILURES_TO_GIVE_UP
         in_time = time.monotonic() < self._deadline
         can_validate = self._plan.inputs.splits(study.cell.default).can_validate
         return study.wants_more and can_validate and in_time and not hopeless
@@ -103,9 +100,7 @@ class Agenda:
             if not self._plan.inputs.splits(cell.default).can_validate:
                 self._due += self._finals.conclude(cell.default, None, on_end)
             elif best := select(study.records, self._search.select):
-                self._due += self._finals.conclude(
-                    cell.config(_drawn(cell, best)), best.number, on_end
-                )
+                self._due += self._finals.conclude(_config_of(cell, best), best.number, on_end)
             else:
                 self._listener.cell_ended(cell.name)
 
@@ -116,10 +111,9 @@ class Agenda:
         self._listener.cell_ended(name)
 
 
-def _drawn(cell: Cell, trial: TrialRecord) -> dict[str, Any]:
-    """The trial's searched values, with files found again by the names that it recorded."""
-    return {
-        key: next((v for v in dimension.values if shown(key, v) == value), value)
-        for key, dimension in cell.searched.items()
-        if (value := trial.values.get(key)) is not None
-    }
+def _config_of(cell: Cell, trial: TrialRecord) -> Config:
+    """With files found again by the names that the trial recorded."""
+    drawn = {key: trial.values[key] for key in cell.searched if key in trial.values}
+    for key, name in drawn.items():
+        drawn[key] = next((v for v in cell.searched[key].values if shown(key, v) == name), name)
+    return cell.config(drawn)

@@ -64,6 +64,7 @@ class CellStudy:
 
     @property
     def wants_more(self) -> bool:
+        """Whether `ask` may have a trial."""
         within_budget = len(self.records) + len(self.open) < self.cell.budget
         return bool(self._interrupted) or (within_budget and not self._exhausted)
 
@@ -92,11 +93,13 @@ class CellStudy:
         return self.open[number]
 
     def should_prune(self, trial: OpenTrial, step: int, value: float) -> bool:
+        """Records the score at a rung, and asks the pruner."""
         trial.live.report(value, step)
         self._storage.set_trial_intermediate_value(trial.stored_id, step, value)
         return trial.live.should_prune()
 
     def tell(self, trial: OpenTrial, state: str, outcome: Outcome, encoder: str) -> TrialRecord:
+        """Ends the trial, on disk too."""
         values = self.cell.space.shown(trial.config.values)
         ran = (values, encoder, outcome, trial.started, time.time())
         record = TrialRecord(self.cell.name, trial.number, state, *ran)
@@ -115,6 +118,7 @@ class CellStudy:
         return record
 
     def requeue_open(self) -> None:
+        """Marks the running trials as waiting."""
         for trial in self.open.values():
             self._storage.set_trial_state_values(trial.stored_id, TrialState.WAITING)
 

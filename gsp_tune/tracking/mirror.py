@@ -23,6 +23,8 @@ RETRY_SECONDS = 15
 
 
 class Mirror(Listener):
+    """Queues each event as a write."""
+
     def __init__(self, folder: SweepFolder, workspace: Workspace, display: Listener) -> None:
         import_mlflow()  # Here, because two threads that import at once can deadlock.
         self._folder, self._workspace, self._runs = folder, workspace, Runs(folder)
@@ -61,7 +63,7 @@ class Mirror(Listener):
             for trial in cell.trials:
                 self.trial_ended(trial)
             if cell.winner and cell.choice.trial is not None:
-                winners.add(trial_key(cell.entry.name, cell.choice.trial))
+                winners.add(trial_key(cell.name, cell.choice.trial))
             for run in self._runs.finals(cell):
                 self._add(lambda writer, run=run: writer.write(run))  # type: ignore[misc]
                 finals.add(run.key)
@@ -70,9 +72,11 @@ class Mirror(Listener):
         self._add(lambda writer: writer.mark_winners(winners, finals))
 
     def end_parent(self, results: Results | None, status: str) -> None:
+        """Queues the sweep's own run, with its figures if there are `results`."""
         self._write(lambda: self._runs.parent(results, status))
 
     def drop_backlog(self) -> None:
+        """Forgets all but the write in progress."""
         with self._changed:
             while len(self._steps) > 1:
                 self._steps.pop()
@@ -89,18 +93,19 @@ class Mirror(Listener):
             write_document(self._ledger, "mlflow-runs", ledger)
 
     def close(self) -> None:
+        """Ends the thread."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
 
     def trial_run_ids(self, results: Results) -> dict[tuple[str, int], str]:
-        trials = (
-            (cell.entry.name, trial.number) for cell in results.cells for trial in cell.trials
-        )
+        """By cell and trial; empty where not yet written."""
+        trials = ((cell.name, trial.number) for cell in results.cells for trial in cell.trials)
         return {trial: self.run_ids.get(trial_key(*trial), "") for trial in trials}
 
     @property
     def parent_run_id(self) -> str | None:
+        """None until it is written."""
         return self.run_ids.get(PARENT)
 
     def _write(self, run: Callable[[], Run]) -> None:

@@ -24,6 +24,8 @@ STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 
 @dataclass(frozen=True)
 class Run:
+    """All that one MLflow run holds."""
+
     key: str
     """Unique within the sweep, so that a run is found again instead of made twice."""
     name: str
@@ -42,16 +44,20 @@ class Run:
 
 
 def trial_key(cell: str, number: int) -> str:
+    """The `key` of a trial's run."""
     return f"trial/{cell}/{number}"
 
 
 class Runs:
+    """Makes them from one folder."""
+
     def __init__(self, folder: SweepFolder) -> None:
         self._folder, self.manifest = folder, folder.manifest()
         self._several = len(self.manifest.cells) > 1
         self._dataset_of = {c.name: c.fixed["dataset"] for c in self.manifest.cells}
 
     def parent(self, results: Results | None = None, status: str = "RUNNING") -> Run:
+        """The sweep's own; with `results`, also its verdict and files."""
         manifest, path = self.manifest, self._folder.path
         tags = {"stage": "sweep", "folder": str(path), "fingerprint": manifest.fingerprint}
         tags |= {f"version.{name}": version for name, version in manifest.versions.items()}
@@ -66,9 +72,8 @@ class Runs:
         tags[NOTE] = _note(overall(results))
         metrics = {"trials": float(sum(len(cell.trials) for cell in results.cells))}
         if not self._several and (winner := results.cells[0].winner):
-            metrics |= {
-                f"winner_{k}": v for k, v in _with_lambda(winner.metrics, winner.values).items()
-            }
+            won = _with_lambda(winner.metrics, winner.values)
+            metrics |= {f"winner_{name}": value for name, value in won.items()}
         found = (file for pattern in ARTIFACTS for file in sorted(path.glob(pattern)))
         files = {file.relative_to(path).as_posix(): file for file in found}
         ends = [t.ended for c in results.cells for t in c.trials]
@@ -77,8 +82,10 @@ class Runs:
         return replace(run, ended=ended, metrics=metrics, files=files, documents=sources)
 
     def encoder(self, key: str) -> Run:
+        """A pre-training's."""
         path = self._folder.file("encoders", key)
         meta = Bundle.read(path, "encoder").meta
+        data = meta["data"]
         return Run(
             f"encoder/{key}",
             f"pretrain: {meta['title']}",
@@ -86,16 +93,13 @@ class Runs:
             meta["ended"],
             params=meta["settings"],
             curves={"pretrain_loss": list(enumerate(meta["losses"], 1))},
-            tags={
-                "stage": "pretrain",
-                "encoder_fingerprint": key,
-                "data_fingerprint": meta["data"],
-            },
+            tags={"stage": "pretrain", "encoder_fingerprint": key, "data_fingerprint": data},
             files={"encoder/encoder.safetensors": path},
             documents={"encoder/encoder.json": {k: meta[k] for k in ("architecture", "settings")}},
         )
 
     def trial(self, trial: TrialRecord) -> Run:
+        """A trial's, which has no test figure."""
         outcome = trial.outcome
         metrics = _with_lambda(outcome.measured, trial.values)
         if metrics.get("lam", 0) > 0:  # On trials alone, so that charts of it hold no controls.
@@ -115,11 +119,12 @@ class Runs:
         )
 
     def finals(self, cell: CellResult) -> Iterator[Run]:
+        """The winner's and each control's."""
         registered = self.manifest.tracking.register_as
         if registered and self._several:
-            registered += f"-{slug(cell.entry.name)}"
+            registered += f"-{slug(cell.name)}"
         for role, scored in cell.roles.items():
-            tags = self._tags("final", cell.entry.name, scored.encoder, scored.outcome)
+            tags = self._tags("final", cell.name, scored.encoder, scored.outcome)
             name, files, documents = f"control: {role}", {}, {}
             key, model = cell.choice.roles[role], cell.choice.models.get(role)
             if role == "winner":
@@ -129,8 +134,8 @@ class Runs:
                     files["prompts/prompts.safetensors"] = self._folder.file("evaluations", key)
                     documents["prompts/prompts.json"] = scored.values
             yield Run(
-                f"final/{cell.entry.name}/{role}/{key}" + "/model" * bool(model),
-                self._named(name, cell.entry.name),
+                f"final/{cell.name}/{role}/{key}" + "/model" * bool(model),
+                self._named(name, cell.name),
                 scored.ended - scored.outcome.seconds,
                 scored.ended,
                 params=scored.values,
@@ -149,25 +154,19 @@ class Runs:
     def _tags(self, stage: str, cell: str, encoder: str, outcome: Outcome) -> dict[str, Any]:
         data = self.manifest.datasets[self._dataset_of[cell]].fingerprint
         known = {"encoder_fingerprint": encoder, "device": outcome.device, "node": outcome.node}
-        return {"stage": stage, "cell": cell, "data_fingerprint": data} | {
-            name: value for name, value in known.items() if value
-        }
+        known |= {"stage": stage, "cell": cell, "data_fingerprint": data}
+        return {name: value for name, value in known.items() if value}
 
 
 def _with_lambda(metrics: dict[str, float], values: dict[str, Any]) -> dict[str, float]:
     """Parameters are text to the UI's charts, so λ is a metric as well."""
-    if not isinstance(lam := values.get("lam"), int | float):
-        return metrics
-    return metrics | {"lam": lam}
+    return metrics | ({"lam": lam} if isinstance(lam := values.get("lam"), int | float) else {})
 
 
 def _curves(outcome: Outcome) -> dict[str, list[tuple[int, float]]]:
     epochs = [int(epoch) for epoch in outcome.curves.get("epoch", ())]
-    return {
-        f"train_{name}": list(zip(epochs, points, strict=True))
-        for name, points in outcome.curves.items()
-        if name != "epoch"
-    }
+    curves = {name: points for name, points in outcome.curves.items() if name != "epoch"}
+    return {f"train_{name}": list(zip(epochs, own, strict=True)) for name, own in curves.items()}
 
 
 def _note(lines: list[str]) -> str:

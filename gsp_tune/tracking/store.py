@@ -10,7 +10,7 @@ from filelock import AcquireReturnProxy
 
 from gsp_tune.errors import GspTuneError, one_line
 from gsp_tune.storage import digest, exclusive
-from gsp_tune.tracking.view import VIEW
+from gsp_tune.tracking.layout import LAYOUT
 from gsp_tune.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ def import_mlflow() -> None:
 
 
 def tracking_uri(workspace: Workspace) -> str:
+    """`MLFLOW_TRACKING_URI`, else SQLite in the workspace."""
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{workspace.root / 'mlflow.db'}"
 
 
@@ -47,17 +48,19 @@ def is_server(uri: str) -> bool:
 
 
 def without_credentials(uri: str) -> str:
+    """Fit to print."""
     parts = urlsplit(uri)
     return uri.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1).partition("?")[0]
 
 
 def runs_page(base: str, experiment_id: str) -> str:
-    """Without `workflowType` the UI opens its view for language models."""
-    query = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
+    """Without `workflowType` the UI opens its page for language models."""
+    query = f"workflowType=machine_learning&viewStateShareKey={LAYOUT}"
     return f"{base.rstrip('/')}/#/experiments/{experiment_id}/runs?{query}"
 
 
 def open_client(workspace: Workspace) -> "MlflowClient":
+    """Creates a database's tables if need be."""
     import_mlflow()
     from mlflow import MlflowClient
 
@@ -68,6 +71,7 @@ def open_client(workspace: Workspace) -> "MlflowClient":
 
 
 def store_lock(workspace: Workspace) -> AcquireReturnProxy:
+    """Held while anything is created in the store."""
     return exclusive(workspace.root / ".mlflow.lock")
 
 

@@ -13,13 +13,7 @@ from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 
 from gsp_tune.errors import GspTuneError
-from gsp_tune.tracking.store import (
-    is_server,
-    open_client,
-    runs_page,
-    tracking_uri,
-    without_credentials,
-)
+from gsp_tune.tracking import store
 from gsp_tune.workspace import Workspace
 
 HOST = "127.0.0.1"
@@ -27,26 +21,27 @@ HOST = "127.0.0.1"
 
 def landing_page(workspace: Workspace, port: int) -> str:
     """The runs of the experiment that has the newest sweep."""
-    uri = tracking_uri(workspace)
+    uri = store.tracking_uri(workspace)
     if not os.environ.get("MLFLOW_TRACKING_URI") and not (workspace.root / "mlflow.db").exists():
         raise GspTuneError(
             f"{workspace.root} has no runs yet. Run a sweep first, "
             "or set GSP_TUNE_HOME to its workspace."
         )
-    base = without_credentials(uri) if is_server(uri) else f"http://{HOST}:{port}"
+    base = store.without_credentials(uri) if store.is_server(uri) else f"http://{HOST}:{port}"
     try:
-        client = open_client(workspace)
+        client = store.open_client(workspace)
         experiments = [experiment.experiment_id for experiment in client.search_experiments()]
         newest = client.search_runs(experiments, "tags.stage = 'sweep'", max_results=1)
     except Exception as error:  # Whatever the store raises; its text may hold a password.
         raise GspTuneError(
-            f"Could not read {without_credentials(uri)} ({type(error).__name__}). "
+            f"Could not read {store.without_credentials(uri)} ({type(error).__name__}). "
             "Check MLFLOW_TRACKING_URI."
         ) from error
-    return runs_page(base, newest[0].info.experiment_id) if newest else base
+    return store.runs_page(base, newest[0].info.experiment_id) if newest else base
 
 
 def open_in_browser(page: str) -> None:
+    """If there is one."""
     # Without a display, `webbrowser` would start a text browser on top of the terminal.
     if sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}:
         webbrowser.open(page)
@@ -63,7 +58,7 @@ def serving(workspace: Workspace, port: int) -> Iterator[subprocess.Popen[bytes]
         ) from error
     environment = os.environ | {
         # In the environment, since a command line shows a database's password to every user.
-        "MLFLOW_BACKEND_STORE_URI": tracking_uri(workspace),
+        "MLFLOW_BACKEND_STORE_URI": store.tracking_uri(workspace),
         # Its job workers would take the start from 7 s and 0.5 GB to 30 s and 2.8 GB.
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }

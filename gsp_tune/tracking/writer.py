@@ -11,10 +11,10 @@ from typing import Any
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.documents import Manifest
 from gsp_tune.storage import digest
+from gsp_tune.tracking.layout import LAYOUT_TAG, saved_layout
 from gsp_tune.tracking.pyfunc import save_model
 from gsp_tune.tracking.runs import PARENT, Run
 from gsp_tune.tracking.store import is_server, open_client, store_lock
-from gsp_tune.tracking.view import VIEW_TAG, saved_view
 from gsp_tune.workspace import Workspace
 
 SWEEP_TAG, KEY_TAG, WINNER_TAG = "gsp_tune.sweep", "gsp_tune.key", "winner"
@@ -22,11 +22,13 @@ LONGEST_VALUE = 5000
 
 
 class Writer:
+    """Finds the sweep's runs that the store already has."""
+
     def __init__(self, workspace: Workspace, manifest: Manifest) -> None:
         self._client = open_client(workspace)
         self._uid, self._tracking = manifest.uid, manifest.tracking
         self._ours = f"tags.`{SWEEP_TAG}` = '{self._uid}'"
-        self._view = saved_view(self._ours, manifest.metric)
+        self._layout = saved_layout(self._ours, manifest.metric)
         with store_lock(workspace):
             self.experiment_id = self._experiment(workspace)
         self.run_ids: dict[str, str] = {}
@@ -55,7 +57,7 @@ class Writer:
                 self._client.set_terminated(run_id, run.status, _milliseconds(run.ended))
                 self._ended.add(run.key)
         if run.key == PARENT:
-            self._client.set_experiment_tag(self.experiment_id, VIEW_TAG, self._view)
+            self._client.set_experiment_tag(self.experiment_id, LAYOUT_TAG, self._layout)
         if run.key.startswith("final/"):
             if self._finals.setdefault(run.key, run.name) != run.name:
                 self._rename(run.key, run.name)
@@ -167,9 +169,8 @@ def _name(key: str) -> str:
 
 
 def _text(value: Any) -> str:
-    return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[
-        :LONGEST_VALUE
-    ]
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text[:LONGEST_VALUE]
 
 
 def _milliseconds(seconds: float) -> int:

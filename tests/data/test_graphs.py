@@ -1,5 +1,7 @@
 """Subgraphs, receptive fields and features."""
 
+import subprocess
+import sys
 from unittest.mock import patch
 
 import numpy as np
@@ -79,3 +81,13 @@ def test_the_svd_adapter_keeps_the_geometry_of_narrow_features_at_unit_scale():
     x = awkward_graph(0)[1].numpy()
     projected = x @ svd_projection(x, 100)
     assert projected @ projected.T == pytest.approx(x @ x.T / (x**2).sum(1).mean(), abs=1e-4)
+
+
+def test_the_svd_ends_in_a_process_that_has_forked():
+    code = (
+        "import subprocess, numpy as np, sklearn.utils.extmath\n"
+        "from gsp_tune.data.features import svd_projection\n"
+        "subprocess.run(['true'], preexec_fn=lambda: None)\n"
+        "print(svd_projection(np.random.default_rng(0).random((10_000, 7), 'f'), 100).shape)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], timeout=120) == b"(7, 100)\n"

@@ -239,7 +239,7 @@ def test_a_refit_on_the_same_labels_chooses_by_the_sweeps_metric(tmp_path):
     for metric in ("accuracy", "balanced-accuracy"):
         sweep(data, {"method": "propagate", "search.metric": metric}, out=metric)
         for refit in (False, True):
-            list(write_predictions(Path(metric), None, Path("p.csv"), None, None, refit, False))
+            write_predictions(Path(metric), [], Path("p.csv"), None, None, refit, False)
             labels[metric, refit] = pd.read_csv("p.csv")["label"].tolist()
         assert labels[metric, True] == labels[metric, False]
     assert labels["accuracy", True] != labels["balanced-accuracy", True]

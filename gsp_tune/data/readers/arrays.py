@@ -1,7 +1,7 @@
 """Datasets from named arrays: PyTorch Geometric's objects, and `.npz` files."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +45,11 @@ def from_pyg(
     if hasattr(source, "get_idx_split"):  # The Open Graph Benchmark's.
         whole |= source.get_idx_split()
     source = source.to_data_list() if hasattr(source, "to_data_list") else source
-    several = isinstance(source, Sequence) or hasattr(source, "indices")
+    several = hasattr(source, "__getitem__") and not hasattr(source, "to_dict")
     graphs = list(source) if several else [source]
     if not graphs or any(getattr(graph, "edge_index", None) is None for graph in graphs):
         raise GspTuneError(
-            f"A {type(source).__name__} like this is no dataset. Give a path, a mapping of tables, "
+            f"This {type(source).__name__} is no dataset. Give a path, a mapping of tables, "
             "a networkx graph, a PyG Data with edge_index, or a list of such graphs."
         )
     for graph in graphs:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from gsp_tune.data.readers.ids import Ids, holds, looks_like_an_id
-from gsp_tune.data.readers.tables import Table, first_true, folded, text_array
+from gsp_tune.data.readers.tables import SAMPLED_ROWS, Table, first_true, folded, text_array
 from gsp_tune.data.reading import Reading, counted
 from gsp_tune.errors import GspTuneError
 
@@ -62,8 +62,9 @@ class Ends:
 
     @property
     def ids(self) -> pa.Array:
+        """The first cells of the two columns."""
         table = self.table if len(self.table) else self.table.with_header_as_row()
-        return pa.concat_arrays([table.cells[column] for column in self.columns])
+        return pa.concat_arrays([table.cells[column][:SAMPLED_ROWS] for column in self.columns])
 
     def settle_header(self, ids: pa.Array) -> None:
         """The first row is data if both of its ends are ids, and a header if neither is."""

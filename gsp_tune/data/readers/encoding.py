@@ -30,6 +30,8 @@ Step = dict[str, Any]
 
 @dataclass(frozen=True)
 class Encoded:
+    """nodes × features, their names, and the recipe that made them."""
+
     features: Features | None
     """None if there are none."""
     names: list[str] | None
@@ -153,6 +155,7 @@ def filled(matrix: Any, fill: list[float] | None) -> tuple[Features, list[float]
 
 
 def check_width(name: str, width: int) -> None:
+    """Raises past the limit."""
     if width > MOST_FEATURES:
         raise GspTuneError(
             f"{name} gives over {MOST_FEATURES:,} features, which is the limit. Drop rare ones."

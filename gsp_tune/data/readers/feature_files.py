@@ -31,6 +31,7 @@ VALUE_NAMES = ("value", "count", "weight")
 
 
 def from_matrix(path: Path, n_nodes: int, recipe: dict[str, Any] | None) -> Encoded:
+    """From a `.npy` or SciPy `.npz` file of nodes × features."""
     with reading(path, "Save a matrix of numbers with numpy.save, or scipy.sparse.save_npz."):
         matrix = sp.load_npz(path) if path.suffix.casefold() == ".npz" else np.load(path)
         matrix = matrix.astype(np.float32, casting="same_kind", copy=False)
@@ -126,7 +127,8 @@ def from_json(path: Path, encoding: str | None) -> Table:
     with reading(path):
         document = json.loads(text_of(path, encoding), object_pairs_hook=without_conflicts)
     entries = list(document.values()) if isinstance(document, dict) else []
-    if {type(entry) for entry in entries if entry is not None} not in ({list}, {dict}):
+    nested = any(isinstance(item, list | dict) for e in entries if type(e) is list for item in e)
+    if nested or {type(entry) for entry in entries if entry is not None} not in ({list}, {dict}):
         raise GspTuneError(
             f'{path} must give each id its features, as {{"a": [0.5, 1], "b": [0, 2]}} or '
             '{"a": {"size": 3}}.'

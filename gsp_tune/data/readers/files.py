@@ -1,6 +1,5 @@
 """A dataset from tables of nodes, edges, features and graphs."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -51,9 +50,8 @@ def read_tables(
         ends = np.hstack([ends, ends[::-1, ends[0] != ends[1]]])
     adjacency = adjacency_of(ends[0], ends[1], n_nodes)
     if repeated := (ends.shape[1] - adjacency.nnz) // (1 + both_ways):
-        reading.notes.append(
-            f"Read once: {counted(repeated, 'repeated edge')}. Only undirected: false counts each."
-        )
+        count = counted(repeated, "repeated edge")
+        reading.notes.append(f"Read once: {count}. Only undirected: false counts each.")
     del ends
 
     labels, classes, parts = tables.labels(items)
@@ -62,11 +60,8 @@ def read_tables(
     encoded, table, columns = tables.features(nodes)
     if schema is None and not reading.objection:
         visible = labels if parts is None else np.where(parts == TEST, UNLABELLED, labels)
-        per_node = slice(None) if owner is None else owner
         vouched = tables.listed(table, "categorical", "numeric")
-        reading.objection = leak_in(
-            table, columns, vouched, visible[per_node], classes, unlabelled[per_node]
-        )
+        reading.objection = leak_in(table, columns, vouched, visible, classes, unlabelled, owner)
     tables.account_for_the_rest()
 
     names = encoded.names
@@ -76,10 +71,8 @@ def read_tables(
     else:
         features = encoded.features if owner is None else encoded.features[order]
     schema = {"keys": tables.lasting_keys, "features": encoded.recipe}
-    graph = Graph(features, adjacency, offsets)
-    return Dataset(
-        name, graph, labels, classes, items.values.tolist(), names, parts, schema, reading
-    )
+    graph, ids = Graph(features, adjacency, offsets), items.values.tolist()
+    return Dataset(name, graph, labels, classes, ids, names, parts, schema, reading)
 
 
 class _Tables:
@@ -100,15 +93,14 @@ class _Tables:
         edges = self._read_edges()
         table, column = self._with_ids("nodes", NODE_IDS, edges.ids)
         edges.settle_header(table.cells[column])
-        self._open["edges"] = edges.table
+        # Its headers only, so that its cells are freed before the features are read.
+        self._open["edges"] = Table(edges.table.name, edges.table.headers, [])
         for role, end in zip(("source", "target"), edges.columns, strict=True):
             self._take("edges", end, role, edges.why)
         graph = edge_graph = None
         if keys.graphs is not None:
-            graph = self._named("nodes", "graph")
-            graph = (
-                table.require("graph", "Name yours with dataset.graph.") if graph is None else graph
-            )
+            if (graph := self._named("nodes", "graph")) is None:
+                raise GspTuneError(f"{table.name} has no column 'graph'. Set dataset.graph.")
             edge_graph = self._named("edges", "graph", required=False)
         elif keys.graph is not None:
             raise GspTuneError("dataset.graph needs dataset.graphs, a table of the graphs' labels.")
@@ -116,10 +108,8 @@ class _Tables:
         self._open["nodes"] = table = nodes.table
         ends = edges.nodes(nodes, edge_graph, keys.dangling == "drop", reading)
         if folded(nodes.values[-1].as_py()) in TOTALS and len(table) - 1 not in ends:
-            raise table.error(
-                len(table) - 1,
-                "this looks like a row of totals. Delete it, or move it up if it is a node.",
-            )
+            problem = "this looks like a row of totals. Delete it, or move it up if it is a node."
+            raise table.error(len(table) - 1, problem)
         if graph is None:
             return nodes, ends, nodes, None
         graphs = Ids.of(*self._with_ids("graphs", GRAPH_IDS, table.cells[graph]), reading)
@@ -147,8 +137,7 @@ class _Tables:
         if role == "graphs":  # The nodes of a graph cannot be split apart.
             self._refuse_split("nodes")
         split = self._find(role, "split")
-        features = self.listed(table, "categorical", "numeric") | self._in_recipe(table)
-        parts, taken = parts_of_table(table, split, self._free(role), features, reading)
+        parts, taken = parts_of_table(table, split, self._free(role), self._vouched(table), reading)
         self._taken[role] |= {*taken} if split is None else {*taken, split}
         return labels, classes, parts
 
@@ -190,9 +179,8 @@ class _Tables:
         }
         for role, table in self._open.items():
             for column in self._free(role):
-                self._take(
-                    role, column, LEFT_OUT, why[role] if table.headers[column] else "it has no name"
-                )
+                reason = why[role] if table.headers[column] else "it has no name"
+                self._take(role, column, LEFT_OUT, reason)
         steps = (self._recipe or {}).get("columns", [])
         headers = [header for table in self._open.values() for header in table.headers]
         for key in ("ignore", "categorical", "numeric"):
@@ -254,16 +242,14 @@ class _Tables:
             )
         return self._recipe
 
-    def _in_recipe(self, table: Table) -> set[int]:
-        found = (table.find(step["name"]) for step in (self._recipe or {}).get("columns", []))
-        return {column for column in found if column is not None}
+    def _vouched(self, table: Table) -> set[Any]:
+        """The columns that the user, or the model, has as features whatever they look like."""
+        known = {table.find(step["name"]) for step in (self._recipe or {}).get("columns", [])}
+        return known | self.listed(table, "categorical", "numeric")
 
     def _refuse_split(self, role: str) -> None:
-        table = self._open[role]
-        features = self.listed(table, "categorical", "numeric") | self._in_recipe(table)
-        if self._recipe is None and (
-            taken := parts_of_table(table, None, self._free(role), features, Reading())[1]
-        ):
+        table, free = self._open[role], [] if self._recipe else self._free(role)
+        if taken := parts_of_table(table, None, free, self._vouched(table), Reading())[1]:
             labelled = "nodes" if self._keys.graphs is None else "graphs"
             raise GspTuneError(
                 f"'{table.title(taken[0])}' in {table.name} is a split. Move it beside the labels, "
@@ -274,11 +260,9 @@ class _Tables:
         names = tuple(self.lasting_keys.get(end, end) for end in ("source", "target"))
         given = bool(self._keys.given.keys() & {"source", "target"})
 
-        def has_names(cells: Collection[str]) -> bool:
-            return all(folded(name) in cells and not name.isdecimal() for name in names)
-
         def is_header(cells: list[str]) -> bool:
-            return has_names(cells) or (not given and bool(known_pairs(cells)))
+            named = all(folded(name) in cells and not name.isdecimal() for name in names)
+            return named or (not given and bool(known_pairs(cells)))
 
         table = read_table(self._keys.edges, "edges", self._keys, is_header, self._reading.notes)
         inherited = names != ("source", "target") and None not in map(table.find, names)
@@ -292,9 +276,8 @@ class _Tables:
         words += [self.lasting_keys.get(key, "") for key in COLUMN_KEYS]
         known = {folded(word) for word in words if word and not word.isdecimal()}
         source = getattr(self._keys, role) if source is None else source
-        table = read_table(
-            source, role, self._keys, lambda c: len(known & set(c)) > 1, self._reading.notes
-        )
+        notes = self._reading.notes
+        table = read_table(source, role, self._keys, lambda row: len(known & {*row}) > 1, notes)
         if not len(table):
             raise GspTuneError(f"{table.name} has no rows. Add the {role} below a header.")
         given = self.lasting_keys.get("id")
@@ -315,9 +298,8 @@ class _Tables:
     def _named(self, role: str, key: str, required: bool = True) -> int | None:
         """The column that has the key's role, if there is one."""
         if (column := self._find(role, key, required)) is not None:
-            self._take(
-                role, column, key, f"dataset.{key}" if key in self._keys.given else "its name"
-            )
+            why = f"dataset.{key}" if key in self._keys.given else "its name"
+            self._take(role, column, key, why)
         return column
 
     def _take(self, role: str, column: int, what: str, why: str) -> None:

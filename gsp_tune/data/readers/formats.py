@@ -80,6 +80,7 @@ def content_of(path: Path) -> bytes:
 
 
 def text_of(path: Path, encoding: str | None) -> str:
+    """Decompressed and decoded."""
     try:
         return content_of(path).decode(encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeError as error:
@@ -113,6 +114,7 @@ def read_table(
 
 
 def sheets_in(path: Path) -> list[str]:
+    """Their names."""
     with reading(path), pd.ExcelFile(path, "openpyxl") as book:
         return book.sheet_names
 
@@ -163,6 +165,7 @@ def _text(column: pd.Series) -> pa.ChunkedArray:
 
 
 def cell_text(value: Any) -> str:
+    """Any Python value as a cell; empty if it is missing."""
     value = value.tolist() if hasattr(value, "tolist") else value
     return "" if pd.api.types.is_scalar(value) and pd.isna(value) else str(value)
 

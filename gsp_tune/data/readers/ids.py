@@ -55,6 +55,7 @@ class Ids:
 
     @property
     def values(self) -> pa.Array:
+        """The ids, as the user spelt them."""
         return self.table.cells[self.column]
 
     def locate(self, table: Table, column: int, graph: int | None = None) -> np.ndarray:
@@ -68,12 +69,14 @@ class Ids:
         return positions(_keys(table, column, graph, whole=True), whole)
 
     def require(self, table: Table, column: int, graph: int | None = None) -> np.ndarray:
+        """`locate`, raising at the first that is not found."""
         found = self.locate(table, column, graph)
         if (row := first_true(found < 0)) is not None:
             raise table.error(row, f"{self.lacks(table, column, row)} Add it, or delete this row.")
         return found
 
     def lacks(self, table: Table, column: int, row: int) -> str:
+        """Says that a cell of another table is no id."""
         value = table.cells[column][row].as_py()
         padded = pc.any(pc.equal(pc.utf8_ltrim(self.values, "0"), value.lstrip("0"))).as_py()
         zeros = " Ids are text, so 007 is not 7." if padded else ""
@@ -81,6 +84,7 @@ class Ids:
 
 
 def note_repeats(table: Table, count: int, reading: Reading) -> None:
+    """Says that they were read once."""
     reading.notes.append(f"Read once: {counted(count, 'repeated row')} of {table.short_name}.")
 
 
@@ -134,7 +138,7 @@ def _is_id(table: Table, column: int, used: pa.Array) -> bool:
 
 def _holding(table: Table, used: pa.Array) -> int:
     """Of the first two columns, the one whose values other tables refer to."""
-    sample, found = used[:SAMPLED_ROWS].unique(), []
+    sample, found = used.unique(), []
     for column, cells in enumerate(table.cells[:2]):
         values = pa.concat_arrays([text_array([table.headers[column]]), cells])
         eligible = column == 0 or len(cells.unique()) == len(cells)

@@ -80,6 +80,7 @@ def _objection(labels: np.ndarray, classes: list[str], doubtful: list[str], wher
 
 
 def not_classes(where: str, count: int, rows: int) -> str:
+    """The objection to a column with too many different labels."""
     return (
         f"{where} has {count:,} different values in {rows:,} rows: it holds names or measurements, "
         f"not classes, of which there may be {MOST_CLASSES:,}. Name the column of classes with "

@@ -25,18 +25,23 @@ def leak_in(
     labels: np.ndarray,
     classes: list[str],
     unlabelled: np.ndarray,
+    owner: np.ndarray | None,
 ) -> str:
     """Why some of the `columns` must not be features; empty if all may be.
 
-    `labels` holds those that may be looked at, and `unlabelled` marks the rows to be predicted.
+    `labels` holds those that may be looked at, and `unlabelled` marks the items to be predicted.
+    On a graph task, `owner` gives each row's item.
     The user has declared the `vouched` columns to be features.
     """
-    rows = np.flatnonzero(labels != UNLABELLED)
-    rows = rows[:: len(rows) // MOST_ROWS + 1]
-    known, sizes = labels[rows], np.bincount(labels[rows], minlength=len(classes))
+    sizes = np.bincount(labels[labels != UNLABELLED], minlength=len(classes))
     if (n_classes := np.count_nonzero(sizes)) < 2:
         return ""
-    groupings = gammaln(len(rows) + 1) - gammaln(sizes + 1).sum() - gammaln(n_classes + 1)
+    groupings = gammaln(sizes.sum() + 1) - gammaln(sizes + 1).sum() - gammaln(n_classes + 1)
+    if owner is not None:
+        labels, unlabelled = labels[owner], unlabelled[owner]
+    rows = np.flatnonzero(labels != UNLABELLED)
+    rows = np.random.default_rng(0).permutation(rows)[:MOST_ROWS]
+    known, sizes = labels[rows], np.bincount(labels[rows], minlength=len(classes))
     beyond_chance = groupings > np.log(max(len(columns), 1) / CHANCE)
     marking: dict[int, int] = {}
     for column in columns:

@@ -33,6 +33,7 @@ class Lists:
 
     @classmethod
     def of(cls, table: Table, column: int) -> "Lists":
+        """Raises at a cell that is no list."""
         cells = present(table.cells[column])
         if (row := first_true(np.asarray(cells.is_valid()) & ~matches(cells, _LIST))) is not None:
             raise table.error(
@@ -49,10 +50,12 @@ class Lists:
 
     @property
     def lengths(self) -> np.ndarray:
+        """Of each row's list."""
         return np.bincount(self.rows, minlength=len(self.table))
 
     @property
     def usual_length(self) -> int:
+        """The commonest, but for zero."""
         return int(np.bincount(self.lengths[self.lengths > 0], minlength=1).argmax())
 
     @property

@@ -84,7 +84,9 @@ def parts_of_table(
         cells, name = table.cells[split], table.title(split)
         if (row := first_true((parts := parts_of_words(cells)) == UNUSED)) is not None:
             raise table.error(
-                row, f"the split is '{cells[row]}'. Use train, val or test, or leave it blank."
+                row,
+                f"the split is '{cells[row]}'. Use train, val or test, or leave it blank. If "
+                f"'{name}' is no split, list it in dataset.ignore.",
             )
         reading.add(table.short_name, name, "split", why)
         masks |= {f"{name} = {word}": (WORDS[word], parts == WORDS[word]) for word in PARTS}
@@ -92,11 +94,11 @@ def parts_of_table(
 
 
 def _holds_words(cells: pa.Array) -> bool:
-    """Whether test is among them, or train beside validation: a column of vehicles has train."""
-    if (parts_of_words(cells[:20]) == UNUSED).any():
-        return False
-    parts = set(parts_of_words(cells.unique()).tolist())
-    return UNUSED not in parts and parts != {TRAIN}
+    """Train alone is no split, as in a column of vehicles. Train and test are, whatever else."""
+    words = cells.unique()
+    parts = set(parts_of_words(words).tolist()) if len(words) <= len(WORDS) else {UNUSED}
+    named = {TRAIN, TEST} <= {WORDS.get(word.casefold()) for word in words[: len(WORDS)].tolist()}
+    return named or (UNUSED not in parts and parts != {TRAIN})
 
 
 def _mask_columns(

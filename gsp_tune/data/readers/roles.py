@@ -52,10 +52,10 @@ def role_of(table: Table, column: int, declared: str | None) -> tuple[Role, str]
 
 
 def _of_numbers(name: str, filled: pa.Array) -> tuple[Role, str]:
-    whole = without_point_zero(filled[:FEW_VALUES])
-    if pc.all(pc.ascii_is_decimal(whole)).as_py():
-        whole = without_point_zero(filled)
-    if not pc.all(pc.ascii_is_decimal(whole)).as_py() or len(distinct := whole.unique()) <= 2:
+    distinct = without_point_zero(filled[:FEW_VALUES])  # Most columns show it by then.
+    if pc.all(pc.ascii_is_decimal(distinct)).as_py():
+        distinct = without_point_zero(filled.unique()).unique()
+    if len(distinct) <= 2 or not pc.all(pc.ascii_is_decimal(distinct)).as_py():
         return "number", "numbers"
     values, digits = np.asarray(distinct.cast(pa.float64())), np.asarray(pc.utf8_length(distinct))
     words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())

@@ -50,9 +50,11 @@ class Table:
 
     @property
     def short_name(self) -> str:
+        """Without its folder."""
         return PurePath(self.name).name
 
     def title(self, column: int) -> str:
+        """The column's header, or its number."""
         return self.headers[column] or f"column {column + 1}"
 
     def find(self, header: str) -> int | None:
@@ -63,9 +65,11 @@ class Table:
         return found[0] if found else self.numbered(header)
 
     def numbered(self, text: str) -> int | None:
+        """The column that `text` counts to from 1, if it is such a number."""
         return int(text) - 1 if text.isdecimal() and 0 < int(text) <= len(self.headers) else None
 
     def require(self, header: str, remedy: str = "") -> int:
+        """`find`, raising if there is none."""
         if (index := self.find(header)) is None:
             hint = suggestion(header, [name[:60] for name in self.headers[:20]])
             raise GspTuneError(f"{self.name} has no column '{header}'. {hint} {remedy}".strip())
@@ -76,6 +80,7 @@ class Table:
         return shape(self.headers[column]) in map(shape, self.cells[column][:SAMPLED_ROWS].tolist())
 
     def with_header_as_row(self) -> "Table":
+        """Its columns are then `column 1`, `column 2` and so on."""
         pairs = zip(self.headers, self.cells, strict=True)
         cells = [pa.concat_arrays([text_array([header]), column]) for header, column in pairs]
         headers = [f"column {i + 1}" for i in range(len(cells))]
@@ -87,6 +92,7 @@ class Table:
         return replace(self, cells=cells, line_of=lambda row: self.line_of(int(rows[row])))
 
     def error(self, row: int, problem: str) -> GspTuneError:
+        """One that names the row as the user's editor numbers it."""
         return GspTuneError(f"{self.name}, row {self.line_of(row)}: {problem}")
 
     @cached_property
@@ -125,6 +131,7 @@ def without_point_zero(cells: pa.Array) -> pa.Array:
 
 
 def text_array(values: Iterable[str]) -> pa.Array:
+    """As cells are held."""
     return pa.array(values, pa.large_string())
 
 
@@ -134,10 +141,12 @@ def positions(cells: pa.Array, values: pa.Array) -> np.ndarray:
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    """Whether each cell has the pattern; a null has not."""
     return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
 
 
 def first_true(mask: pa.Array | np.ndarray) -> int | None:
+    """Its position, or None."""
     hits = np.flatnonzero(np.asarray(mask))
     return int(hits[0]) if len(hits) else None
 

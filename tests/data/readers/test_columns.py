@@ -101,6 +101,11 @@ def test_a_telling_feature_is_no_leak_and_nor_is_a_match_by_luck():
     assert not with_columns({"categorical": "copy"}, label=HALF, copy=WORDS).reading.objection
 
 
+def test_a_few_graphs_are_few_labels_however_many_their_nodes():
+    nodes = "graph,id,heat\n" + "".join(f"{i % 2},{i},0.{i % 2 + 1}\n" for i in range(N))
+    assert not read(nodes=nodes, edges="0,2\n", graphs="id,label\n0,a\n1,b\n").reading.objection
+
+
 @given(st.integers(0, 999), st.integers(2, 4), st.integers(1, 8))
 def test_random_columns_are_not_taken_for_leaks(seed, classes, shots):
     rng = np.random.default_rng(seed)
@@ -215,6 +220,7 @@ def test_a_split_is_obeyed_however_its_columns_are_named(columns):
     [
         ({"train_mask": PART != "val", "test_mask": PART == "test"}, "share 20 of the rows"),
         ({"test": PART == "test"}, "may be a part of the split, or a feature"),
+        ({"set": np.where(PART == "val", "spare", PART)}, "row 22: the split is 'spare'"),
         ({"a": PART, "b": PART[::-1]}, "several splits.*dataset.split"),
         ({"test_mask": np.where(PART == "test", "maybe", "")}, "row 42: 'maybe'"),
     ],

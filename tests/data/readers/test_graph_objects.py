@@ -54,7 +54,7 @@ def test_labels_outside_the_masks_are_not_used():
 @pytest.mark.parametrize("flag", [bool, lambda v: torch.tensor([v]), lambda v: torch.full((3,), v)])
 def test_each_graph_of_a_list_may_carry_its_mask(flag):
     graphs = [small(i, test_mask=flag(i >= 4)) for i in range(6)]
-    for given in (graphs, Batch.from_data_list(graphs)):
+    for given in (graphs, Batch.from_data_list(graphs), torch.utils.data.ConcatDataset([graphs])):
         assert load(given).parts.tolist() == [TRAIN] * 4 + [TEST] * 2
 
 
@@ -89,7 +89,7 @@ def test_labels_may_be_text_or_under_another_name_and_the_rest_is_named():
         (data(held_out_test=MASKS["test"]), "may be a split"),
         ([small(0, test_mask=torch.tensor([True, False, False])), small(1)], "tested whole"),
         ([small(0), Data(edge_index=EDGES[:, :0], num_nodes=2)], "x of graph 1"),
-        (HeteroData(), "HeteroData like this is no dataset"),
+        (HeteroData(), "This HeteroData is no dataset"),
         ({"data": data(), "separator": ";"}, "dataset.separator does not apply"),
     ],
 )

@@ -1,16 +1,16 @@
-"""The saved view that the UI opens with: the newest sweep, best run first, and λ charts."""
+"""The layout that the UI opens with: the newest sweep, best run first, and λ charts."""
 
 import json
 
 from gsp_tune.metrics import column
 
-VIEW = "gsp-tune"
-VIEW_TAG = f"mlflow.sharedViewState.{VIEW}"
+LAYOUT = "gsp-tune"
+LAYOUT_TAG = f"mlflow.sharedViewState.{LAYOUT}"
 SECTION = "lambda"
 
 
-def saved_view(search_filter: str, metric: str) -> str:
-    """In the form in which the UI's own Share button stores a view."""
+def saved_layout(search_filter: str, metric: str) -> str:
+    """In the form in which the UI's own Share button stores it."""
     score = column("val", metric)
     columns = [f"metrics.`{name}`" for name in (score, column("test", metric), "sparsity", "lam")]
     columns += ["params.`method`", "tags.`winner`"]
@@ -25,7 +25,7 @@ def saved_view(search_filter: str, metric: str) -> str:
         }
         for name in (score, "sparsity")
     ]
-    view = {
+    layout = {
         "selectedColumns": columns,
         "searchFilter": search_filter,
         # Ordered by a metric, the UI lists child runs instead of folding them under their parent.
@@ -37,4 +37,4 @@ def saved_view(search_filter: str, metric: str) -> str:
             {"uuid": SECTION, "name": "λ", "display": True, "isReordered": False}
         ],
     }
-    return json.dumps(view)
+    return json.dumps(layout)
