@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import Any
-from unittest.mock import patch
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from gsp_tune.cluster.environment import RAY, environment
 from gsp_tune.cluster.private_ray import QUIET, private_ray, without_uv_upload
 from gsp_tune.config.settings import Resources
 from gsp_tune.errors import GspTuneError, one_line
@@ -22,12 +22,6 @@ from gsp_tune.errors import GspTuneError, one_line
 WORKER_PACKAGES = ("gsp-tune", "torch", "numpy", "scipy", "scikit-learn", "pydantic")
 GPU_SHARE = 0.25
 REFRESH_SECONDS = 1.0
-_ENVIRONMENT = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
-    # Under `uv run`, Ray would upload the working directory to every worker.
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-}
 
 
 class Cluster:
@@ -101,11 +95,10 @@ def connect(address: str | None, resources: Resources) -> Iterator[Cluster]:
     A Ray that the caller has already initialised is used as it is, and left running.
     """
     address = address or os.environ.get("RAY_ADDRESS") or "local"
-    with ExitStack() as stack:
+    with environment(**RAY), ExitStack() as stack:
         if ray.is_initialized():
             yield Cluster(resources, joined=True)
             return
-        stack.enter_context(patch.dict(os.environ, _ENVIRONMENT))
         stack.enter_context(without_uv_upload)
         on_terminate = signal.getsignal(signal.SIGTERM)
         if address == "local":

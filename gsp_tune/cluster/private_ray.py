@@ -1,7 +1,6 @@
 """Every use of Ray's private names. `tests/cluster/test_private_ray.py` fails when one changes."""
 
 import logging
-import os
 import secrets
 import shutil
 import subprocess
@@ -16,6 +15,8 @@ from unittest.mock import patch
 
 import ray
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+from gsp_tune.cluster.environment import environment
 
 QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 without_uv_upload = patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
@@ -43,7 +44,7 @@ def private_ray() -> Iterator[None]:
     token = secrets.token_hex(32)
     with (
         # A token that ends with this Ray. Left to itself, Ray writes one into the user's home.
-        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_TOKEN=token),
+        environment(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_TOKEN=token),
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
         patch("ray._private.node.Node.start_api_server"),
         # The autoscaler and the log relay have nothing to do here, and delay the start.

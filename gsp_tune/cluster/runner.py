@@ -4,7 +4,6 @@ Tune only schedules: nothing that it stores is read again, so there is no `Tuner
 """
 
 import logging
-import os
 import signal
 import tempfile
 import threading
@@ -16,7 +15,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from ray import tune
 from ray.tune.experiment import Trial
@@ -28,15 +26,6 @@ from gsp_tune.cluster.private_ray import newest_pending_trial
 from gsp_tune.cluster.trainables import Job, Result
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.outcome import Outcome
-
-_ENVIRONMENT = {
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
-    # The dispatcher limits how many are pending, because only it follows the cluster's size.
-    "TUNE_MAX_PENDING_TRIALS_PG": "100000",
-    "RAY_AIR_NEW_OUTPUT": "0",
-}
 
 
 @dataclass
@@ -61,7 +50,6 @@ def run_tasks(
     dispatcher = _Dispatcher(next_task, cluster)
     with (
         tempfile.TemporaryDirectory(prefix="gsp-tune-") as scratch,
-        patch.dict(os.environ, _ENVIRONMENT),
         _quiet(),
         _stopping_on_signals(dispatcher),
     ):
