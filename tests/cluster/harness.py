@@ -62,6 +62,7 @@ class Harness:
             "folder": str(self.root),
             "pretrain.objective": "none",
         }
+        del space["pretrain.epochs"]
         space |= {"act": {"grid": [str(act) for act in acts]}, "controls": [], "checkpoints": False}
         (self.home / "space.yaml").write_text(json.dumps(space | keys))
 

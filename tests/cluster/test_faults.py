@@ -56,6 +56,7 @@ def test_a_request_can_wait_for_a_node_that_has_yet_to_join(harness):
 
 def test_a_driver_killed_at_any_stage_resumes_to_exactly_its_budget(harness):
     pretrain = {"pretrain.objective": "faulty.py:Held", "pretrain.folder": str(harness.root)}
+    pretrain["pretrain.epochs"] = 3
     harness.space(range(8), controls=["dense"], resources={"workers": 1}, **pretrain)
     for stage in ("pretrain", 4, "final"):
         harness.hold(stage)
