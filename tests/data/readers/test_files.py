@@ -1,35 +1,17 @@
-import gzip
-import lzma
-import zipfile
-from functools import partial
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from gsp_tune.data.readers import formats
 from gsp_tune.errors import GspTuneError
-from tests.data.readers.reading import dense, load, read
+from tests.data.readers.reading import dense, load
+from tests.data.readers.sample import EDGES, NODES, assert_clean, read
 from tests.helpers import graph_dataset, tables_of, write_graph
-
-NODES = "id,label,size,kind\n007,pub,0.5,x\n7,café,-0.25,y\nc,,0.001,x\nd,pub,1,y\n"
-EDGES = "source,target\n007,7\nc,007\n"
-FEATURES = [[1, 0, 0.5], [0, 1, -0.25], [1, 0, 0.001], [0, 1, 1]]
-read = partial(read, nodes=NODES, edges=EDGES)
 
 
 def column(*values, separator=",", **keys):
     rows = [f"{i}{separator}{value}" for i, value in enumerate(values)]
     return read(nodes="\n".join([f"id{separator}x", *rows]), edges="0,1\n", **keys)
-
-
-def assert_clean(dataset):
-    assert (dataset.ids, dataset.classes) == (["007", "7", "c", "d"], ["café", "pub"])
-    assert dataset.labels.tolist() == [1, 0, -1, 1]
-    assert dense(dataset) == pytest.approx(np.array(FEATURES))
-    assert np.transpose(dataset.graph.adjacency.nonzero()).tolist() == [[0, 2], [1, 0]]
 
 
 def on_header(change):
@@ -254,22 +236,6 @@ def test_nodes_of_a_set_of_graphs_may_come_in_any_order(tmp_path):
         load(files | {"edges": edges})
 
 
-def test_a_file_past_the_limit_is_refused_unread():
-    read()
-    with Path("g/edges.csv").open("wb") as file:
-        file.truncate(formats.MOST_BYTES + 1)
-    with pytest.raises(GspTuneError, match="the limit is 4 GB"):
-        load("g")
-
-
-def test_a_file_that_unpacks_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(formats, "MOST_BYTES", 1000)
-    read()
-    Path("e.gz").write_bytes(gzip.compress((EDGES + "7,c\n" * 1000).encode()))
-    with pytest.raises(GspTuneError, match=r"e.gz is too large"):
-        load({"nodes": "g/nodes.csv", "edges": "e.gz"})
-
-
 @pytest.mark.parametrize(
     ("files", "keys"),
     [
@@ -300,105 +266,3 @@ def test_dropped_edges_are_counted():
 def test_the_decimal_key_settles_a_number(decimal, expected):
     dataset = column("1,250", "0", "0", separator=";", decimal=decimal)
     assert dataset.schema["features"]["columns"][0]["scale"] == expected
-
-
-@pytest.mark.parametrize("name", ["target", "Source", "to", "id", "label"])
-@pytest.mark.parametrize("header", ["", "from,to\n", "source,target\n"])
-def test_a_node_may_be_called_as_a_column_is(name, header):
-    nodes = f"id,label\na,x\n{name},y\nb,x\n"
-    dataset = read(nodes=nodes, edges=f"{header}a,b\nb,{name}\n{name},a\n")
-    assert dataset.graph.adjacency.toarray().tolist() == [[0, 1, 0], [0, 0, 1], [1, 0, 0]]
-
-
-@pytest.mark.parametrize(
-    "nodes",
-    [
-        "10 oak\n11 elm\n12 oak\n13 elm\n",
-        "node label\n10 oak\n11 elm\n12 oak\n13 elm\n",
-        "tree,label\n10,oak\n11,elm\n12,oak\n13,elm\n",
-        ",tree,label\n0,10,oak\n1,11,elm\n2,12,oak\n3,13,elm\n",
-        "id,label\n10.0,oak\n11.0,elm\n12.0,oak\n13.0,elm\n",
-    ],
-)
-@pytest.mark.parametrize("edges", ["11 12\n12 13\n", "11.0,12.0\n12.0,13.0\n"])
-def test_ids_are_found_without_their_header_and_whole_numbers_without_their_point(nodes, edges):
-    dataset = read(nodes=nodes, edges=edges)
-    assert dataset.labels.tolist() == [1, 0, 1, 0]
-    assert np.transpose(dataset.graph.adjacency.nonzero()).tolist() == [[2, 1], [3, 2]]
-
-
-def test_a_first_row_without_a_label_is_no_title():
-    assert read(nodes="0,\n1,a\n2,b\n3,a\n", edges="1,2\n").labels.tolist() == [-1, 0, 1, 0]
-
-
-def test_a_first_row_that_is_half_like_data_stops_until_a_key_says_which():
-    files = {"nodes": "0 yew\n1 oak\n2 elm\n3 oak\n4 elm\n5 oak\n", "edges": "0 1\n2 3\n"}
-    with pytest.raises(GspTuneError, match=r"row 1: this may be a header or data.*dataset.id=1"):
-        read(**files)
-    assert read(**files, id=1).classes == ["elm", "oak", "yew"]
-
-
-def test_two_columns_that_could_be_the_ids_stop():
-    with pytest.raises(GspTuneError, match=r"dataset\.id"):
-        read(nodes="row,user,label\n0,2,a\n1,0,b\n2,1,a\n", edges="0,1\n1,2\n")
-
-
-def test_an_id_keeps_its_own_accents_and_meets_either_spelling():
-    dataset = read(nodes="id,label\ne\u0301,a\nb,b\n", edges="source,target\n\u00e9,b\n")
-    assert dataset.ids == ["e\u0301", "b"] and dataset.graph.adjacency.nnz == 1
-
-
-def test_ids_may_count_anew_in_each_graph():
-    nodes = "graph,id,x\nb,0,0.1\na,0,0.2\na,1,0.3\nb,1,0.4\n"
-    graphs = "id,label\na,p\nb,q\n"
-    dataset = read(nodes=nodes, edges="graph,source,target\na,0,1\nb,1,0\n", graphs=graphs)
-    assert (dataset.graph.adjacency @ dense(dataset))[:, 0] == pytest.approx([0, 0.2, 0.4, 0])
-    with pytest.raises(GspTuneError, match="the id '0' is used twice"):
-        read(nodes=nodes, edges="source,target\n0,1\n", graphs=graphs)
-
-
-def zipped(content):
-    with zipfile.ZipFile("one.zip", "w") as archive:
-        archive.writestr("inner.csv", content)
-    return Path("one.zip").read_bytes()
-
-
-@pytest.mark.parametrize(
-    ("suffix", "packed"), [("gz", gzip.compress), ("xz", lzma.compress), ("zip", zipped)]
-)
-def test_compressed_tables_are_read_and_damaged_ones_named(suffix, packed):
-    Path("g").mkdir()
-    for name, text in (("nodes", NODES), ("Edges", EDGES)):
-        (path := Path(f"g/{name}.csv.{suffix}")).write_bytes(packed(text.encode()))
-    assert_clean(load("g"))
-    path.write_bytes(path.read_bytes()[:-12])
-    with pytest.raises(GspTuneError, match=rf"Edges.csv.{suffix} cannot be read"):
-        load("g")
-
-
-def frames():
-    read()
-    options = {"dtype": {"id": str, "source": str, "target": str}}
-    return {name: pd.read_csv(f"g/{name}.csv", **options) for name in ("nodes", "edges")}
-
-
-def test_excel_is_read_from_a_workbook_for_each_table_or_one_for_all():
-    with pd.ExcelWriter("all.xlsx") as book:
-        pd.DataFrame({"Made in March": []}).to_excel(book, sheet_name="About")
-        for name, frame in frames().items():
-            frame.to_excel(book, sheet_name=name.title(), index=False, startrow=2, startcol=1)
-            frame.to_excel(f"{name}.xlsx", index=False)
-    with pd.ExcelWriter("edges.xlsx", mode="a") as book:
-        pd.DataFrame({"About": ["Made in March"]}).to_excel(book, sheet_name="Notes", index=False)
-    assert_clean(load({"nodes": "nodes.xlsx", "edges": "edges.xlsx"}))
-    assert_clean(dataset := load("all.xlsx"))
-    assert dataset.reading.remarks == ["Not read in all.xlsx: 'About'."]
-
-
-def test_a_parquet_files_index_is_a_column():
-    nodes = pd.DataFrame({"id": range(5, 9), "label": list("abab")})
-    edges = pd.DataFrame({"source": [5.0], "target": [8.0]})
-    for indexed in (nodes.set_index("id"), nodes.set_index("id").rename_axis(None)):
-        indexed.to_parquet("n.parquet")
-        dataset = load({"nodes": "n.parquet", "edges": edges})
-        assert dataset.ids == list("5678") and dataset.graph.adjacency[3, 0] == 1
