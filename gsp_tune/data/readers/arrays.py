@@ -9,10 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from gsp_tune.config.datasets import DatasetKeys
-from gsp_tune.data.features import STRUCTURAL_COLUMNS, structural_features
 from gsp_tune.data.graph import PARTS, UNLABELLED, Dataset, Features, Graph, adjacency_of, compact
 from gsp_tune.data.readers import formats
-from gsp_tune.data.readers.encoding import check_width
+from gsp_tune.data.readers.encoding import by_degree, check_width
 from gsp_tune.data.readers.labels import MOST_CLASSES, not_classes, read_labels, under_split
 from gsp_tune.data.readers.parts import UNUSED, part_named, parts_of_masks, parts_of_words
 from gsp_tune.data.readers.tables import text_array
@@ -147,8 +146,7 @@ class _Arrays:
         adjacency = adjacency_of(edges[0], edges[1], offsets[-1])
         features, columns = self._features(), None
         if features is None:
-            features, columns = structural_features(adjacency), STRUCTURAL_COLUMNS
-            reading.notes.append("There are no features, so each node is described by its degree.")
+            features, columns = by_degree(adjacency, reading.notes)
         given = self._take(self._keys.label or "y", "label")
         if len(sizes) > 1 or (given[0] is not None and sizes[0] > 1):
             task = "graph" if len(sizes) > 1 or given[0].size == 1 else "node"

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from gsp_tune.data.features import STRUCTURAL_COLUMNS, structural_features
 from gsp_tune.data.graph import Features, compact
 from gsp_tune.data.readers.lists import Lists
 from gsp_tune.data.readers.numbers import Numbers
@@ -152,6 +153,12 @@ def filled(matrix: Any, fill: list[float] | None) -> tuple[Features, list[float]
     fill = fill or (matrix.sum(0, np.float64) / np.maximum(present, 1)).tolist()
     values[missing] = np.array(fill)[columns]
     return compact(matrix), fill
+
+
+def by_degree(adjacency: sp.csr_array, notes: list[str]) -> tuple[Features, list[str]]:
+    """The features, and their names, of a graph that came without any."""
+    notes.append("There are no features, so each node is described by its degree.")
+    return structural_features(adjacency), STRUCTURAL_COLUMNS
 
 
 def check_width(name: str, width: int) -> None:

@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from gsp_tune.config.datasets import COLUMN_KEYS, DatasetKeys
-from gsp_tune.data.features import STRUCTURAL_COLUMNS, structural_features
 from gsp_tune.data.graph import TEST, UNLABELLED, Dataset, Graph, adjacency_of
 from gsp_tune.data.readers import feature_files
 from gsp_tune.data.readers.edges import Ends, known_pairs
-from gsp_tune.data.readers.encoding import Encoded, Step, encode_columns
+from gsp_tune.data.readers.encoding import Encoded, Step, by_degree, encode_columns
 from gsp_tune.data.readers.formats import read_table, stem_and_suffix
 from gsp_tune.data.readers.ids import GRAPH_IDS, NODE_IDS, Ids, id_column
 from gsp_tune.data.readers.labels import read_labels, under_split
@@ -66,8 +65,7 @@ def read_tables(
 
     names = encoded.names
     if encoded.features is None:
-        features, names = structural_features(adjacency), STRUCTURAL_COLUMNS
-        reading.notes.append("There are no features, so each node is described by its degree.")
+        features, names = by_degree(adjacency, reading.notes)
     else:
         features = encoded.features if owner is None else encoded.features[order]
     schema = {"keys": tables.lasting_keys, "features": encoded.recipe}
