@@ -18,11 +18,19 @@ class Listener:
     def stage(self, title: str, total: int = 0, done: int = 0) -> None:
         """A stage begins, with `total` steps if they can be counted."""
 
+    def encoder_progressed(self, key: str, meta: dict[str, Any]) -> None:
+        """Every few seconds of a pre-training. `meta` is the finished encoder's, less `ended` and
+        `architecture`, with the `losses` so far."""
+
     def encoder_ready(self, key: str) -> None:
         """An encoder has been pre-trained, or found."""
 
     def resumed_with(self, trials: list[TrialRecord]) -> None:
         """The trials that earlier runs of the sweep finished."""
+
+    def trial_progressed(self, trial: TrialRecord) -> None:
+        """As a trial starts, and then every few seconds. Its state is `running`, and its outcome
+        has nothing but the curves so far. One that is run again starts again."""
 
     def trial_ended(self, trial: TrialRecord) -> None:
         """It is in the record by now."""

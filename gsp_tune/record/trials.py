@@ -17,7 +17,7 @@ STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed"
 
 @dataclass(frozen=True)
 class TrialRecord:
-    """A trial that has ended, whose `state` is one of `STATES`."""
+    """A trial whose `state` is one of `STATES`; or, in an event only, `running`."""
 
     cell: str
     number: int
