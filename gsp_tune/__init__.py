@@ -16,6 +16,8 @@ _PUBLIC = {
     "Method": "gsp_tune.methods.base",
     "L1": "gsp_tune.methods.sparsity",
     "L21": "gsp_tune.methods.sparsity",
+    "AtMost": "gsp_tune.methods.sparsity",
+    "SparseOptions": "gsp_tune.config.options",
     "Objective": "gsp_tune.pretrain.base",
     "Options": "gsp_tune.config.keys",
     "GspTuneError": "gsp_tune.errors",

@@ -1,4 +1,4 @@
-"""The measures that a search can maximise. Workers compute them without importing scikit-learn."""
+"""What is measured of a trial. Workers compute it without importing scikit-learn."""
 
 from typing import Any
 
@@ -40,3 +40,19 @@ def class_weights(labels: np.ndarray) -> np.ndarray:
     """For each item, the weight under which every class counts alike. Their mean is one."""
     counts = np.bincount(labels)
     return len(labels) / (np.count_nonzero(counts) * counts[labels])
+
+
+def sparsity_of(untouched: np.ndarray) -> float:
+    """The mean share, from splits × features. Rounded, so that equal counts tie."""
+    return round(float(untouched.mean()), 12)
+
+
+def overlap_of(untouched: np.ndarray) -> tuple[float, float] | None:
+    """Of the features that one split's prompt selects, the share that another's selects too; and
+    that share for random choices of the same sizes. None where no two splits could share one."""
+    selected = (~untouched).astype(float)
+    sizes, others = selected.sum(1), ~np.eye(len(selected), dtype=bool)
+    if not (total := sizes.sum() * (len(selected) - 1)):
+        return None
+    shared, expected = selected @ selected.T, np.outer(sizes, sizes) / selected.shape[1]
+    return float(shared[others].sum() / total), float(expected[others].sum() / total)

@@ -14,10 +14,15 @@ class GPFOptions(Options):
     )
 
 
-class GSFPOptions(GPFOptions):
-    """Of a sparse one."""
+class SparseOptions(Options):
+    """Of any sparse prompt. `L1.of` and `L21.of` make its rule from them."""
 
-    lam: float = key(1e-4, "λ, the threshold of the prox", ge=0)
+    lam: float = key(1e-4, "λ, the strength of the penalty. `auto` finds its range", ge=0)
+    nonzeros: int = key(None, "In place of `lam`: at most this many features are prompted", ge=0)
+
+
+class GSFPOptions(SparseOptions, GPFOptions):
+    """Of a sparse additive one."""
 
 
 class GPFPlusOptions(GPFOptions):

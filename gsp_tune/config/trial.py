@@ -8,6 +8,7 @@ from pydantic import AfterValidator, PositiveInt
 from pydantic_core import PydanticCustomError
 
 from gsp_tune.config.keys import ALWAYS, Mark, Off, Part, When, built, key, keys_of
+from gsp_tune.config.options import SparseOptions
 from gsp_tune.config.registry import METHODS, OBJECTIVES
 
 # Part of every fingerprint and cache key. Raise it when a release changes what a space computes.
@@ -40,7 +41,7 @@ def _untrained(values: Mapping[str, Any]) -> bool:
 
 # Conditions read all keys' values `v`, and the method's class `m`.
 TRAINED = When("under any method but `propagate`")
-ADAM = When("with `optimizer: adam`", lambda v, m: v["optimizer"] == "adam")
+ADAM = When("with any `optimizer` but `sgd`", lambda v, m: v["optimizer"] != "sgd")
 READ_OUT = When(
     "on a node task with an encoder, unless the method has its own",
     lambda v, m: _encodes(v) and m.readout != "neighbourhood",
@@ -86,7 +87,9 @@ class Trial(Part):
     readout: Literal["node", "subgraph"] | None = key(
         "node", "Or `subgraph`, the mean over an ego subgraph", READ_OUT, IMPOSED
     )
-    optimizer: Literal["adam", "sgd"] = key("adam", "Or `sgd`: the paper's algorithms", DECIDES)
+    optimizer: Literal["adam", "prox-adam", "sgd"] = key(
+        "adam", "Or `prox-adam`, under which λ does not follow the rate; or `sgd`", DECIDES
+    )
     lr: float = key(1e-3, "The learning rate", gt=0)
     weight_decay: float | None = key(5e-4, "Added to the gradient", ADAM, ge=0)
     epochs: int = key(300, "Each is one full-batch step", ge=1)
@@ -198,6 +201,8 @@ class Config(Trial):
         applying = [name for name in values if CORE_KEYS[name].when.holds(values, method)]
         values = {name: values[name] for name in applying} | dict(fixed)
         own = dict(built(method.Options, given))
+        if issubclass(method.Options, SparseOptions):  # It has one or the other.
+            del own["nonzeros" if own["nonzeros"] is None else "lam"]
         if "pretrain.epochs" in values:
             options = OBJECTIVES.resolve(values["pretrain.objective"], sources).Options
             own |= {f"pretrain.{name}": value for name, value in built(options, given, "pretrain.")}
@@ -222,8 +227,9 @@ class Config(Trial):
         return {name: found[name] for name in free if found[name] is not None} | self.own
 
     def changed(self, changes: Mapping[str, Any]) -> "Config":
-        """With other values for some dotted keys."""
-        return Config.of({**self.values, **changes}, self.sources)
+        """With other values for some dotted keys. A `lam` takes the place of `nonzeros`."""
+        kept = {k: v for k, v in self.values.items() if k != "nonzeros" or "lam" not in changes}
+        return Config.of({**kept, **changes}, self.sources)
 
     @property
     def method_class(self) -> Any:

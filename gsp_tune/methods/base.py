@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from gsp_tune.config import keys
 from gsp_tune.data.graph import UNLABELLED
-from gsp_tune.methods.sparsity import L1
+from gsp_tune.methods.sparsity import Rule
 from gsp_tune.models.encoder import Encoder
 from gsp_tune.models.field import Field
 
@@ -40,7 +40,7 @@ class Method(nn.Module):
     ...     def __init__(self, options, sizes):
     ...         super().__init__(options, sizes)
     ...         self.p = nn.Parameter(torch.zeros(sizes.features))
-    ...         self.sparsity_rule = L1("p", lam=1e-3)
+    ...         self.sparsity_rule = gsp_tune.L1("p", lam=1e-3)
     ...
     ...     def prompt(self, x):
     ...         return x + self.p
@@ -62,9 +62,13 @@ class Method(nn.Module):
     stackable: ClassVar[bool] = False
     """Whether its steps also work with a leading axis of splits on all inputs and parameters, so
     that splits can train as one batch. A subclass has to say so again."""
+    packable: ClassVar[bool] = False
+    """Whether it is stackable, reads `lam` and `nonzeros` only to make its sparsity rule, and does
+    the same tensor operations at every step, none of them random. Trials then train as one batch,
+    and on a GPU their step is replayed. A subclass has to say so again."""
     presets: ClassVar[Sequence[Mapping[str, Any]]] = ()
     """Values that replace the space's. Validation picks one; a tie goes to the earlier."""
-    sparsity_rule: L1 | None = None
+    sparsity_rule: Rule | None = None
     """Applied to its parameter after each step."""
 
     def __init__(self, options: Any, sizes: Sizes) -> None:
@@ -75,7 +79,8 @@ class Method(nn.Module):
         self.head_bias = nn.Parameter(torch.zeros(1, sizes.classes))
 
     def __init_subclass__(cls) -> None:
-        cls.stackable = vars(cls).get("stackable", False)
+        cls.packable = vars(cls).get("packable", False)
+        cls.stackable = cls.packable or vars(cls).get("stackable", False)
 
     @classmethod
     def only_prompts(cls) -> bool:

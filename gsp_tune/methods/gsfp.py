@@ -10,7 +10,7 @@ class GPF(AdditivePrompt):
     """x + p."""
 
     Options = GPFOptions
-    stackable = True
+    packable = True
 
     def __init__(self, options: GPFOptions, sizes: Sizes) -> None:
         super().__init__(options, sizes, k=1)
@@ -20,8 +20,8 @@ class GSFP(GPF):
     """x + p, with p soft-thresholded by λ after each step."""
 
     Options = GSFPOptions
-    stackable = True
+    packable = True
 
     def __init__(self, options: GSFPOptions, sizes: Sizes) -> None:
         super().__init__(options, sizes)
-        self.sparsity_rule = L1("basis", options.lam)
+        self.sparsity_rule = L1.of("basis", options)

@@ -14,7 +14,7 @@ class GPFPlus(AdditivePrompt):
     """x + softmax(Bᵀx) Pᵀ."""
 
     Options = GPFPlusOptions
-    stackable = True
+    packable = True
 
     def __init__(self, options: GPFPlusOptions, sizes: Sizes) -> None:
         super().__init__(options, sizes, options.k)
@@ -29,8 +29,8 @@ class GSmFP(GPFPlus):
     """x + softmax(Bᵀx) Pᵀ, with the rows of P shrunk by λ after each step."""
 
     Options = GSmFPOptions
-    stackable = True
+    packable = True
 
     def __init__(self, options: GSmFPOptions, sizes: Sizes) -> None:
         super().__init__(options, sizes)
-        self.sparsity_rule = L21("basis", options.lam)
+        self.sparsity_rule = L21.of("basis", options)

@@ -1,25 +1,52 @@
 """Sparsity rules. A method keeps one beside its prompt, and training applies it after each step."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from gsp_tune.config.options import SparseOptions
+
 
 @dataclass(frozen=True)
-class L1:
-    """λ‖p‖₁ on the method's parameter of that name, features or features × k.
+class Rule:
+    """It acts on the method's parameter of that name, features or features × k."""
+
+    parameter: str
+
+    def prox(self, y: Tensor, step: Tensor | float = 1.0, progress: Tensor | float = 1.0) -> Tensor:
+        """y, made sparse. `step` scales the penalty; `progress` is the share of the epochs done."""
+        raise NotImplementedError
+
+    def pooled(self, squares: Tensor) -> Tensor:
+        """Adam's second moments, made equal wherever `prox` needs one step size."""
+        return squares
+
+
+@dataclass(frozen=True)
+class L1(Rule):
+    """λ‖p‖₁.
 
     >>> L1("gate", lam=1.0).prox(torch.tensor([3.0, 0.5, -2.0]))
     tensor([ 2.,  0., -1.])
     """
 
-    parameter: str
-    lam: float
+    lam: Any
+    """A number; in a pack, a tensor with one for each model."""
 
-    def prox(self, y: Tensor) -> Tensor:
+    @classmethod
+    def of(cls, parameter: str, options: SparseOptions) -> Rule:
+        """The penalty at the options' `lam`, or `AtMost` where they have `nonzeros`."""
+        if options.nonzeros is None:
+            return cls(parameter, options.lam)
+        return AtMost(parameter, options.nonzeros)
+
+    def prox(self, y: Tensor, step: Tensor | float = 1.0, progress: Tensor | float = 1.0) -> Tensor:
         """sign(y)·max(|y| − λ, 0), in y's shape. The paper's Eq. 11."""
-        return y - y.clamp(-self.lam, self.lam)
+        limit = self.lam * step
+        return y - y.clamp(-limit, limit)
 
 
 class L21(L1):
@@ -29,7 +56,41 @@ class L21(L1):
     [[1.5, 2.0], [0.0, 0.0]]
     """
 
-    def prox(self, y: Tensor) -> Tensor:
+    def prox(self, y: Tensor, step: Tensor | float = 1.0, progress: Tensor | float = 1.0) -> Tensor:
         """Each row shortened by λ, or zeroed if no longer than λ. The paper's Eq. 14."""
         length = torch.linalg.vector_norm(y, dim=-1, keepdim=True)
-        return y * (1 - self.lam / length).clamp_min(0) if self.lam else y
+        return y * (1 - self.lam * step / length).nan_to_num(nan=1).clamp_min(0)
+
+    def pooled(self, squares: Tensor) -> Tensor:
+        return squares.mean(-1, keepdim=True)
+
+
+@dataclass(frozen=True)
+class AtMost(Rule):
+    """At most m rows of features × k are not zero. The paper's Eq. 6.
+
+    >>> AtMost("basis", m=1).prox(torch.tensor([[1.0, 1.0], [0.0, -2.0]])).tolist()
+    [[0.0, 0.0], [0.0, -2.0]]
+    """
+
+    m: Any
+    """A number; in a pack, a tensor with one for each model."""
+
+    def prox(self, y: Tensor, step: Tensor | float = 1.0, progress: Tensor | float = 1.0) -> Tensor:
+        """Keeps the longest rows. Their number falls to m over the first half of training, since
+        Adam's first steps are equally long and say nothing of which rows matter."""
+        spare = torch.as_tensor(1 - 2 * progress).clamp_min(0) ** 3 * (y.shape[-2] - self.m)
+        length = torch.linalg.vector_norm(y, dim=-1, keepdim=True)
+        rank = length.argsort(dim=-2, descending=True, stable=True).argsort(dim=-2)
+        return y * (rank < self.m + spare)
+
+
+def joined(rules: Sequence[Rule], device: torch.device) -> Rule:
+    """One rule for a stack of prompts, from the rule of each."""
+    columns = {name: [vars(rule)[name] for rule in rules] for name in vars(rules[0])}
+    differing: dict[str, Any] = {
+        name: torch.tensor(values, device=device)[:, None, None]
+        for name, values in columns.items()
+        if len(set(values)) > 1
+    }
+    return replace(rules[0], **differing)

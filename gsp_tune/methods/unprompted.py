@@ -9,10 +9,10 @@ class NoPrompt(Method):
     """Adapter and head only, on the frozen encoder."""
 
     has_prompt = False
-    stackable = True
+    packable = True
 
     def prompt_matrix(self) -> Tensor:
-        return self.head.new_zeros(self.sizes.features, 1)
+        return self.head.new_zeros(*self.head.shape[:-2], self.sizes.features, 1)
 
 
 class Finetune(Method):
@@ -20,11 +20,11 @@ class Finetune(Method):
 
     has_prompt = False
     tunes_encoder = True
-    stackable = True
+    packable = True
 
 
 class Supervised(Finetune):
     """Everything trains, from a random encoder."""
 
     pretrained = False
-    stackable = True
+    packable = True

@@ -54,11 +54,11 @@ class Architecture:
         """The number of layers."""
         return len(self.widths) - 1
 
-    def blocks(self, cuts: Sequence[Cut], device: torch.device) -> list[Block]:
-        """The blocks of one cut, or of several as a stack."""
+    def blocks(self, cuts: Sequence[Cut], device: torch.device, copies: int = 1) -> list[Block]:
+        """The blocks of one cut, or as a stack those of several, or of `copies` of them."""
 
         def stacked(per_cut: Sequence[Operators]) -> list[Matrix]:
-            return [Matrix(parts, device) for parts in zip(*per_cut, strict=True)]
+            return [Matrix(parts, device, copies) for parts in zip(*per_cut, strict=True)]
 
         blocks: list[Block] = []
         for i in range(self.depth - 1):
@@ -68,7 +68,7 @@ class Architecture:
             # A mean commutes with the last layer, which then transforms one row per item.
             last = Block(stacked([[c.readout @ op for op in c.blocks[-1]] for c in cuts]))
         else:
-            readout = Matrix([cut.readout for cut in cuts], device)
+            readout = Matrix([cut.readout for cut in cuts], device, copies)
             last = Block(stacked([cut.blocks[-1] for cut in cuts]), readout)
         return [*blocks, last]
 

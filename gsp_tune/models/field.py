@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from gsp_tune.data.features import scale_rows
-from gsp_tune.data.graph import Graph
+from gsp_tune.data.graph import Features, Graph
 from gsp_tune.data.receptive import Cut, Operators, cut_around, cut_union, selection
 from gsp_tune.data.subgraphs import ego_nodes, graph_means, in_chunks, union_of
 from gsp_tune.models.encoder import Encoder
@@ -22,25 +22,37 @@ CHUNK_ROWS = 4096
 
 
 class Field:
-    """All that the embeddings of some items depend on: one split's, or a stack of splits'."""
+    """All that the embeddings of some items depend on: one split's, or a stack of splits'.
+
+    It has one of its `copies` for each trial of a pack, on the same leading axis as the splits.
+    """
 
     def __init__(
-        self, graph: Graph, cuts: Sequence[Cut], encoder: Encoder | None, device: torch.device
+        self,
+        graph: Graph,
+        cuts: Sequence[Cut],
+        encoder: Encoder | None,
+        device: torch.device,
+        copies: int = 1,
     ) -> None:
-        self.graph, self.cuts, self.device = graph, cuts, device
-        self.blocks = encoder.architecture.blocks(cuts, device) if encoder else []
+        self.graph, self.cuts, self.device, self.copies = graph, cuts, device, copies
+        self.blocks = encoder.architecture.blocks(cuts, device, copies) if encoder else []
+
+    def matrix(self, parts: Sequence[Features]) -> Matrix:
+        """From a part for each cut."""
+        return Matrix(parts, self.device, self.copies)
 
     @cached_property
     def features(self) -> Matrix:
         """The nodes that the first block reads × the graph's features."""
         x = self.graph.features
         parts = [x if len(cut.nodes) == x.shape[0] else x[cut.nodes] for cut in self.cuts]
-        return Matrix(parts, self.device)
+        return self.matrix(parts)
 
     @cached_property
     def items(self) -> Tensor:
         """In a stack, padded with item 0."""
-        items = [torch.tensor(cut.items, device=self.device) for cut in self.cuts]
+        items = [torch.tensor(cut.items, device=self.device) for cut in self.cuts] * self.copies
         return pad_sequence(items, batch_first=True) if len(items) > 1 else items[0]
 
     @cached_property
@@ -48,8 +60,8 @@ class Field:
         """A row per item: a node's own features, or the mean of a graph's."""
         x, offsets = self.graph.features, self.graph.offsets
         if offsets is None:
-            return Matrix([x[cut.items] for cut in self.cuts], self.device)
-        return Matrix([graph_means(offsets)[cut.items] @ x for cut in self.cuts], self.device)
+            return self.matrix([x[cut.items] for cut in self.cuts])
+        return self.matrix([graph_means(offsets)[cut.items] @ x for cut in self.cuts])
 
 
 class Cutter:
@@ -61,9 +73,13 @@ class Cutter:
         self._egos: dict[int, np.ndarray] = {}
 
     def cuts(
-        self, items: np.ndarray, readout: str | None, encoder: Encoder | None
+        self,
+        items: np.ndarray,
+        readout: str | None,
+        encoder: Encoder | None,
+        rows: int | None = None,
     ) -> Iterator[Cut]:
-        """Cuts whose items, one cut after another, are `items`."""
+        """Cuts whose items, one cut after another, are `items`. One holds `rows` of subgraphs."""
         if encoder is None:
             yield Cut(items, items[:0], [], selection(items[:0], 0))
             return
@@ -71,7 +87,7 @@ class Cutter:
         layer = architecture.layer
         if graph.offsets is not None or readout == "subgraph":
             left = items
-            for chunk in in_chunks([self._members(item) for item in items], CHUNK_ROWS):
+            for chunk in in_chunks([self._members(item) for item in items], rows or CHUNK_ROWS):
                 union = union_of(graph.adjacency, chunk)
                 own, left = np.split(left, [len(chunk)])
                 yield cut_union(own, layer.operators(union.adjacency), union, architecture.depth)

@@ -45,23 +45,38 @@ class Rows(NamedTuple):
             include_last_offset=True,
         )
 
+    def repeated(self, copies: int, n_columns: int) -> "Rows":
+        """That many copies along the diagonal."""
+        ends = _shifted(self.pointers[1:], copies, len(self.columns))
+        columns = _shifted(self.columns, copies, n_columns)
+        return Rows(torch.cat([self.pointers[:1], ends]), columns, self.values.repeat(copies))
+
 
 class Matrix:
     """One matrix, or a stack of them that are zero-padded to one shape.
 
     `matrix @ x` takes x as columns × width. A stack also takes it as stack × columns × width, and
-    its result has that leading axis.
+    its result has that leading axis. The stack holds all `parts` once for each of its `copies`.
     """
 
-    def __init__(self, parts: Sequence[Features], device: torch.device) -> None:
-        self.device = device
-        self.stack = (len(parts),) if len(parts) > 1 else ()
+    def __init__(self, parts: Sequence[Features], device: torch.device, copies: int = 1) -> None:
+        self.device, self.copies = device, copies
+        self.stack = (copies * len(parts),) if copies * len(parts) > 1 else ()
+        self._once = Matrix(parts, device) if copies > 1 else None
         self.shape = (max(p.shape[0] for p in parts), max(p.shape[1] for p in parts))
         self.parts: Sequence[Any] = parts
         self._is_dense = sum(map(cost, parts)) == sum(p.shape[0] * p.shape[1] for p in parts)
 
     def __matmul__(self, x: Tensor) -> Tensor:
-        return self._dense @ x if self._is_dense else self.reweighted(None, x)
+        if self._once and x.dim() == 2:  # The same for every copy.
+            return (self._once @ x).expand(self.copies, len(self.parts), -1, -1).flatten(0, 1)
+        if not self._is_dense:
+            return self.reweighted(None, x)
+        if self._once is None:
+            return self._dense @ x
+        # The copies side by side: broadcasting would repeat the matrix in memory.
+        parts, x = self._once._dense.view(-1, *self.shape), x.unflatten(0, (self.copies, -1))
+        return torch.einsum("src,tscw->tsrw", parts, x).flatten(0, 1)
 
     def rows_times(self, start: int, stop: int, x: Tensor) -> Tensor:
         """Those rows of the product, without gradients. Not for a stack."""
@@ -85,17 +100,25 @@ class Matrix:
     @cached_property
     def rows(self) -> Rows:
         """The entries, with a stack laid out along the diagonal."""
+        if self._once:
+            return self._once.rows.repeated(self.copies, len(self.parts) * self.shape[1])
         return self._on_device(self._diagonal, self._diagonal.data)
 
     @cached_property
     def entry_rows(self) -> Tensor:
         """The row of each stored entry."""
+        if self._once:
+            return _shifted(self._once.entry_rows, self.copies, len(self.parts) * self.shape[0])
         lengths = np.diff(self._diagonal.indptr)
         return torch.tensor(np.repeat(np.arange(len(lengths)), lengths), device=self.device)
 
     @cached_property
     def transposed(self) -> tuple[Rows, Tensor]:
         """Kept, so that the backward pass is one more product. Also each entry's old position."""
+        if self._once:
+            rows, old = self._once.transposed
+            rows = rows.repeated(self.copies, len(self.parts) * self.shape[0])
+            return rows, _shifted(old, self.copies, len(old))
         matrix = self._diagonal
         positions = (np.arange(matrix.nnz), matrix.indices, matrix.indptr)
         turned = sp.csr_array(positions, shape=matrix.shape).T.tocsr()
@@ -133,6 +156,12 @@ class Matrix:
             torch.tensor(pattern.indices, dtype=torch.int32, device=self.device),
             torch.tensor(values, dtype=torch.float32, device=self.device),
         )
+
+
+def _shifted(indices: Tensor, copies: int, stride: int) -> Tensor:
+    """The copies one after another, each `stride` above the last."""
+    steps = torch.arange(copies, dtype=indices.dtype, device=indices.device)
+    return (indices + stride * steps[:, None]).flatten()
 
 
 class _Product(torch.autograd.Function):

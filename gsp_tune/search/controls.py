@@ -10,7 +10,7 @@ def controls_of(winner: Config, wanted: Collection[str]) -> dict[str, Config]:
     """The wanted controls that apply, by role. `majority` has no configuration."""
     values, views = winner.values, winner.views.names if winner.views else []
     changes: dict[str, dict[str, Any]] = {}
-    if "lam" in values:
+    if "lam" in values or "nonzeros" in values:
         changes["dense"] = {"lam": 0.0}
     if winner.method_class.has_prompt:
         changes["no-prompt"] = {"method": "no-prompt"}

@@ -27,7 +27,7 @@ def fastest_forward(model: Model, field: Field) -> Callable[[], Tensor]:
     elif pays_to_aggregate(field):
         operators, features = field.blocks[0].operators, field.features.parts
         products = ([op @ x for op, x in zip(o.parts, features, strict=True)] for o in operators)
-        first = partial(_aggregated, model, field, [Matrix(p, field.device) for p in products])
+        first = partial(_aggregated, model, field, list(map(field.matrix, products)))
     else:
         return partial(model, field)
     return lambda: model.with_views(field, model.encoder.after_first_layer(first(), field.blocks))

@@ -1,6 +1,6 @@
-"""The one training step, for a stack of splits: every method, on node and graph tasks alike."""
+"""The one training step, for a stack of models: every method, on node and graph tasks alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -9,12 +9,15 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
+from gsp_tune.config.keys import built
 from gsp_tune.config.trial import Config
 from gsp_tune.data.graph import UNLABELLED
 from gsp_tune.data.receptive import Cut
+from gsp_tune.methods.sparsity import joined
 from gsp_tune.models.field import Field
 from gsp_tune.models.optimizer import Optimizer
 from gsp_tune.models.prototypes import class_means
+from gsp_tune.training.capture import Captured
 from gsp_tune.training.first_layer import fastest_forward
 from gsp_tune.training.model import Model, stack, unstack
 
@@ -26,12 +29,17 @@ FIELDS_KEPT = 16
 
 
 class Stack:
-    """Splits that take their steps together."""
+    """Splits that take their steps together, once for each of a pack's `configs`."""
 
     def __init__(
-        self, config: Config, models: Sequence[Model], fields: list[Field], labels: list[Tensor]
+        self,
+        configs: Sequence[Config],
+        models: Sequence[Model],
+        fields: list[Field],
+        labels: list[Tensor],
     ) -> None:
-        self.model, self.members = stack(models), models
+        config, self.members, self.copies = configs[0], models, len(configs)
+        self.model, labels = stack([*models] * self.copies), labels * self.copies
         self.forwards = [fastest_forward(self.model, field) for field in fields]
         self.labels = pad_sequence(labels, True, UNLABELLED) if len(labels) > 1 else labels[0]
         with torch.no_grad():
@@ -40,27 +48,48 @@ class Stack:
                 means = class_means(z, self.labels, method.sizes.classes)
                 method.head.copy_(F.normalize(means, dim=-1).mT)
             method.before_training(z, self.labels)
-        unstack(self.model, models)
-        decay = config.weight_decay or 0.0
-        self.optimizer = Optimizer(self.model.parameters(), config.optimizer, config.lr, decay)
+        unstack(self.model, models, self.copies)
+
+        each = [own for own in configs for _ in models]
+        proximal: dict[Tensor, Callable[[Tensor], Tensor]] = {}
+        if (rule := method.sparsity_rule) and self.copies > 1:
+            kind, sizes = config.method_class, method.sizes
+            rules = [kind(built(kind.Options, own.own), sizes).sparsity_rule for own in configs]
+            rule = method.sparsity_rule = joined([r for r in rules for _ in models], z.device)
+        if rule and config.optimizer == "prox-adam":
+            proximal[method.get_parameter(rule.parameter)] = rule.pooled
+        rates = [own.lr for own in each], [own.weight_decay or 0.0 for own in each]
+        self.optimizer = Optimizer(self.model.parameters(), config.optimizer, *rates, proximal)
+        # The share of the epochs that is done stays where a replayed step can read it.
+        self._epoch, self._progress = 0, z.new_zeros(())
+        self.captured = Captured(self._step) if method.packable and z.is_cuda else None
 
     def embed(self) -> Tensor:
-        """The training items × embedding, after the axis of splits if there are several."""
+        """The training items × embedding, after the stack's axis if it has several models."""
         if len(self.forwards) == 1:
             return self.forwards[0]()
         if len(self.forwards) <= FIELDS_KEPT or not torch.is_grad_enabled():
-            return torch.cat([forward() for forward in self.forwards])
-        return torch.cat([checkpoint(forward, use_reentrant=False) for forward in self.forwards])
+            return torch.cat([forward() for forward in self.forwards], -2)
+        return torch.cat([checkpoint(f, use_reentrant=False) for f in self.forwards], -2)
 
-    def step(self, epoch: int) -> Tensor:
-        """Returns the splits' summed loss. Nothing here waits for the device."""
+    def step(self) -> Tensor:
+        """Returns each model's loss, until the next step. Nothing here waits for the device."""
+        loss = self.captured() if self.captured else self._step()
+        self._epoch += 1
+        return loss
+
+    def _step(self) -> Tensor:
         method = self.model.method
-        loss = method.loss(self.embed(), self.labels).sum()
-        self.optimizer.step(loss, method.resting(epoch))
+        loss = method.loss(self.embed(), self.labels)
+        self.optimizer.step(loss.sum(), method.resting(self._epoch))
         with torch.no_grad():
             if rule := method.sparsity_rule:
-                prompt = method.get_parameter(rule.parameter)
-                prompt.copy_(rule.prox(prompt))
+                prompt: Tensor = method.get_parameter(rule.parameter)
+                size = self.optimizer.step_sizes.get(prompt, 1.0)
+                if prompt.dim() == self.labels.dim():  # A vector, which rules take as one column.
+                    size = size[..., None] if isinstance(size, Tensor) else size
+                    prompt = prompt[..., None]
+                prompt.copy_(rule.prox(prompt, size, self._progress.add_(1 / method.sizes.epochs)))
             method.after_step()
         return loss.detach()
 
@@ -68,7 +97,7 @@ class Stack:
     def pause(self) -> None:
         """Make the members ready to predict."""
         self.model.method.after_training(self.embed(), self.labels)
-        unstack(self.model, self.members)
+        unstack(self.model, self.members, self.copies)
 
 
 def stacked(cuts: list[list[Cut]], can_stack: bool, device: torch.device) -> list[list[int]]:

@@ -133,10 +133,10 @@ class Model(nn.Module):
         return None if matrix is None else matrix[..., : self.n_prompted, :]
 
     @torch.no_grad()
-    def sparsity(self) -> Tensor | None:
-        """The share of features that the prompt leaves untouched; in a stack, the mean."""
+    def untouched(self) -> Tensor | None:
+        """For each feature, whether the prompt leaves it as it is."""
         matrix = self.prompt_matrix()
-        return None if matrix is None else (matrix == 0).all(-1).double().mean()
+        return None if matrix is None else (matrix == 0).all(-1)
 
 
 def stack(models: Sequence[Model]) -> Model:
@@ -145,15 +145,18 @@ def stack(models: Sequence[Model]) -> Model:
         return models[0]
     frozen = {id(p): p for p in models[0].parameters() if not p.requires_grad}
     joint = copy.deepcopy(models[0], frozen)
-    for together, *apart in zip(joint.parameters(), *(m.parameters() for m in models), strict=True):
+    own = {model: list(model.parameters()) for model in set(models)}
+    for index, together in enumerate(joint.parameters()):
         if together.requires_grad:
-            together.data = torch.stack([p.data for p in apart])
+            together.data = torch.stack([own[model][index].data for model in models])
     return joint
 
 
-def unstack(joint: Model, models: Sequence[Model]) -> None:
-    """Give each of `models` its part of what their stack has learned."""
+def unstack(joint: Model, models: Sequence[Model], copies: int) -> None:
+    """Give each of `models` its part of what a stack of their `copies` has learned. With several
+    copies, its parameters keep a leading axis of them."""
     for together, *apart in zip(joint.parameters(), *(m.parameters() for m in models), strict=True):
-        if together.requires_grad and len(models) > 1:
-            for p, own in zip(apart, together.data, strict=True):
-                p.data = own
+        if together.requires_grad and joint is not models[0]:
+            by_model = together.data.unflatten(0, (copies, -1)).unbind(1)
+            for p, own in zip(apart, by_model, strict=True):
+                p.data = own.squeeze(0)

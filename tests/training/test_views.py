@@ -16,7 +16,7 @@ from gsp_tune.data.splits import make_splits
 from gsp_tune.models import field as fields
 from gsp_tune.models.prototypes import refined
 from gsp_tune.training import loop
-from gsp_tune.training.learner import fields_for
+from gsp_tune.training.pack import fields_for
 from tests.helpers import config_of, graph_dataset, learner, node_dataset, trained
 
 NODES, GRAPHS = node_dataset(), graph_dataset()
