@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import torch
 
 from gsp_tune.config.dimensions import DATASET_KEYS
 from gsp_tune.config.space import Space, load_space
@@ -18,7 +17,7 @@ from gsp_tune.errors import GspTuneError
 from gsp_tune.inference.fitted import MODEL_FILE, FittedModel
 from gsp_tune.models.encoder import Encoder
 from gsp_tune.models.field import Cutter
-from gsp_tune.models.runtime import computing
+from gsp_tune.models.runtime import CPU, CUDA, card_failure, computing
 from gsp_tune.pretrain.loop import pretrain
 from gsp_tune.record.documents import left_aside
 from gsp_tune.record.folder import SweepFolder
@@ -99,8 +98,13 @@ def fit(
     if remarks := [line for own in read for line in own.remarks] + left_aside([], plan.lapsed):
         warnings.warn(" ".join(remarks), stacklevel=2)
     config, resources = plan.cells[0].default, checked.settings.resources
-    device = torch.device("cuda" if resources.gpus != 0 and torch.cuda.is_available() else "cpu")
-    with computing(max(1, int(resources.cpus))):
+    failure = card_failure() if resources.gpus else "none was asked for"
+    if failure and resources.gpus not in (0, "auto"):
+        raise GspTuneError(
+            f"The GPU cannot be used ({failure}). For the CPU, set resources.gpus=0."
+        )
+    device = CPU if failure else CUDA
+    with computing(resources.threads):
         if config.pretraining and inputs.encoder(config) is None:
             inputs.store_encoder(config, pretrain(config, **inputs.source(config), device=device))
         parts, metric = inputs.parts(config), checked.settings.search.metric

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from gsp_tune.cluster.connection import connect
 from gsp_tune.cluster.jobs import Jobs
+from gsp_tune.cluster.messages import Result
 from gsp_tune.cluster.runner import Task, run_tasks
-from gsp_tune.cluster.trainables import Result, pretrain_encoder
+from gsp_tune.cluster.trainables import pretrain_encoder
 from gsp_tune.config.space import Space
 from gsp_tune.config.trial import Config
 from gsp_tune.errors import GspTuneError
@@ -163,7 +164,8 @@ def _lazy_jobs(
     @cache
     def jobs() -> Jobs:
         display.stage("Starting Ray")
-        cluster = stack.enter_context(connect(address, plan.space.settings.resources))
+        wanted = plan.space.settings.resources, plan.job_bytes
+        cluster = stack.enter_context(connect(address, *wanted, display.note))
         return Jobs(plan.inputs, cluster, plan.space.settings.search)
 
     return jobs
@@ -173,7 +175,8 @@ def _pretrain(plan: Plan, jobs: Callable[[], Jobs], display: Listener) -> None:
     """The first Tune run: each distinct encoder that is not at hand."""
     inputs, configs, errors = plan.inputs, plan.encoders(), []
 
-    def ended(config: Config, result: Result) -> None:
+    def ended(config: Config, results: dict[int, Result]) -> None:
+        (result,) = results.values()
         if result.encoder is None:
             errors.append(f"{encoder_title(config)}: {result.outcome.error}")
         else:

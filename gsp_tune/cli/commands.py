@@ -237,8 +237,10 @@ def _space(space: str, overrides: list[str] | None) -> "Space":
 
 def main() -> None:
     """An error that the user can act on exits with 2, and no traceback."""
-    # A scheduler's SIGTERM gets the same clean stop as Ctrl-C.
+    # A scheduler's SIGTERM and a closed terminal get the same clean stop as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As under nohup.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         app(prog_name="gsp-tune")
     except (GspTuneError, OSError) as error:

@@ -1,40 +1,55 @@
 """A private local Ray, or a cluster that is joined, and how many trials it has room for."""
 
+import math
 import os
 import signal
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from gsp_tune.cluster.environment import RAY, environment
 from gsp_tune.cluster.private_ray import QUIET, private_ray, without_uv_upload
+from gsp_tune.cluster.probes import card_bytes, check_versions
 from gsp_tune.config.settings import Resources
 from gsp_tune.errors import GspTuneError, one_line
 
-# Those that run in a worker. Ray itself refuses a node with another Ray or Python.
-WORKER_PACKAGES = ("gsp-tune", "torch", "numpy", "scipy", "scikit-learn", "pydantic")
-GPU_SHARE = 0.25
+# While one prepares or reports a pack, the others keep the card busy.
+WORKERS_PER_CARD = 4
 REFRESH_SECONDS = 1.0
 
 
 class Cluster:
-    """A running Ray, and what each job asks of it. Raises if no node could run one."""
+    """A running Ray, and what each job asks of it. Raises if no node could run one.
 
-    def __init__(self, resources: Resources, joined: bool) -> None:
-        self.resources = resources
+    A job is likely to take `job_bytes`. `note` tells the user what they should know.
+    """
+
+    def __init__(
+        self, resources: Resources, joined: bool, job_bytes: int, note: Callable[[str], None]
+    ) -> None:
+        self.resources, self._note = resources, cache(note)
         self._checked: set[str] | None = set() if joined else None
         self._slots, self._counted = 0, 0.0
         self._shared: dict[int, tuple[Any, Any]] = {}
-        self.gpus = resources.gpus if resources.gpus != "auto" else self._automatic_gpus()
-        self.request = {"CPU": resources.cpus, "GPU": self.gpus}
-        self.threads = max(1, int(resources.cpus))
+        self.gpus = resources.gpus if resources.gpus != "auto" else self._automatic_gpus(job_bytes)
+        self.request: dict[str, float] = {"CPU": resources.cpus, "GPU": self.gpus}
+        able = [node for node in _nodes() if self._room(node)]
+        by_cores = min(sum(map(self._room, able)), resources.workers or math.inf)
+        # It is an estimate, so it never refuses a job: the largest node always has room for one.
+        most = max((node["Resources"].get("memory", 0) for node in able), default=job_bytes)
+        self.request["memory"] = int(min(job_bytes, most))
+        if (by_memory := sum(map(self._room, able))) < by_cores:
+            note(
+                f"A worker may take {job_bytes / 2**30:.1f} GB, so memory allows {by_memory} at a "
+                f"time, and not {by_cores}."
+            )
         if not self._count() and not resources.wait:
             largest = {
                 kind: max((node["Resources"].get(kind, 0) for node in _nodes()), default=0)
@@ -64,23 +79,33 @@ class Cluster:
             self._shared[id(value)] = value, ray.put(value)
         return self._shared[id(value)][1]
 
-    def _automatic_gpus(self) -> float:
-        has_gpus = any(node["Resources"].get("GPU") for node in _nodes())
+    def card_unusable(self, why: str) -> None:
+        """A worker's card has failed its first kernel. Raises if GPUs were asked for by number."""
+        if self.resources.gpus != "auto":
+            raise GspTuneError(f"{why} Mend it, or set resources.gpus to 0 or auto.")
+        self._note(f"{why} Its trials run on its CPU.")
+
+    def _automatic_gpus(self, job_bytes: int) -> float:
+        nodes = [node for node in _nodes() if node["Resources"].get("GPU")]
         # A driver's own build says nothing of a cluster's, where a head node often has no GPU.
-        usable = self._checked is not None or not version("torch").endswith("+cpu")
-        return GPU_SHARE if has_gpus and usable else 0.0
+        if not nodes or (self._checked is None and version("torch").endswith("+cpu")):
+            return 0.0
+        fitting = [card // job_bytes for card in card_bytes(nodes)]
+        return math.floor(100 / max(1, min([WORKERS_PER_CARD, *fitting]))) / 100
 
     def _count(self) -> int:
         nodes = _nodes()
         if self._checked is not None:
             new = [node for node in nodes if node["NodeID"] not in self._checked]
-            _check_versions([node for node in new if self._room(node)])
+            check_versions([node for node in new if self._room(node)])
             self._checked |= {node["NodeID"] for node in new}
         return sum(map(self._room, nodes))
 
     def _room(self, node: dict[str, Any]) -> int:
         has = node["Resources"]
         room = has.get("CPU", 0) / self.resources.cpus
+        if memory := self.request.get("memory"):
+            room = min(room, has.get("memory", 0) / memory)
         if self.gpus:
             # A fraction cannot straddle two cards.
             per_card = int(1 / self.gpus + 1e-9) if self.gpus < 1 else 1 / self.gpus
@@ -89,7 +114,12 @@ class Cluster:
 
 
 @contextmanager
-def connect(address: str | None, resources: Resources) -> Iterator[Cluster]:
+def connect(
+    address: str | None,
+    resources: Resources,
+    job_bytes: int = 0,
+    note: Callable[[str], None] = lambda text: None,
+) -> Iterator[Cluster]:
     """Join `address` or `RAY_ADDRESS`, else start a Ray that ends with the block.
 
     A Ray that the caller has already initialised is used as it is, and left running.
@@ -97,7 +127,7 @@ def connect(address: str | None, resources: Resources) -> Iterator[Cluster]:
     address = address or os.environ.get("RAY_ADDRESS") or "local"
     with environment(**RAY), ExitStack() as stack:
         if ray.is_initialized():
-            yield Cluster(resources, joined=True)
+            yield Cluster(resources, True, job_bytes, note)
             return
         stack.enter_context(without_uv_upload)
         on_terminate = signal.getsignal(signal.SIGTERM)
@@ -108,7 +138,7 @@ def connect(address: str | None, resources: Resources) -> Iterator[Cluster]:
             _join(address)
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)  # Ray replaces it with a bare exit.
-        yield Cluster(resources, joined=address != "local")
+        yield Cluster(resources, address != "local", job_bytes, note)
 
 
 def _join(address: str) -> None:
@@ -132,31 +162,3 @@ def _join(address: str) -> None:
 
 def _nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
-
-
-def _check_versions(nodes: list[dict[str, Any]]) -> None:
-    # Nested, so that it travels by value to a node that lacks gsp-tune.
-    def installed(names: tuple[str, ...]) -> dict[str, str]:
-        from importlib.metadata import distributions
-
-        def release(name: str) -> str:
-            found = next(iter(distributions(name=name)), None)
-            return found.version.partition("+")[0] if found else "not installed"
-
-        return {name: release(name) for name in names}
-
-    if not nodes:
-        return
-    ours, probe = installed(WORKER_PACKAGES), ray.remote(num_cpus=0, max_retries=0)(installed)
-    places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
-    answers = [probe.options(scheduling_strategy=p).remote(WORKER_PACKAGES) for p in places]
-    for node, answer in zip(nodes, answers, strict=True):
-        try:
-            theirs = ray.get(answer, timeout=60)
-        except ray.exceptions.RayError:
-            continue  # It has left again, and will get no work.
-        if other := [f"{n} {theirs[n]} (here {ours[n]})" for n in ours if theirs[n] != ours[n]]:
-            raise GspTuneError(
-                f"Node {node['NodeManagerHostname']} has {', '.join(other)}. "
-                "Install the same versions on every node."
-            )

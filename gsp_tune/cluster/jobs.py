@@ -1,12 +1,14 @@
-"""Turns a configuration into a job that any worker of the cluster can run."""
+"""Turns configurations into a job that any worker of the cluster can run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gsp_tune.cluster.connection import Cluster
-from gsp_tune.cluster.trainables import Job, Kind
+from gsp_tune.cluster.messages import Job, Kind
 from gsp_tune.config.settings import Search
 from gsp_tune.config.trial import Config
 from gsp_tune.training.inputs import Inputs
+from gsp_tune.training.packing import pack_room
 
 # Shares of `epochs` at which a trial may be pruned, by Optuna's step.
 RUNGS = {1: 1 / 9, 3: 1 / 3}
@@ -24,8 +26,25 @@ class Jobs:
     search: Search
 
     def job(self, kind: Kind, config: Config, keep_weights: bool = False) -> Job:
+        """For one configuration."""
+        return self._job(kind, {0: config}, keep_weights)
+
+    def trials(self, configs: Mapping[int, Config]) -> Job:
+        """For a pack, by trial number."""
+        return self._job("trial", configs, False)
+
+    def room(self, config: Config) -> int:
+        """How many trials like this one are worth sending as a pack."""
+        inputs, device = self.inputs, "cuda" if self.cluster.gpus else "cpu"
+        if device == "cpu" and self.search.pruner != "none":
+            return 1  # A pruned member goes on costing its share until its whole pack stops.
+        on = inputs.graph(config), inputs.splits(config), inputs.architecture(config)
+        return pack_room(config, *on, device)
+
+    def _job(self, kind: Kind, configs: Mapping[int, Config], keep_weights: bool) -> Job:
         """Its inputs go into Ray's object store, once for all jobs that share them."""
         inputs, search, timeout = self.inputs, self.search, self.search.trial_timeout
+        config, *_ = configs.values()
         if kind == "pretrain":
             parts = inputs.source(config)
         else:
@@ -37,4 +56,4 @@ class Jobs:
         if kind != "trial":
             timeout = max(LEAST_LONG_TIMEOUT, LONG_JOB_FACTOR * timeout)
         how = (search.metric, rungs if search.pruner != "none" else {}, keep_weights)
-        return Job(kind, config, shared, timeout, self.cluster.threads, *how)
+        return Job(kind, dict(configs), shared, timeout, self.cluster.resources, *how)

@@ -12,7 +12,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,23 +22,30 @@ from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
 from gsp_tune.cluster.connection import Cluster
+from gsp_tune.cluster.messages import Curves, Job, Report, Result, halves
 from gsp_tune.cluster.private_ray import newest_pending_trial
-from gsp_tune.cluster.trainables import Job, Result
+from gsp_tune.config.trial import Config
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.outcome import Outcome
 
 
 @dataclass
 class Task:
-    """A job, and what the driver does with its results."""
+    """A job, and what the driver does with its results. All are by the job's member."""
 
     job: Job
-    on_end: Callable[[Result], None]
-    """Called exactly once, unless the run is interrupted."""
-    should_stop: Callable[[Result], bool] = lambda _: False
-    """Asked at each rung. If it says so, that rung's result is the last."""
+    on_end: Callable[[dict[int, Result]], None]
+    """Called exactly once for each member, unless the run is interrupted."""
+    should_stop: Callable[[int, Result], bool] = lambda member, result: False
+    """Asked at each rung. If it says so, that rung's result is the member's last."""
+    on_progress: Callable[[dict[int, Curves]], None] = lambda curves: None
+    """Called as members start, and then every few seconds, with their curves so far."""
     started: float | None = None
     retried: bool = False
+
+    def with_only(self, members: dict[int, Config]) -> "Task":
+        """For some of its members."""
+        return replace(self, job=replace(self.job, configs=members))
 
 
 def run_tasks(
@@ -95,19 +102,29 @@ class _Dispatcher:
                 return {"job": task.job}
         return None if self._in_flight else Searcher.FINISHED
 
-    def reported(self, trial_id: str, result: Result | None) -> bool:
-        """Whether the trial is over."""
+    def reported(self, trial_id: str, report: Report) -> bool:
+        """Whether the job is over."""
         task = self._in_flight.get(trial_id)
         if task is None:
             return True
-        if result is None:
+        if report.starting:
             task.started, self._failed_starts = time.monotonic(), 0
-            return False
         with self._guarded():
-            if result.step is not None and not task.should_stop(result):
-                return False
-            self._in_flight[trial_id] = None
-            task.on_end(result)
+            if report.unusable_card:
+                self._cluster.card_unusable(report.unusable_card)
+            members = task.job.configs
+            if curves := {m: own for m, own in report.curves.items() if m in members}:
+                task.on_progress(curves)
+            ended = {
+                member: result
+                for member, result in report.results.items()
+                if member in members and (result.step is None or task.should_stop(member, result))
+            }
+            left = {member: own for member, own in members.items() if member not in ended}
+            self._in_flight[trial_id] = task.with_only(left) if left else None
+            if ended:
+                task.on_end(ended)
+            return not left
         return True
 
     def ended(self, trial_id: str) -> None:
@@ -115,25 +132,28 @@ class _Dispatcher:
         if task is None or self.failure:
             return
         # It ended without a last report, so its worker is gone.
-        seconds = time.monotonic() - task.started if task.started else 0
-        if seconds >= task.job.timeout * 0.99:
-            error = f"Timed out after {task.job.timeout:g} s. See search.trial_timeout."
-        elif task.started and task.retried:
-            error = "Its worker died twice: killed, out of memory, or crashed in native code."
-        else:
-            # Only a job that had begun can be to blame.
-            task.retried |= task.started is not None
-            self._failed_starts += task.started is None
-            task.started = None
+        started, task.started, members = task.started, None, task.job.configs
+        if started is None:  # Only a job that had begun can be to blame.
             self._again.append(task)
+            self._failed_starts += 1
             if self._failed_starts > 3 * self._cluster.slots + 3:
                 self.failure = GspTuneError(
                     "Ray's workers die before they start a trial. Check that "
                     "`python -c 'import gsp_tune.cluster.trainables'` works on every node."
                 )
             return
-        with self._guarded():
-            task.on_end(Result(Outcome(seconds=seconds, error=error)))
+        seconds = time.monotonic() - started
+        timed_out = seconds >= task.job.timeout * 0.99
+        if len(members) > 1:
+            self._again += map(task.with_only, halves(members))
+        elif not (timed_out or task.retried):
+            self._again.append(replace(task, retried=True))
+        else:
+            error = "Its worker died twice: killed, out of memory, or crashed in native code."
+            if timed_out:
+                error = f"Timed out after {task.job.timeout:g} s. See search.trial_timeout."
+            with self._guarded():
+                task.on_end(dict.fromkeys(members, Result(Outcome(seconds=seconds, error=error))))
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -190,7 +210,7 @@ class _Stopper(tune.Stopper):
 
 @contextmanager
 def _stopping_on_signals(dispatcher: _Dispatcher) -> Iterator[None]:
-    """Ctrl-C and SIGTERM end the run between two steps of Tune's loop, so that it cleans up."""
+    """Ctrl-C, SIGTERM and SIGHUP end the run between two steps of Tune's loop, which cleans up."""
 
     def stop(number: int, frame: Any) -> None:
         again, dispatcher.failure = dispatcher.failure, KeyboardInterrupt()
@@ -198,7 +218,9 @@ def _stopping_on_signals(dispatcher: _Dispatcher) -> Iterator[None]:
             raise KeyboardInterrupt
 
     main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if main else ()
+    numbers = [signal.SIGINT, signal.SIGTERM] if main else []
+    if main and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As under nohup.
+        numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, stop) for number in numbers}
     try:
         yield

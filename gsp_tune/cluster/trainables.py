@@ -1,152 +1,116 @@
 """The two Ray Tune trainables. All that they need comes in a job, and all that they make goes back
 in a report: a worker has no use for a shared disk, a dataset or MLflow."""
 
-import faulthandler
-import sys
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from typing import Any, Literal
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import ray
 import torch
-from ray import tune
 
-from gsp_tune.config.registry import explain
-from gsp_tune.config.trial import Config
+from gsp_tune.cluster.messages import Job, Result
+from gsp_tune.cluster.worker import Shift, run
+from gsp_tune.metrics import overlap_of, sparsity_of
+from gsp_tune.models.encoder import Architecture
 from gsp_tune.models.field import Cutter
-from gsp_tune.models.runtime import computing
 from gsp_tune.pretrain.loop import pretrain
 from gsp_tune.record.outcome import Outcome
-from gsp_tune.storage import Bundle, prefixed
-from gsp_tune.training.learner import Learner, Problem, best_preset, trained
-
-Kind = Literal["pretrain", "trial", "evaluate", "refit"]
-
-
-@dataclass(frozen=True, repr=False)
-class Job:
-    """What a worker is sent."""
-
-    kind: Kind
-    config: Config
-    shared: dict[str, Any]
-    """References into Ray's object store: `graph`, `splits`, `encoder` and `projection`."""
-    timeout: float
-    threads: int
-    metric: str
-    rungs: dict[int, int]
-    """The epochs at which to report, by Optuna's step."""
-    keep_weights: bool
-
-
-@dataclass(frozen=True, repr=False)
-class Result:
-    """What a worker sends back."""
-
-    outcome: Outcome
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)
-    encoder: Bundle | None = None
-    step: int | None = None
-    """The rung that it was measured at; None when the job is done."""
-
-
-class Parcel:
-    """Tune keeps every trial's last report for good. The driver empties this, so it stays small."""
-
-    def __init__(self, result: Result | None) -> None:
-        self._result = result
-
-    def take(self) -> Result | None:
-        """The result, once."""
-        result, self._result = self._result, None
-        return result
-
-
-def pretrain_encoder(tune_config: dict[str, Any]) -> None:
-    """Trains one encoder."""
-
-    def work(job: Job, device: torch.device) -> Result:
-        graph, projection = (ray.get(job.shared[name]) for name in ("graph", "projection"))
-        return Result(Outcome(), encoder=pretrain(job.config, graph, projection, device))
-
-    _run(tune_config["job"], work)
-
-
-def tune_prompt(tune_config: dict[str, Any]) -> None:
-    """Trains one configuration on all its splits: as a trial, for the test, or to keep."""
-    _run(tune_config["job"], _tune)
-
-
-def _run(job: Job, work: Callable[[Job, torch.device], Result]) -> None:
-    # Tells the driver when the clock starts, so that it can tell a timeout from a lost worker.
-    tune.report({"parcel": Parcel(None)})
-    started = time.perf_counter()
-    device = torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
-    # This watchdog needs no GIL, so it also ends a hang inside native code.
-    faulthandler.dump_traceback_later(job.timeout, exit=True, file=sys.__stderr__ or 2)
-    try:
-        with computing(job.threads):
-            result = work(job, device)
-    except Exception as error:  # Left to Tune, it would cost the warm worker too.
-        result = Result(Outcome(error=explain(error)))
-    finally:
-        faulthandler.cancel_dump_traceback_later()
-    node = ray.get_runtime_context().get_node_id()[:8]
-    seconds = time.perf_counter() - started
-    outcome = replace(result.outcome, seconds=seconds, device=device.type, node=node)
-    tune.report({"parcel": Parcel(replace(result, outcome=outcome))})
-
-
-def _tune(job: Job, device: torch.device) -> Result:
-    others = {name: ray.get(ref) for name, ref in job.shared.items() if name != "graph"}
-    problem = Problem(_cutter(job.shared["graph"]), device=device, metric=job.metric, **others)
-    if _last_trial and not (job.kind == "evaluate" and _same_training(_last_trial[0][0], job)):
-        _last_trial.clear()
-    if job.kind == "refit":
-        learner = trained(job.config, problem, on_all=True)
-        return Result(Outcome(sparsity=learner.sparsity()), learner.weights(0))
-    if job.kind == "evaluate":
-        return _evaluate(job, problem)
-    started = time.perf_counter()
-    learner = Learner(best_preset(job.config, problem), problem)
-    for step, epoch in job.rungs.items():
-        so_far = replace(
-            _measure(learner.train_until(epoch)), seconds=time.perf_counter() - started
-        )
-        tune.report({"parcel": Parcel(Result(so_far, step=step))})
-    learner.train_until(job.config.epochs)
-    _last_trial.append((job, learner, _measure(learner)))
-    return Result(_last_trial[0][2])
-
+from gsp_tune.storage import prefixed
+from gsp_tune.training.learner import Learner, best_preset, trained
+from gsp_tune.training.pack import Pack, Problem
+from gsp_tune.training.packing import pack_room
 
 # A cell with one trial is evaluated right after it, mostly by the same worker.
 _last_trial: list[tuple[Job, Learner, Outcome]] = []
 
 
+def pretrain_encoder(tune_config: dict[str, Any]) -> None:
+    """Trains one encoder."""
+
+    def work(shift: Shift) -> list[Result]:
+        def on_epoch(losses: list[float]) -> None:
+            shift.progress(lambda: [{"loss": losses}])
+
+        graph, projection = (ray.get(shift.job.shared[name]) for name in ("graph", "projection"))
+        encoder = pretrain(shift.configs[0], graph, projection, shift.device, on_epoch)
+        return [Result(Outcome(), encoder=encoder)]
+
+    run(tune_config["job"], work)
+
+
+def tune_prompt(tune_config: dict[str, Any]) -> None:
+    """Trains on all splits: a pack of trials, or one configuration to test or keep."""
+    run(tune_config["job"], _tune, _room)
+
+
+def _tune(shift: Shift) -> list[Result]:
+    job, config, problem = shift.job, shift.configs[0], _problem(shift.job, shift.device)
+    if _last_trial and not (job.kind == "evaluate" and _same_training(_last_trial[0][0], job)):
+        _last_trial.clear()
+    if job.kind == "refit":
+        learner = trained(config, problem, on_all=True)
+        return [Result(Outcome(sparsity=learner.sparsity()), learner.weights(0))]
+    if job.kind == "evaluate":
+        return [_evaluate(shift, problem)]
+    alone = len(shift.configs) == 1
+    pack = Learner(best_preset(config, problem), problem) if alone else Pack(shift.configs, problem)
+    on_point = partial(shift.progress, pack.all_curves)
+    for step, epoch in job.rungs.items():
+        so_far = _measure(pack.train_until(epoch, on_point))
+        shift.send([Result(own, step=None if own.error else step) for own in so_far])
+    outcomes = _measure(pack.train_until(config.epochs, on_point))
+    if isinstance(pack, Learner) and len(job.configs) == 1:
+        _last_trial.append((job, pack, outcomes[0]))
+    return list(map(Result, outcomes))
+
+
+def _problem(job: Job, device: torch.device) -> Problem:
+    others = {name: ray.get(ref) for name, ref in job.shared.items() if name != "graph"}
+    return Problem(_cutter(job.shared["graph"]), device=device, metric=job.metric, **others)
+
+
+def _room(job: Job, device: torch.device) -> int:
+    """The driver knows neither this card's free memory, nor whether the card works."""
+    if job.resources.pack != "auto":
+        return len(job.configs)
+    problem, (config, *_), free = _problem(job, device), job.configs.values(), None
+    if device.type == "cuda":
+        share = 0.5 if job.resources.gpus == "auto" else min(job.resources.gpus, 0.5)
+        free = int(share * torch.cuda.mem_get_info()[0])
+    architecture = Architecture(**problem.encoder.meta["architecture"]) if problem.encoder else None
+    return pack_room(config, problem.cutter.graph, problem.splits, architecture, device.type, free)
+
+
 def _same_training(first: Job, second: Job) -> bool:
-    return first.config == second.config and first.shared == second.shared
+    return [*first.configs.values()] == [*second.configs.values()] and first.shared == second.shared
 
 
-def _evaluate(job: Job, problem: Problem) -> Result:
+def _evaluate(shift: Shift, problem: Problem) -> Result:
     if _last_trial:
         _, learner, outcome = _last_trial.pop()
     else:
-        learner = trained(job.config, problem)
-        outcome = _measure(learner)
+        learner = trained(shift.configs[0], problem)
+        (outcome,) = _measure(learner)
     splits, arrays = problem.splits, learner.prompt_arrays()
     if len(splits.test):
         arrays["predictions"] = learner.probabilities(splits.test).argmax(-1).astype(np.int32)
-    for split in range(len(splits.train) if job.keep_weights else 0):
+    for split in range(len(splits.train) if shift.job.keep_weights else 0):
         arrays |= prefixed(f"split{split}.", learner.weights(split))
     return Result(outcome, arrays)
 
 
-def _measure(learner: Learner) -> Outcome:
-    scores, metric = learner.validate(), learner.problem.metric
-    return Outcome.of(scores, metric, sparsity=learner.sparsity(), curves=learner.curves)
+def _measure(pack: Pack) -> list[Outcome]:
+    scores, curves, untouched = pack.validate_all(), pack.all_curves(), pack.untouched()
+
+    def outcome(member: int) -> Outcome:
+        if member in pack.errors:
+            return Outcome(error=pack.errors[member])
+        own: dict[str, Any] = {"curves": curves[member]}
+        if untouched is not None:
+            own |= {"sparsity": sparsity_of(mask := untouched[member]), "overlap": overlap_of(mask)}
+        return Outcome.of(scores[member], pack.problem.metric, **own)
+
+    return list(map(outcome, range(len(pack.configs))))
 
 
 @lru_cache(maxsize=4)

@@ -8,6 +8,8 @@ from gsp_tune.config.datasets import dataset_name
 
 LISTS = ("choice", "grid", "each")
 RANGES = ("uniform", "loguniform", "int")
+AUTO = "auto"
+"""The form of `lam: auto`, whose one value stands in for those that the search will find."""
 DATASET_KEYS = ("dataset", "pretrain.dataset")
 PATH_KEYS = (*DATASET_KEYS, "pretrain.checkpoint")
 
@@ -29,7 +31,7 @@ class Dimension:
 
     def nearest(self, value: Any) -> Any:
         """`value` if the dimension holds it, else the closest end or the first listed."""
-        if self.form in LISTS or value is None:
+        if self.form not in RANGES or value is None:
             return value if value in self.values else self.values[0]
         return min(max(value, self.values[0]), self.values[1])
 

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from gsp_tune.config.keys import Options, key
+from gsp_tune.config.keys import Options, When, key
+
+PENALISED = When("under methods that have it, without `nonzeros`")
 
 
 class GPFOptions(Options):
@@ -17,7 +19,9 @@ class GPFOptions(Options):
 class SparseOptions(Options):
     """Of any sparse prompt. `L1.of` and `L21.of` make its rule from them."""
 
-    lam: float = key(1e-4, "λ, the strength of the penalty. `auto` finds its range", ge=0)
+    lam: float = key(
+        1e-4, "λ, the strength of the penalty. `auto` finds its range", PENALISED, ge=0
+    )
     nonzeros: int = key(None, "In place of `lam`: at most this many features are prompted", ge=0)
 
 

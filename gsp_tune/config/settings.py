@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
 from gsp_tune.config.keys import Part, key
@@ -54,15 +54,23 @@ class Search(Part):
 
 
 class Resources(Part):
-    """What a trial asks of Ray."""
+    """What a worker asks of Ray."""
 
     prefix = "resources."
-    cpus: float = key(1, "Per trial, and its number of threads", gt=0)
+    cpus: float = key(1, "Per worker, and its number of threads", gt=0)
     gpus: Annotated[Literal["auto"] | float, AfterValidator(_whole_cards)] = key(
-        "auto", "A quarter of a GPU per trial where there are any. Or a fraction or a whole number"
+        "auto", "Per worker: a quarter or more, as memory needs. Or a fraction or a whole number"
     )
-    workers: int | None = key(None, "Trials at a time. Unset: as many as fit", ge=1)
+    pack: Literal["auto"] | Annotated[int, Field(ge=1, le=1024)] = key(
+        "auto", "Trials that a worker trains as one batch, where they differ only in numbers"
+    )
+    workers: int | None = key(None, "Packs at a time. Unset: as many as fit", ge=1)
     wait: bool = key(False, "Wait for nodes that can meet the request, instead of failing")
+
+    @property
+    def threads(self) -> int:
+        """Of each training."""
+        return max(1, int(self.cpus))
 
 
 class Tracking(Part):

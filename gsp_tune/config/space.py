@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 from gsp_tune.config import spacefile
 from gsp_tune.config.catalog import BENCHMARKS, benchmark_named
 from gsp_tune.config.datasets import FILE_KEYS, DatasetKeys
-from gsp_tune.config.dimensions import DATASET_KEYS, LISTS, RANGES, Dimension, shown
+from gsp_tune.config.dimensions import AUTO, DATASET_KEYS, LISTS, RANGES, Dimension, shown
 from gsp_tune.config.keys import Key, Mark, built, keys_of
 from gsp_tune.config.options import GSmFPOptions
 from gsp_tune.config.registry import METHODS, OBJECTIVES, is_plugin, read_source
@@ -131,6 +131,8 @@ class _Checker:
     def _entry(self, key: str, raw: Any) -> Any:
         if key in SETTING_KEYS:
             return self._value(key, raw)
+        if key == "lam" and isinstance(raw, str) and raw.casefold() == AUTO:
+            return Dimension(AUTO, [self._value(key, 1e-4)])
         if isinstance(raw, list):
             raise GspTuneError(f"a list needs a form, such as {{choice: {raw}}}, grid or each.")
         if not isinstance(raw, dict) or (key in DATASET_KEYS and not set(raw) & {*LISTS, *RANGES}):
@@ -248,7 +250,7 @@ def _check_range(key: str, form: str, ends: list[Any]) -> None:
 
 def _conflicts(checked: Mapping[str, Any]) -> Iterator[str]:
     forms = {key: value.form for key, value in checked.items() if isinstance(value, Dimension)}
-    sampled = [key for key, form in forms.items() if form not in ("grid", "each")]
+    sampled = [key for key, form in forms.items() if form not in ("grid", "each", AUTO)]
     if sampled and (grids := [key for key, form in forms.items() if form == "grid"]):
         yield (
             f"{grids[0]}: a grid does not mix with the {forms[sampled[0]]} of {sampled[0]}. "
@@ -258,6 +260,8 @@ def _conflicts(checked: Mapping[str, Any]) -> Iterator[str]:
         for key in sampled:
             if checked[key].finite is None:
                 yield f"{key}: the grid sampler cannot try all of a {forms[key]}. List the values."
+    if forms.get("lam") == AUTO and not sampled and checked.get("search.pruner", "none") != "none":
+        yield "search.pruner: a path is laid from its trials' last epochs, so none can be pruned."
     if "tracking.alias" in checked and "tracking.register_as" not in checked:
         yield "tracking.alias: needs tracking.register_as, the name that it is an alias under."
     if re.fullmatch(r"(?i)latest|v\d+", checked.get("tracking.alias", "")):

@@ -1,4 +1,4 @@
-"""Process-wide numerical settings, set for the length of a computation."""
+"""Devices, and process-wide numerical settings for the length of a computation."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,19 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-CPU = torch.device("cpu")
+from gsp_tune.errors import one_line
+
+CPU, CUDA = torch.device("cpu"), torch.device("cuda")
+
+
+def card_failure() -> str:
+    """Why a kernel cannot run on the GPU; empty if one just has. `torch.cuda.is_available` says
+    yes also to a card that this build has no kernels for, and after a fatal error."""
+    try:
+        torch.ones(2, device=CUDA).sum().item()
+    except (AssertionError, RuntimeError) as error:  # A build without CUDA raises the first.
+        return one_line(error, 200)
+    return ""
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -25,7 +26,11 @@ def untrained_encoder(architecture: Architecture, seed: int) -> Encoder:
 
 
 def pretrain(
-    config: Config, graph: Graph, projection: np.ndarray, device: torch.device = CPU
+    config: Config,
+    graph: Graph,
+    projection: np.ndarray,
+    device: torch.device = CPU,
+    on_epoch: Callable[[list[float]], None] = lambda losses: None,
 ) -> Bundle:
     """Train an encoder on `graph`, whose features reach it through the frozen `projection`."""
     started = time.time()
@@ -49,4 +54,5 @@ def pretrain(
             losses.append(torch.stack(steps).mean().item())
             if not math.isfinite(losses[-1]):
                 raise GspTuneError(f"Pre-training diverged at epoch {epoch}. Lower pretrain.lr.")
+            on_epoch(losses)
     return encoder.bundle(losses=losses, started=started, ended=time.time())

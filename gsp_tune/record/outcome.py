@@ -1,5 +1,6 @@
 """What a worker reports of a training. Apart from `trials`, so that workers import no Optuna."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -22,6 +23,8 @@ class Outcome:
     metric: str = "accuracy"
     accuracy: list[float] = field(default_factory=list)
     """Each split's validation accuracy, where `metric` is another."""
+    overlap: Sequence[float] | None = None
+    """How much of one split's selected features another selects too, and how much by chance."""
 
     @classmethod
     def of(cls, scores: dict[str, list[float]], metric: str, **others: Any) -> "Outcome":

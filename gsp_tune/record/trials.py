@@ -1,6 +1,5 @@
 """What a trial leaves behind, and how `optuna.db` holds it."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import optuna
 import sqlalchemy
 from optuna.storages import BaseStorage, RDBStorage
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
 from gsp_tune.record.outcome import Outcome
 
@@ -42,19 +41,6 @@ def open_storage(path: Path) -> RDBStorage:
     return RDBStorage(url, engine_kwargs={"connect_args": {"timeout": 60}})
 
 
-def read_importances(path: Path, cell: str) -> dict[str, float]:
-    """Optuna's estimate of how much each searched key moved the validation score."""
-    storage = open_storage(path)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            study = optuna.load_study(study_name=cell, storage=storage)
-            evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
-            return optuna.importance.get_param_importances(study, evaluator=evaluator)
-    finally:
-        storage.engine.dispose()
-
-
 def read_trials(path: Path, only: str | None = None) -> dict[str, list[TrialRecord]]:
     """The finished trials of each cell, or of `only` one."""
     if not path.exists():
@@ -69,10 +55,13 @@ def read_trials(path: Path, only: str | None = None) -> dict[str, list[TrialReco
 
 def finished_trials(storage: BaseStorage, cell: str) -> list[TrialRecord]:
     """In the order of their numbers."""
-    study, records = storage.get_study_id_from_name(cell), []
-    for trial in storage.get_all_trials(study, False, tuple(STATES.values())):
-        stored = dict(trial.user_attrs["record"])
-        state = next(name for name in STATES if STATES[name] == trial.state)
-        outcome = Outcome(**stored.pop("outcome"))
-        records.append(TrialRecord(cell, trial.number, state, outcome=outcome, **stored))
-    return records
+    study = storage.get_study_id_from_name(cell)
+    return [record_of(cell, t) for t in storage.get_all_trials(study, False, (*STATES.values(),))]
+
+
+def record_of(cell: str, trial: FrozenTrial) -> TrialRecord:
+    """From a finished one of Optuna's."""
+    stored = dict(trial.user_attrs["record"])
+    state = next(name for name in STATES if STATES[name] == trial.state)
+    outcome = Outcome(**stored.pop("outcome"))
+    return TrialRecord(cell, trial.number, state, outcome=outcome, **stored)

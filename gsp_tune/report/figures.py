@@ -16,7 +16,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gsp_tune.metrics import METRIC_WORDS
-from gsp_tune.record.trials import read_importances
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.tables import selected_features
 
@@ -65,7 +64,6 @@ def pictures(results: Results, cell: CellResult) -> Iterator[Picture]:
             "loss": _loss_curves(cell),
             "prompt": _heat_maps(cell),
             "selected": _selection_frequency(results, cell),
-            "importance": _importance(results, cell),
         }
         for name, figure in drawn.items():
             if figure is not None:
@@ -223,16 +221,6 @@ def _selection_frequency(results: Results, cell: CellResult) -> Figure | None:
     ax.axhline(chance, color="black", linestyle="--", label="chance")
     ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    return figure
-
-
-def _importance(results: Results, cell: CellResult) -> Figure | None:
-    if len(cell.entry.searched) < 2 or len(cell.complete) < LEAST_TRIALS_FOR_IMPORTANCE:
-        return None
-    shares = read_importances(results.folder.optuna_db, cell.name)
-    figure = Figure((9, 0.8 + 0.3 * len(shares)))
-    ax = figure.add_subplot(xlabel="importance")
-    ax.barh(list(shares)[::-1], list(shares.values())[::-1])
     return figure
 
 

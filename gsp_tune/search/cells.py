@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from gsp_tune.config.catalog import benchmark_named
-from gsp_tune.config.dimensions import Dimension, shown
+from gsp_tune.config.dimensions import AUTO, Dimension, shown
 from gsp_tune.config.keys import Mark
 from gsp_tune.config.registry import METHODS
 from gsp_tune.config.space import Space
@@ -21,6 +21,8 @@ from gsp_tune.storage import digest
 DEFAULT_TRIALS = 30
 MOST_COMBINATIONS = 20_000
 GRAPH_TASK_K = 20
+# `lam: auto` lays a path in rounds, each from the sparsity of those before it.
+ROUND, PATH_LENGTH = 4, 16
 DECIDING = marked(Mark.DECIDES)
 
 
@@ -80,8 +82,10 @@ class Cell:
 
     def config(self, drawn: Mapping[str, Any]) -> Config:
         """With those values for searched keys."""
+        # Whether `lam` applies depends on there being a budget, and not on which.
+        budget = {key: self.searched[key].values[0] for key in self.searched.keys() & {"nonzeros"}}
         try:
-            return Config.of({**self.fixed, **drawn}, self.space.sources)
+            return Config.of({**self.fixed, **budget, **drawn}, self.space.sources)
         except ValidationError as error:  # A rule of a user's own Options class.
             problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             raise GspTuneError(f"Cell {self.name}: {'; '.join(problems)}.") from error
@@ -119,16 +123,29 @@ class Cell:
     def is_grid(self) -> bool:
         """Whether its points are tried in order, and not drawn."""
         forms = {dimension.form for dimension in self.searched.values()}
-        return forms <= {"grid"} or self.space.settings.search.sampler == "grid"
+        return forms <= {"grid", AUTO} or self.space.settings.search.sampler == "grid"
+
+    @property
+    def finds_lambda(self) -> bool:
+        """Whether it has `lam: auto`: on a grid a path for each point, and else a range."""
+        return "lam" in self.searched and self.searched["lam"].form == AUTO
 
     @cached_property
     def points(self) -> list[dict[str, Any]] | None:
-        """Every distinct configuration, or None if there are too many to list."""
+        """Every distinct configuration, or None if there are too many to list. A point on a path
+        has its step along it as `lam`."""
         sizes = [len(d.finite) if d.finite else math.inf for d in self.searched.values()]
         if not self.is_grid and math.prod(sizes) > MOST_COMBINATIONS:
             return None
         applying = map(self.applying, self._over(list(self.searched)))
-        return list({digest(point): point for point in applying}.values())
+        points = list({digest(point): point for point in applying}.values())
+        if not self.finds_lambda:
+            return points
+        paths, others = [p for p in points if "lam" in p], [p for p in points if "lam" not in p]
+        trials = self.space.settings.search.trials
+        length = math.ceil((trials - len(others)) / len(paths)) if trials else PATH_LENGTH
+        steps = combinations({"lam": range(max(1, length)), "the grid": paths})
+        return others + [own["the grid"] | {"lam": own["lam"]} for own in steps]
 
     @property
     def budget(self) -> int:
@@ -149,7 +166,9 @@ class Cell:
         return self.config(nearest | {key: own.nearest(values[key]) for key, own in free.items()})
 
     def _over(self, keys: list[str]) -> Iterator[dict[str, Any]]:
-        return combinations({key: self.searched[key].finite or () for key in keys})
+        return combinations(
+            {key: self.searched[key].finite or self.searched[key].values for key in keys}
+        )
 
 
 def combinations(listed: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

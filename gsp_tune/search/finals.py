@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from gsp_tune.cluster.jobs import Jobs
+from gsp_tune.cluster.messages import Result
 from gsp_tune.cluster.runner import Task
-from gsp_tune.cluster.trainables import Result
 from gsp_tune.config.trial import Config
 from gsp_tune.inference.fitted import FittedModel
 from gsp_tune.metrics import validation_scores
@@ -81,7 +81,8 @@ class Finals:
         return model is not None
 
     def _task(self, kind: Any, key: str, weights: bool, config: Config, jobs: Jobs) -> Task:
-        def store(result: Result) -> None:
+        def store(results: dict[int, Result]) -> None:
+            (result,) = results.values()
             inputs, outcome = self._inputs, result.outcome
             if not outcome.error and kind == "refit":
                 on = (

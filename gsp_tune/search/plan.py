@@ -9,7 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 from gsp_tune.config.catalog import benchmark_named
-from gsp_tune.config.dimensions import DATASET_KEYS, PATH_KEYS, shown
+from gsp_tune.config.dimensions import AUTO, DATASET_KEYS, PATH_KEYS, shown
 from gsp_tune.config.space import Space
 from gsp_tune.config.trial import RESULTS_VERSION, Config, DatasetSpec
 from gsp_tune.data.inspection import Inspection
@@ -20,6 +20,7 @@ from gsp_tune.search.controls import controls_of
 from gsp_tune.search.rehearsal import rehearse
 from gsp_tune.storage import digest
 from gsp_tune.training.inputs import Inputs, encoder_settings
+from gsp_tune.training.packing import job_bytes
 
 PACKAGES = ("gsp-tune", "torch", "torch_geometric", "ray", "optuna", "mlflow", "numpy", "scipy")
 
@@ -52,7 +53,7 @@ class Plan:
                 unused = [key for key in unused if not cell.uses(key)]
         if not cells:
             raise GspTuneError(f"There is nothing to run: {skipped[0]}. Choose another method.")
-        excused = space.overridden & {*DECIDING, "dataset"}
+        excused = space.overridden & {*DECIDING, "dataset", "nonzeros"}
         if refused := [key for key in unused if key in space.overridden or not excused]:
             lines = (f"{key}: applies {space.keys[key].when.words}." for key in refused)
             first = "These keys apply to no trial as they are set. Remove or change them:"
@@ -94,6 +95,18 @@ class Plan:
         wanted = self.space.settings.controls
         return distinct(c for own in searched for c in (*controls_of(own, wanted).values(), own))
 
+    @property
+    def job_bytes(self) -> int:
+        """The memory that its largest job is likely to take."""
+        inputs, sizes = self.inputs, set()
+        for config in (config for cell in self.cells for config in cell.encoder_variants()):
+            architecture = inputs.architecture(config)
+            for spec in (config.dataset, config.source if config.pretraining else config.dataset):
+                sizes.add(
+                    (inputs.dataset(spec).graph, max(architecture.widths) if architecture else 0)
+                )
+        return max(job_bytes(*size) for size in sizes)
+
     def check(self) -> None:
         """Raise now what every trial of a cell would raise later."""
         rehearsals = {}
@@ -101,7 +114,7 @@ class Plan:
             self.inputs.splits(cell.default)
             task = self.inputs.dataset(cell.default.dataset).graph.task
             for config in cell.encoder_variants() if self.space.sources else ():
-                rehearsals[task, *config.sources] = config
+                rehearsals[task, cell.finds_lambda, tuple(config.sources)] = config
             architecture = self.inputs.architecture(cell.default)
             if architecture and "none" in cell.values_of("adapter"):
                 found, width = self.inputs.graph(cell.default).n_features, architecture.widths[0]
@@ -110,9 +123,9 @@ class Plan:
                         f"adapter: none hands {found} features to an encoder that takes {width}. "
                         "Use adapter: learned or svd."
                     )
-        for (task, *plugins), config in rehearsals.items():
+        for (task, finds_lambda, plugins), config in rehearsals.items():
             if plugins:
-                rehearse(config, task)
+                rehearse(config, task, finds_lambda)
 
     def manifest(self, before: Manifest | None) -> Manifest:
         """The record of the plan. A resumed sweep keeps its id and first versions from `before`."""
@@ -154,7 +167,8 @@ class Plan:
             if value != space.keys[key].field.default or key == "k" or space.sources
         }
         for key, dimension in space.dimensions.items():
-            identity[key] = {dimension.form: [self._content(key, v) for v in dimension.values]}
+            listed = {dimension.form: [self._content(key, v) for v in dimension.values]}
+            identity[key] = AUTO if dimension.form == AUTO else listed
         how = {f"search.{key}": getattr(search, key) for key in ("sampler", "select", "pruner")}
         how |= {"search.metric": search.metric} if search.metric != "accuracy" else {}
         return identity | how | {"results version": RESULTS_VERSION}

@@ -1,25 +1,23 @@
-"""One cell's Optuna study: what to try next, and the durable record of what was tried.
-
-Sampling and pruning read an in-memory copy of the study. That keeps them off the disk, and lets a
-proposal that repeats an earlier trial be dropped before it is recorded.
-"""
+"""One cell's Optuna study: which pack to try next, and the durable record of what was tried."""
 
 import time
-import warnings
-from collections import deque
-from dataclasses import dataclass, field
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress, islice
 
 import optuna
 from optuna.storages import BaseStorage
-from optuna.trial import TrialState, create_trial
 
-from gsp_tune.config.dimensions import LISTS, Dimension, shown
 from gsp_tune.config.trial import Config
 from gsp_tune.record.outcome import Outcome
-from gsp_tune.record.trials import STATES, TrialRecord, finished_trials
-from gsp_tune.search.cells import DECIDING, Cell
+from gsp_tune.record.trial_writer import TrialWriter
+from gsp_tune.record.trials import STATES, TrialRecord, record_of
+from gsp_tune.search.cells import Cell
+from gsp_tune.search.lambdas import Lambdas
+from gsp_tune.search.proposals import Drawn, Proposer
 from gsp_tune.storage import digest
+from gsp_tune.training.packing import shape_of
 
 GUIDED_DRAWS = 3
 RANDOM_DRAWS = 200
@@ -27,147 +25,145 @@ RANDOM_DRAWS = 200
 
 @dataclass(frozen=True)
 class OpenTrial:
-    """One that is running, with its id on disk and its twin in the in-memory study."""
+    """One that has not ended, with its id on disk."""
 
     config: Config
-    number: int
+    drawn: Drawn
     stored_id: int
-    live: optuna.Trial
     started: float = field(default_factory=time.time)
+    rungs: dict[int, float] = field(default_factory=dict)
 
 
 class CellStudy:
     """It takes up whatever the storage already holds of the cell."""
 
-    def __init__(self, cell: Cell, storage: BaseStorage) -> None:
-        self.cell, self._storage = cell, storage
+    def __init__(self, cell: Cell, storage: BaseStorage, writer: TrialWriter) -> None:
+        self.cell, self._writer = cell, writer
         optuna.create_study(
             storage=storage, study_name=cell.name, direction="maximize", load_if_exists=True
         )
         self._id = storage.get_study_id_from_name(cell.name)
         stored = storage.get_all_trials(self._id, deepcopy=False)
-        finished = [trial for trial in stored if trial.state.is_finished()]
-        self.records = finished_trials(storage, cell.name)
+        self._proposer, self._lambdas = Proposer(cell, stored), Lambdas(cell)
+        self.records: list[TrialRecord] = []
         self.open: dict[int, OpenTrial] = {}
-        self._interrupted = deque(trial for trial in stored if not trial.state.is_finished())
-        self._tried = {digest(trial.params) for trial in stored}
-        self._untried = (p for p in cell.points or () if digest(_params(p)) not in self._tried)
-        self._exhausted = False
+        self._interrupted: dict[int, OpenTrial] = {}
+        self._tried, self._count, self._exhausted = set(), len(stored), False
+        for trial in stored:
+            self._tried.add(digest(drawn := self._proposer.drawn(trial.params)))
+            if trial.state.is_finished():
+                self.records.append(record_of(cell.name, trial))
+                self._lambdas.learn(drawn, self.records[-1])
+            else:
+                own = storage.get_trial_id_from_study_id_trial_number(self._id, trial.number)
+                config = cell.config(
+                    drawn | {k: v for k, v in trial.user_attrs.items() if k == "lam"}
+                )
+                self._interrupted[trial.number] = OpenTrial(config, drawn, own)
 
-        # With the same seed, a resumed sampler would propose its first points again.
-        seed = int(digest(cell.default.seed, cell.name, len(stored)), 16) % 2**32
-        search = cell.space.settings.search
-        self._random = optuna.samplers.RandomSampler(seed)
-        self._guided = _tpe(seed) if search.sampler == "tpe" else self._random
-        self._live = optuna.create_study(direction="maximize", pruner=_pruner(search.pruner))
-        self._live.add_trials(finished)
+        points = (cell.points or [])[: cell.budget if cell.is_grid else None]
+        self._untried = {key: p for p in points if (key := digest(p)) not in self._tried}
+        self._alike: dict[str, dict[str, Drawn]] = defaultdict(dict)
+        for key, point in self._untried.items():
+            self._alike[digest(shape_of(point))][key] = point
+        self.is_sampled = not (cell.is_grid or 0 < len(points) <= cell.budget)
+        """Whether what it tries next depends on how the last trials did."""
+
+        name = cell.space.settings.search.pruner
+        self._pruning = optuna.create_study(direction="maximize", pruner=_pruner(name))
+        self._pruning.add_trials(t for t in stored if t.state.is_finished() and name != "none")
+        self._at_rungs: dict[int, optuna.Trial] = {}
 
     @property
-    def wants_more(self) -> bool:
-        """Whether `ask` may have a trial."""
-        within_budget = len(self.records) + len(self.open) < self.cell.budget
-        return bool(self._interrupted) or (within_budget and not self._exhausted)
+    def unstarted(self) -> int:
+        """How many more trials `ask` may have."""
+        new = 0 if self._exhausted else max(0, self.cell.budget - self._count)
+        return new + len(self._interrupted)
 
-    def ask(self) -> OpenTrial | None:
-        """An interrupted trial again, or a new one; None when the space has no more."""
+    def ask(self, size: Callable[[Config], int]) -> dict[int, Config]:
+        """A pack by trial number: interrupted trials again, or new ones. `size` says how many are
+        wanted like the first. Empty if there is no more, or none until a running trial ends."""
         if self._interrupted:
-            stored = self._interrupted.popleft()
-            live, drawn = self._draw(stored.params)
-            stored_id = self._storage.get_trial_id_from_study_id_trial_number(
-                self._id, stored.number
-            )
-            if stored.state == TrialState.WAITING:
-                self._storage.set_trial_state_values(stored_id, TrialState.RUNNING)
+            first, *_ = waiting = self._interrupted.values()
+            alike = (shape_of(trial.drawn) == shape_of(first.drawn) for trial in waiting)
+            numbers = list(islice(compress(self._interrupted, alike), size(first.config)))
+            pack = {n: replace(self._interrupted.pop(n), started=time.time()) for n in numbers}
+            self._writer.set_state([trial.stored_id for trial in pack.values()], "RUNNING")
         else:
-            if (proposal := self._propose()) is None:
-                self._exhausted = True
-                return None
-            live, drawn = proposal
-            self._tried.add(digest(live.params))
-            template = create_trial(
-                state=TrialState.RUNNING, params=live.params, distributions=live.distributions
-            )
-            stored_id = self._storage.create_new_trial(self._id, template)
-        number = self._storage.get_trial_number_from_id(stored_id)
-        self.open[number] = OpenTrial(self.cell.config(drawn), number, stored_id, live)
-        return self.open[number]
+            pack = self._start(self._new(size))
+        for number, trial in pack.items():
+            self._proposer.started(number, trial.drawn)
+        self.open |= pack
+        return {number: trial.config for number, trial in pack.items()}
 
-    def should_prune(self, trial: OpenTrial, step: int, value: float) -> bool:
-        """Records the score at a rung, and asks the pruner."""
-        trial.live.report(value, step)
-        self._storage.set_trial_intermediate_value(trial.stored_id, step, value)
-        return trial.live.should_prune()
+    def should_prune(self, number: int, step: int, score: float) -> bool:
+        """Notes the score at a rung, and asks the pruner."""
+        if number not in self._at_rungs:
+            self._at_rungs[number] = self._pruning.ask()
+        if step not in (rungs := self.open[number].rungs):  # It may be running for a second time.
+            rungs[step] = score
+            self._at_rungs[number].report(score, step)
+        return self._at_rungs[number].should_prune()
 
-    def tell(self, trial: OpenTrial, state: str, outcome: Outcome, encoder: str) -> TrialRecord:
-        """Ends the trial, on disk too."""
-        values = self.cell.space.shown(trial.config.values)
-        ran = (values, encoder, outcome, trial.started, time.time())
-        record = TrialRecord(self.cell.name, trial.number, state, *ran)
-        value = outcome.score
-        told = self._live.tell(trial.live, value if state == "complete" else None, STATES[state])
-        # Successive halving keeps its rungs here, and needs them after a resume.
-        for key, rung in told.system_attrs.items():
-            if key.startswith("completed_rung"):
-                self._storage.set_trial_system_attr(trial.stored_id, key, rung)
-        self._storage.set_trial_user_attr(trial.stored_id, "record", record.stored())
-        # The state goes last: a trial that is finished always has its record.
-        scores = None if value is None else [value]
-        self._storage.set_trial_state_values(trial.stored_id, STATES[state], scores)
-        del self.open[trial.number]
-        self.records.append(record)
-        return record
+    def record(self, number: int, state: str, outcome: Outcome, encoder: str) -> TrialRecord:
+        """Of an open trial, as it stands now."""
+        trial = self.open[number]
+        ran = (self.cell.space.shown(trial.config.values), encoder, outcome, trial.started)
+        return TrialRecord(self.cell.name, number, state, *ran, time.time())
+
+    def tell(self, records: Sequence[TrialRecord]) -> None:
+        """Ends their trials, on disk too."""
+        rows = []
+        for record in records:
+            state, score, system = STATES[record.state], record.outcome.score, {}
+            self._proposer.ended(record.number, state, score)
+            if twin := self._at_rungs.pop(record.number, None):
+                # Successive halving keeps its rungs here, and needs them after a resume.
+                final = score if record.state == "complete" else None
+                system = self._pruning.tell(twin, final, state).system_attrs
+            trial = self.open[record.number]
+            rows.append((trial.stored_id, record, trial.rungs, system))
+        self._writer.finish(rows)
+        for record in records:
+            self._lambdas.learn(self.open.pop(record.number).drawn, record)
+        self.records += records
 
     def requeue_open(self) -> None:
         """Marks the running trials as waiting."""
-        for trial in self.open.values():
-            self._storage.set_trial_state_values(trial.stored_id, TrialState.WAITING)
+        self._writer.set_state([trial.stored_id for trial in self.open.values()], "WAITING")
 
-    def _propose(self) -> tuple[optuna.Trial, dict[str, Any]] | None:
-        points = self.cell.points
-        if points is None or not (self.cell.is_grid or len(points) <= self.cell.budget):
-            for attempt in range(GUIDED_DRAWS + RANDOM_DRAWS):
-                self._live.sampler = self._guided if attempt < GUIDED_DRAWS else self._random
-                live, drawn = self._draw(None)
-                if digest(live.params) not in self._tried:
-                    return live, drawn
-                self._live.tell(live, state=TrialState.FAIL)
-        point = next(self._untried, None)
-        return None if point is None else self._draw(_params(point))
+    def _new(self, size: Callable[[Config], int]) -> list[Drawn]:
+        first = self._sampled() if self.is_sampled else None
+        listed = first is None
+        if first is None and (first := next(self._ready(self._untried), None)) is None:
+            self._exhausted = not (self._untried and self.open)
+            return []
+        count = min(size(self.cell.config(first)), self.unstarted)
+        if listed:
+            pack = list(islice(self._ready(self._alike[digest(shape_of(first))]), count))
+        else:
+            pack = [first, *self._proposer.beside(count - 1)] if count > 1 else [first]
+        new = {key: drawn for drawn in pack if (key := digest(drawn)) not in self._tried}
+        self._tried |= new.keys()
+        for key in new.keys() & self._untried.keys():
+            del self._alike[digest(shape_of(self._untried.pop(key)))][key]
+        return list(new.values())
 
-    def _draw(self, params: dict[str, Any] | None) -> tuple[optuna.Trial, dict[str, Any]]:
-        """Suggest the keys that apply, given the deciding ones; exactly `params` if given."""
-        if params is not None:
-            self._live.sampler = self._random
-            self._live.enqueue_trial(params)
-        live = self._live.ask()
-        drawn: dict[str, Any] = {}
-        for key, dimension in self.cell.searched.items():
-            values = dimension.values if key in DECIDING else dimension.values[:1]
-            if any(key in self.cell.applying(drawn | {key: value}) for value in values):
-                drawn[key] = _suggest(live, key, dimension)
-        return live, drawn
+    def _ready(self, points: Mapping[str, Drawn]) -> Iterator[Drawn]:
+        return filter(self._lambdas.can_place, points.values())
 
+    def _sampled(self) -> Drawn | None:
+        proposals = map(self._proposer.propose, [True] * GUIDED_DRAWS + [False] * RANDOM_DRAWS)
+        return next((drawn for drawn in proposals if digest(drawn) not in self._tried), None)
 
-def _params(drawn: dict[str, Any]) -> dict[str, Any]:
-    return {key: shown(key, value) for key, value in drawn.items()}
-
-
-def _suggest(trial: optuna.Trial, key: str, dimension: Dimension) -> Any:
-    if dimension.form in LISTS:
-        names = [shown(key, value) for value in dimension.values]
-        return dimension.values[names.index(trial.suggest_categorical(key, names))]
-    low, high = dimension.values
-    if dimension.form == "int":
-        return trial.suggest_int(key, low, high)
-    return trial.suggest_float(key, low, high, log=dimension.form == "loguniform")
-
-
-def _tpe(seed: int) -> optuna.samplers.BaseSampler:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-        return optuna.samplers.TPESampler(
-            seed=seed, multivariate=True, group=True, constant_liar=True
-        )
+    def _start(self, pack: list[Drawn]) -> dict[int, OpenTrial]:
+        numbered = dict(enumerate(pack, self._count))
+        found = {number: self._lambdas.placed(drawn) for number, drawn in numbered.items()}
+        configs = {n: self.cell.config(drawn | found[n]) for n, drawn in numbered.items()}
+        params = {number: self._proposer.params(drawn) for number, drawn in numbered.items()}
+        ids = self._writer.start(self._id, params, found)
+        self._count += len(pack)
+        return {n: OpenTrial(configs[n], drawn, ids[n]) for n, drawn in numbered.items()}
 
 
 def _pruner(name: str) -> optuna.pruners.BasePruner:

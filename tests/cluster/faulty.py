@@ -42,6 +42,10 @@ class Faulty(gsp_tune.Method):
         return super().logits(z) * (float("nan") if self.options.act == "nan" else 1)
 
 
+class Packed(Faulty):
+    packable = True
+
+
 class Held(gsp_tune.Objective):
     class Options(gsp_tune.Options):
         folder: str = ""

@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 
 import pytest
+import torch
 
 from gsp_tune.search.agenda import FAILURES_TO_GIVE_UP
 from tests.cluster.harness import alive, can_mount, until
@@ -45,13 +46,50 @@ def test_two_nodes_share_the_work_and_one_may_join_late_and_die(harness):
 
 def test_a_request_can_wait_for_a_node_that_has_yet_to_join(harness):
     _, address = harness.node(None, "--num-cpus", 0)
-    harness.space(range(2), resources={"gpus": 0.5})
+    harness.space(range(2))
     assert "No node can run" in harness.finish(harness.driver("--address", address), status=2)
     driver = harness.driver("resources.wait=true", "--address", address)
     until(lambda: "Searching" in harness.said(driver) or driver.poll() is not None)
-    harness.node(address, "--num-cpus", 2, "--num-gpus", 1)
+    harness.node(address, "--num-cpus", 2)
     harness.finish(driver)
     harness.assert_exactly(2)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="its GPU has to be one that does not work")
+def test_a_card_that_fails_its_kernel_is_named_and_memory_limits_the_workers(harness):
+    (tools := harness.root / "bin").mkdir()
+    (tools / "nvidia-smi").write_text("#!/bin/sh\necho 2000\n")  # Room for two workers.
+    (tools / "nvidia-smi").chmod(0o755)
+    resources = ("--num-cpus", 8, "--num-gpus", 1, "--memory", 2**30)
+    _, address = harness.node(None, *resources, PATH=f"{tools}:{harness.environment['PATH']}")
+    harness.space(range(3))
+    said = harness.finish(harness.driver("resources.gpus=1", "--address", address), status=2)
+    assert f"The GPU of node {socket.gethostname()} cannot be used" in said
+    assert not harness.records()
+    said = harness.finish(harness.driver("--address", address))
+    assert said.count("Its trials run on its CPU") == 1 and "allows 1 at a time, and not 2" in said
+    harness.assert_exactly(3)
+
+
+def test_packs_survive_a_killed_driver_and_a_lost_worker(harness):
+    keys = {"method": "faulty.py:Packed", "lr": {"grid": [0.1, 0.2, 0.3, 0.4]}}
+    harness.space(range(3), resources={"workers": 1, "pack": 4}, **keys)
+    harness.hold(1)
+    harness.reach(1, driver := harness.driver())
+    harness.kill(driver)
+    assert len(before := harness.records()) == 4
+    harness.release(1)
+    harness.hold(2)
+    harness.reach(2, driver := harness.driver())
+    os.kill(int(harness.starts()[-1][1]), signal.SIGKILL)
+    harness.release(2)
+    harness.finish(driver)
+    harness.assert_exactly(12)
+    trials = harness.trials()
+    assert set(trials["state"]) == {"complete"} and not trials.duplicated(["act", "lr"]).any()
+    # Each pack started once; the second again after the kill, the third again as two halves.
+    assert [act for act, _ in harness.starts()][:-1] == list("011222")
+    assert harness.records()[:4] == before
 
 
 def test_a_driver_killed_at_any_stage_resumes_to_exactly_its_budget(harness):
@@ -78,7 +116,7 @@ def test_a_driver_killed_at_any_stage_resumes_to_exactly_its_budget(harness):
 
 def test_signals_stop_cleanly_and_the_folder_admits_one_driver_and_one_space(harness):
     harness.space(range(4))
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         harness.hold(2)
         driver = harness.driver()
         harness.reach(2, driver)

@@ -1,14 +1,19 @@
 """Sampling, pruning and selection, on real Optuna storage and without training."""
 
 import math
+import sqlite3
+from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from typing import get_args
 
 import optuna
 import pytest
+from optuna.samplers import TPESampler
 
 from gsp_tune.config.settings import Ablation
 from gsp_tune.record.outcome import Outcome
+from gsp_tune.record.trial_writer import TrialWriter
 from gsp_tune.record.trials import TrialRecord, open_storage
 from gsp_tune.search.controls import controls_of
 from gsp_tune.search.selection import select
@@ -20,14 +25,21 @@ LAM = {"loguniform": [1e-5, 1e-1]}
 
 
 def study(**keys):
-    return CellStudy(
-        plan(dataset="Cora", **keys).cells[0], open_storage(Path("optuna.db").resolve())
-    )
+    path = Path("optuna.db").resolve()
+    return CellStudy(plan(dataset="Cora", **keys).cells[0], open_storage(path), TrialWriter(path))
 
 
-def spend(made, score=lambda values: 0.5):
-    while made.wants_more and (trial := made.ask()):
-        made.tell(trial, "complete", Outcome([score(trial.config.values)]), "")
+def ask(made, size=1):
+    return made.ask(lambda config: size)
+
+
+def tell(made, outcomes):
+    made.tell([made.record(number, "complete", own, "") for number, own in outcomes.items()])
+
+
+def spend(made, score=lambda values: 0.5, size=1, sparsity=lambda values: None):
+    while made.unstarted and (pack := ask(made, size)):
+        tell(made, {n: Outcome([score(c.values)], sparsity(c.values)) for n, c in pack.items()})
     return [record.values for record in made.records]
 
 
@@ -79,9 +91,9 @@ def test_tpe_closes_in_on_the_best_lambda():
 
 def test_a_trial_left_running_is_run_again_under_its_number():
     keys = {"lam": LAM, "search": {"trials": 3}}
-    lost = study(**keys).ask()
+    lost = ask(study(**keys))[0]
     resumed = study(**keys)
-    assert spend(resumed)[0] == lost.config.values
+    assert spend(resumed)[0] == lost.values
     assert [record.number for record in resumed.records] == [0, 1, 2]
 
 
@@ -90,11 +102,11 @@ def test_a_pruner_remembers_its_rungs_across_a_resume(pruner):
     keys = {"lam": LAM, "search": {"pruner": pruner}}
     first = study(**keys)
     for _ in range(6):
-        trial = first.ask()
+        (trial,) = ask(first)
         assert not first.should_prune(trial, 1, 0.9)
-        first.tell(trial, "complete", Outcome([0.9]), "")
+        tell(first, {trial: Outcome([0.9])})
     resumed = study(**keys)
-    assert resumed.should_prune(resumed.ask(), 1, 0.1)
+    assert resumed.should_prune(*ask(resumed), 1, 0.1)
 
 
 def records(*rows):
@@ -162,3 +174,75 @@ def test_an_ablation_switches_off_one_part_that_the_winner_has():
         controls_of(config_of(views="size"), ["no-size-view"])["no-size-view"].views.views == "raw"
     )
     assert not controls_of(config_of(views="raw"), get_args(Ablation))
+
+
+def test_a_grid_fills_packs_with_points_that_differ_only_in_numbers():
+    made = study(lam={"grid": [0, 1, 2]}, lr={"grid": [0.1, 0.2]}, epochs={"grid": [5, 6]})
+    packs = [[c.values for c in ask(made, 4).values()] for _ in range(5)]
+    assert [[own["epochs"] for own in pack] for pack in packs] == [
+        [5] * 4,
+        [6] * 4,
+        [5] * 2,
+        [6] * 2,
+        [],
+    ]
+    assert len({str(own) for pack in packs for own in pack}) == 12
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random"])
+def test_a_sampled_pack_shares_all_but_its_numbers_and_keeps_to_the_budget(sampler):
+    keys = {"method": {"choice": ["gsfp", "gsmfp"]}, "k": {"int": [2, 9]}, "lam": LAM}
+    tried = spend(study(**keys, search={"trials": 30, "sampler": sampler}), size=4)
+    assert len({own["lam"] for own in tried}) == 30
+    shapes = [(own["method"], own.get("k")) for own in tried]
+    assert all(len(set(shapes[n : n + 4])) == 1 for n in range(0, 30, 4)) and len(set(shapes)) > 2
+
+
+def test_packs_close_in_too_from_one_fit_each_of_a_bounded_history(monkeypatch):
+    def distance(values):
+        return abs(math.log10(values["lam"]) + 3)
+
+    fits, build = [], TPESampler._build_parzen_estimator
+
+    def counting(self, study, space, trials, handle_below):
+        fits.extend([len(trials)] * (not handle_below))
+        return build(self, study, space, trials, handle_below)
+
+    monkeypatch.setattr(TPESampler, "_build_parzen_estimator", counting)
+    tried = spend(study(lam=LAM, search={"trials": 1000}), lambda own: -distance(own), size=20)
+    assert sum(map(distance, tried[40:100])) / 60 < 0.6  # Random draws average 1.
+    assert len(fits) == 49 and max(fits) < 450
+
+
+def test_an_interrupted_pack_is_run_again_with_its_numbers_and_lambdas():
+    keys = {"lam": "auto", "lr": {"loguniform": [1e-3, 1e-2]}, "search": {"trials": 9}}
+    first = study(**keys)
+    lost = ask(first, 3)
+    tell(first, {n: Outcome([0.5], 1.0) for n in ask(first, 3)})
+    resumed = study(**keys)
+    assert ask(resumed, 5) == lost and list(ask(resumed, 5)) == [6, 7, 8]
+
+
+def test_our_rows_are_those_that_optuna_writes():
+    keys = {"lam": LAM, "k": {"int": [2, 9]}, "method": {"choice": ["gsmfp", "gpf-plus"]}}
+    made = study(**keys, search={"pruner": "halving"})
+    for state in ("complete", "pruned", "failed"):
+        (number,) = ask(made)
+        made.should_prune(number, 1, 0.25)
+        made.tell([made.record(number, state, Outcome([0.5] * (state != "failed")), "")])
+    ask(made)
+    ours, theirs = "sqlite:///optuna.db", "sqlite:///theirs.db"
+    optuna.copy_study(from_study_name="main", from_storage=ours, to_storage=theirs)
+
+    def rows(name):
+        with closing(sqlite3.connect(name)) as database:
+            tables = database.execute("SELECT name FROM sqlite_master WHERE name LIKE 'trial%'")
+            return {
+                table: Counter(row[1:] for row in database.execute(f"SELECT * FROM {table}"))
+                for (table,) in tables.fetchall()
+            }
+
+    assert rows("optuna.db") == rows("theirs.db")
+    assert sum(map(bool, rows("optuna.db").values())) == 6
+    started = optuna.load_study(study_name="main", storage=ours).trials[0].datetime_start
+    assert abs(started.timestamp() - made.records[0].started) < 60

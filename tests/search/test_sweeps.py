@@ -32,7 +32,6 @@ def test_a_sweep_resumes_extends_and_starts_afresh(graph_folder, workspace):
     longer = sweep(graph_folder, search={"trials": 12}, **keys)
     pd.testing.assert_frame_equal(first.trials, longer.trials[:2])
     assert (longer.folder, len(longer.trials)) == (first.folder, 12)
-    assert (longer.folder / "figures/importance.png").exists()
 
     runs = mlflow_runs(workspace)
     trials = {run.info.run_id for run in runs if run.data.tags["stage"] == "trial"}
@@ -91,10 +90,11 @@ def test_a_configuration_gives_the_same_result_in_any_worker(graph_folder):
     )
 
 
-@pytest.mark.parametrize("pruner", ["halving", "median"])
-def test_pruned_trials_are_recorded_as_pruned_everywhere(graph_folder, workspace, pruner):
+@pytest.mark.parametrize(("pruner", "pack"), [("halving", "auto"), ("median", 3)])
+def test_pruned_trials_are_recorded_as_pruned_everywhere(graph_folder, workspace, pruner, pack):
     rates = [0.03, 0.031, 0.032, 0.033, 0.034, 0.035, 0.036, 1e-7, 2e-7]
-    result = sweep(graph_folder, lr={"grid": rates}, epochs=45, search={"pruner": pruner})
+    keys = {"search": {"pruner": pruner}, "resources": {"pack": pack, "workers": 1}}
+    result = sweep(graph_folder, lr={"grid": rates}, epochs=45, **keys)
     pruned = result.trials[result.trials["state"] == "pruned"]
     assert {7, 8} <= set(pruned["trial"]) and result.results["lr"][0] not in set(pruned["lr"])
     study = optuna.load_study(study_name="main", storage=f"sqlite:///{result.folder}/optuna.db")

@@ -47,12 +47,11 @@ def test_pre_training_on_a_gpu_matches_the_cpu(objective):
 
 @pytest.mark.parametrize("method", ["gsfp", "gsmfp"])
 @pytest.mark.parametrize("adapter", ["learned", "svd"])
-def test_splits_are_one_batch_whose_step_never_waits_for_the_card(method, adapter):
-    (group,) = learner(device="cuda", method=method, adapter=adapter).stacks
-    group.step(0)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        loss = group.step(1)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert loss.is_cuda
+@pytest.mark.parametrize("backbone", ["gcn", "gat", "sage"])
+def test_the_step_is_captured_and_its_replays_train_as_calls_do(method, adapter, backbone):
+    keys = {"device": "cuda", "method": method, "adapter": adapter, "backbone": backbone}
+    replayed, called = learner(**keys), learner(**keys)
+    (stack,), called.stacks[0].captured = replayed.stacks, None
+    losses = [made.train_until(20).curves["loss"] for made in (replayed, called)]
+    assert stack.captured.failure is None
+    assert losses[0] == pytest.approx(losses[1], abs=1e-3)
