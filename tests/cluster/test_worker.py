@@ -1,4 +1,4 @@
-"""What a worker does when its card fails. The card's part is played here; Ray's is in the sweeps."""
+"""What a worker does when its card fails. The card and Ray are stand-ins here."""
 
 from unittest.mock import Mock
 
@@ -21,7 +21,7 @@ def card(monkeypatch):
     card = Mock(failure="", reports=[])
     monkeypatch.setattr(worker, "card_failure", lambda: card.failure)
     monkeypatch.setattr(worker, "_send", card.reports.append)
-    ray = Mock(get_gpu_ids=lambda: [0], **{"get_runtime_context().get_node_id.return_value": "n"})
+    ray = Mock(get_gpu_ids=lambda: [0], get_runtime_context=lambda: Mock(get_node_id=lambda: "n"))
     monkeypatch.setattr(worker, "ray", ray)
     monkeypatch.setattr(worker, "os", Mock(**{"_exit.side_effect": EndedError}))
     worker._first_kernel.cache_clear()
