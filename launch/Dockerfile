@@ -18,3 +18,5 @@ RUN pip install --no-cache-dir -c constraints.txt '.[cluster]' \
 USER 1000
 WORKDIR /home/gsp
 ENV RAY_USAGE_STATS_ENABLED=0
+# GKE mounts the node's driver here, and leaves it to the image to look there.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin

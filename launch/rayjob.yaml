@@ -1,6 +1,7 @@
 # A sweep on Kubernetes with KubeRay. Set the image, then: kubectl apply -f launch/rayjob.yaml
 # It needs a PersistentVolumeClaim `gsp-workspace`, and for a team's MLflow server a Secret
 # `gsp-mlflow` with MLFLOW_TRACKING_URI, MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD.
+# KubeRay must be 1.5.1 or later, for `authOptions`.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
