@@ -6,6 +6,7 @@
 # PGHOST, PGUSER and ~/.pgpass (or PGPASSWORD) say how to reach the databases `mlflow` and
 # `mlflow_auth`. The first start needs MLFLOW_AUTH_ADMIN_PASSWORD, for the user `admin`.
 # It listens on loopback: put a proxy with TLS in front, and name it with --allowed-hosts.
+# Add users with mlflow-user.py.
 set -euo pipefail
 
 state=${1:?usage: mlflow-server.sh STATE_FOLDER [MLFLOW_OPTION...]}
@@ -22,6 +23,20 @@ admin_username = admin
 auth_cache_ttl_seconds = 60
 INI
 [[ -s $state/secret ]] || python -c 'import secrets; print(secrets.token_hex(32))' > "$state/secret"
+
+# The UI searches with POST, which MLflow refuses from an origin that it was not told of. So each
+# host that is named in full is also an origin, unless --cors-allowed-origins says otherwise.
+hosts=${MLFLOW_SERVER_ALLOWED_HOSTS:-} previous='' origins=''
+for option; do
+    [[ $previous != --allowed-hosts ]] || hosts=$option
+    [[ $option != --allowed-hosts=* ]] || hosts=${option#*=}
+    previous=$option
+done
+IFS=', ' read -ra names <<< "$hosts"
+for name in "${names[@]}"; do
+    [[ $name == *'*'* ]] || origins+=${origins:+,}https://$name
+done
+export MLFLOW_SERVER_CORS_ALLOWED_ORIGINS=${MLFLOW_SERVER_CORS_ALLOWED_ORIGINS:-$origins}
 
 MLFLOW_FLASK_SERVER_SECRET_KEY=$(< "$state/secret")
 export MLFLOW_FLASK_SERVER_SECRET_KEY MLFLOW_AUTH_CONFIG_PATH=$state/auth.ini
