@@ -8,6 +8,7 @@ __version__ = "0.2.0"
 # Imported on first use, so that `gsp-tune --help` does not wait for PyTorch, Ray and MLflow.
 _PUBLIC = {
     "sweep": "gsp_tune.api",
+    "select": "gsp_tune.api",
     "fit": "gsp_tune.api",
     "load": "gsp_tune.api",
     "inspect": "gsp_tune.inspecting",

@@ -1,11 +1,11 @@
-"""The Python API: `sweep`, `fit`, `load` and `load_encoder`."""
+"""The Python API: `sweep`, `select`, `fit`, `load` and `load_encoder`."""
 
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -31,12 +31,15 @@ from gsp_tune.training.inputs import Inputs, read_checkpoint
 from gsp_tune.training.learner import Problem, trained
 from gsp_tune.workspace import Workspace
 
+if TYPE_CHECKING:
+    from gsp_tune.driver import Finished
+
 SpaceLike = str | Path | Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
 class SweepResult:
-    """What `sweep` returns. `trials` and `results` are the CSV files of those names."""
+    """What `sweep` and `select` return. `trials` and `results` are the CSV files of those names."""
 
     folder: Path
     ok: bool
@@ -69,8 +72,34 @@ def sweep(
 
     with showing_progress(progress) as display:
         finished = run_sweep(checked, workspace, display, out, address, fresh)
+    return _result(finished)
+
+
+def select(
+    folder: str | Path,
+    rule: str | None = None,
+    *,
+    min_sparsity: float = 0,
+    cell: str | None = None,
+    address: str | None = None,
+    progress: bool = True,
+) -> SweepResult:
+    """Choose a finished sweep's winner again, as `gsp-tune select` does. No trial is repeated.
+
+    `rule` is `best` or `one-se`, by default the sweep's own. Only trials with a sparsity of at
+    least `min_sparsity` count. The new winner is tested and refitted.
+    """
+    found, workspace = SweepFolder.existing(folder), Workspace.from_environment()
+    from gsp_tune.selecting import reselect
+
+    with showing_progress(progress) as display:
+        finished = reselect(found, workspace, display, rule, min_sparsity, cell, address)
+    return _result(finished)
+
+
+def _result(finished: "Finished") -> SweepResult:
     if finished.tracking_error:
-        warnings.warn(f"MLflow is incomplete ({finished.tracking_error}).", stacklevel=2)
+        warnings.warn(f"MLflow is incomplete ({finished.tracking_error}).", stacklevel=3)
     results = finished.results
     frames = trials_frame(results, finished.run_ids), results_frame(results)
     path, run_id = results.folder.path, finished.parent_run_id

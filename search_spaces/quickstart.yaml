@@ -1,8 +1,15 @@
-# A one-minute demonstration: a λ grid on scikit-learn's digits. Downloads nothing.
+# A one-minute demonstration: GSFP along a path of λ, on scikit-learn's digits. Downloads nothing.
 #   gsp-tune sweep quickstart
+# The encoder is narrow and the adapter frozen, so that the prompt has something to put right.
 name: quickstart
 dataset: digits
+shots: 20
 method: gsfp
-lam: {grid: [0, 3e-5, 1e-4, 2e-4, 3e-4, 5e-4, 1e-3, 3e-3]}
+lam: auto
+optimizer: prox-adam
+lr: 2e-2
 epochs: 200
+adapter: svd
+layers: 2
+hidden: 16
 pretrain: {dataset: target, objective: graphmae, epochs: 50}

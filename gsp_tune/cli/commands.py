@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from gsp_tune import __version__
-from gsp_tune.cli.terminal import print_plan, print_rows, print_summary, resume_command, say
+from gsp_tune.cli.terminal import (
+    print_choice,
+    print_plan,
+    print_rows,
+    print_summary,
+    resume_command,
+    say,
+)
 from gsp_tune.errors import GspTuneError
 from gsp_tune.workspace import Workspace
 
@@ -150,6 +157,32 @@ def report(
             finished = rebuild(folder, workspace, display, cell)
         print_summary(finished, workspace)
     return None
+
+
+@app.command()
+def select(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished sweep's folder.")],
+    rule: Annotated[
+        Literal["best", "one-se"] | None,
+        typer.Option(case_sensitive=False, help="Default: the sweep's own search.select."),
+    ] = None,
+    min_sparsity: Annotated[
+        float, typer.Option(metavar="S", help="Only trials this sparse count. From 0 to 1.")
+    ] = 0,
+    cell: CellOption = None,
+    address: Address = None,
+) -> None:
+    """Choose the winner again from the recorded trials, then test, refit and report it."""
+    from gsp_tune.record.folder import SweepFolder
+    from gsp_tune.report.progress import showing_progress
+
+    found, workspace = SweepFolder.existing(folder), Workspace.from_environment()
+    from gsp_tune.selecting import reselect
+
+    with showing_progress() as display:
+        how = (rule, min_sparsity, cell, address, print_choice)
+        finished = reselect(found, workspace, display, *how)
+    print_summary(finished, workspace)
 
 
 @app.command()

@@ -13,6 +13,7 @@ from rich.table import Table
 if TYPE_CHECKING:
     from gsp_tune.config.space import Space
     from gsp_tune.driver import Finished
+    from gsp_tune.report.path import LambdaPath
     from gsp_tune.workspace import Workspace
 
 MOST_CELLS_LISTED = 40
@@ -75,6 +76,14 @@ def print_summary(finished: "Finished", workspace: "Workspace") -> None:
         say(f"MLflow: {runs_page(without_credentials(uri), finished.experiment_id)}")
     else:
         say("MLflow: run `gsp-tune ui` (in a checkout, `make ui`)")
+
+
+def print_choice(cell: str, path: "LambdaPath") -> None:
+    """A choice that has just been made, by its validation figures alone."""
+    say("", f"{cell}: trial {path.chosen} is chosen. {path.sentence()}".strip())
+    if path.points[1:]:
+        table = path.table()
+        print_rows(table.headers, table.rows)
 
 
 def print_plan(

@@ -1,11 +1,11 @@
 """The folder's JSON documents. A field with a default is one that an older format lacks."""
 
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from gsp_tune.config.settings import Tracking
+from gsp_tune.config.settings import Settings, Tracking
 from gsp_tune.data.graph import Dataset
 from gsp_tune.data.inspection import Inspection
 from gsp_tune.storage import read_document, write_document
@@ -77,11 +77,27 @@ class Manifest(Document):
     cells: list[CellEntry]
     skipped: list[str]
     lapsed: list[str] = []
+    settings: Settings | None = None
+    """As its last run had them."""
+    paths: dict[str, dict[str, Any]] = {}
+    """By key and by the name that trials record, where each of its files was for its last run."""
+
+    @property
+    def rule(self) -> str:
+        """How the sweep itself selects."""
+        return self.identity["search.select"]
 
     @property
     def metric(self) -> str:
         """What the search maximises."""
         return self.identity.get("search.metric", "accuracy")
+
+
+class Rule(BaseModel):
+    """How a winner is chosen."""
+
+    select: Literal["best", "one-se"]
+    min_sparsity: float = Field(default=0, ge=0, le=1)
 
 
 class Choice(BaseModel):
@@ -92,6 +108,10 @@ class Choice(BaseModel):
     roles: dict[str, str]
     models: dict[str, str]
     errors: dict[str, str]
+    rule: Rule | None = None
+    """What `gsp-tune select` put in place of the sweep's own."""
+    earlier: list[int | None] = []
+    """The winners before it, each of which was scored on the test set."""
 
 
 class Selection(Document):
@@ -99,6 +119,15 @@ class Selection(Document):
 
     kind = "selection"
     cells: dict[str, Choice]
+
+    def choose(self, cell: str, choice: Choice, rule: Rule | None) -> bool:
+        """Puts it in the place of the cell's last one. Returns whether that changes anything."""
+        earlier = []
+        if before := self.cells.get(cell):
+            was_read = before.trial != choice.trial and "winner" in before.roles
+            earlier = before.earlier + [before.trial] * was_read
+        self.cells[cell] = choice.model_copy(update={"rule": rule, "earlier": earlier})
+        return self.cells[cell] != before
 
 
 def left_aside(skipped: list[str], lapsed: list[str]) -> list[str]:

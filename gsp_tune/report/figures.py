@@ -4,8 +4,9 @@ import io
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import matplotlib
@@ -16,6 +17,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gsp_tune.metrics import METRIC_WORDS
+from gsp_tune.record.selection import mean_and_error
+from gsp_tune.report.effects import effects, is_scale
+from gsp_tune.report.formats import number
+from gsp_tune.report.path import AXES
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.tables import selected_features
 
@@ -28,20 +33,30 @@ STYLE: dict[Any, Any] = {
     "legend.frameon": False,
 }
 CAPTIONS = {
-    "lambda": "Validation {} and sparsity against λ. A star marks the choice.",
+    "lambda": "Validation {} and sparsity against λ or the budget, with standard errors "
+    "over the splits, and what the rules best and one-se select.",
     "shots": "Test accuracy against labels per class.",
     "front": "Each trial's validation {} and sparsity, and those that none beats on both.",
     "loss": "Training loss and sparsity, as means over the splits.",
     "prompt": "The first split's prompt, and what it adds to the first nodes. White is zero.",
     "selected": "How often the splits' prompts selected a feature. The latent coordinates of a "
     "learned adapter differ from split to split.",
-    "importance": "How much each searched key mattered to validation {} (PED-ANOVA).",
+    "effects": "Each trial's validation {} against each searched key, with the share of its "
+    "variance that the key alone explains. Keys that the search moved together share the credit.",
 }
 LEAST_ACCURACY_SPAN = 0.05
 MOST_PANELS = 16
 MOST_FEATURES = 30
-LEAST_TRIALS_FOR_IMPORTANCE = 10
+LEAST_TRIALS_FOR_EFFECTS = 10
+MOST_KEYS = 9
+MOST_LINES = 6
 _STAR: dict[str, Any] = {"marker": "*", "s": 170, "edgecolors": "black", "zorder": 5}
+_RING: dict[str, Any] = {"color": "none", "edgecolors": "black", "zorder": 6}
+_MARKS = {
+    "best": _STAR,
+    "one-se": _RING | {"marker": "D", "s": 110},
+    "chosen": _RING | {"marker": "o", "s": 170},
+}
 
 
 @dataclass(frozen=True)
@@ -53,66 +68,92 @@ class Picture:
     png: bytes
 
 
-def pictures(results: Results, cell: CellResult) -> Iterator[Picture]:
-    """Those of the whole sweep, then those of `cell`."""
+def sweep_pictures(results: Results) -> list[Picture]:
+    """Those of all cells together."""
+    return _drawn(
+        results, {"lambda": partial(_paths, cells=results.cells), "shots": _accuracy_by_shots}
+    )
+
+
+def cell_pictures(results: Results, cell: CellResult) -> list[Picture]:
+    """Those of one. An only cell's path is the sweep's."""
+    makers = {
+        "front": _front,
+        "effects": _effects,
+        "loss": _loss_curves,
+        "prompt": _heat_maps,
+        "selected": _selection_frequency,
+    }
+    path = {"lambda": partial(_paths, cells=[cell])} if results.cells[1:] else {}
+    return _drawn(results, path | {name: partial(own, cell=cell) for name, own in makers.items()})
+
+
+def _drawn(results: Results, makers: Mapping[str, Callable[[Results], Any]]) -> list[Picture]:
+    found = []
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        drawn = {
-            "lambda": _lambda_paths(results),
-            "shots": _accuracy_by_shots(results),
-            "front": _front(results, cell),
-            "loss": _loss_curves(cell),
-            "prompt": _heat_maps(cell),
-            "selected": _selection_frequency(results, cell),
-        }
-        for name, figure in drawn.items():
-            if figure is not None:
+        for name, make in makers.items():
+            if (figure := make(results)) is not None:
                 figure.savefig(png := io.BytesIO(), format="png", dpi=130)
                 caption = CAPTIONS[name].format(METRIC_WORDS[results.manifest.metric])
-                yield Picture(name, caption, png.getvalue())
+                found.append(Picture(name, caption, png.getvalue()))
+    return found
 
 
-def _lambda_paths(results: Results) -> Figure | None:
-    panels: dict[str, list[CellResult]] = defaultdict(list)
-    for cell in results.cells:
-        if any("lam" in trial.values for trial in cell.complete):
-            panels[cell.dataset].append(cell)
+def _paths(results: Results, cells: Sequence[CellResult]) -> Figure | None:
+    panels: dict[tuple[str, str], list[CellResult]] = defaultdict(list)
+    for cell in cells:
+        for key in (key for key in AXES if any(key in t.values for t in cell.path.points)):
+            panels[cell.dataset, key].append(cell)
     if not panels:
         return None
     shown = list(panels.items())[:MOST_PANELS]
     figure = Figure((9, 2.6 * len(shown) + 0.7))
     colours: dict[str, str] = {}
     rows = figure.subplots(len(shown), 2, squeeze=False)
-    for (dataset, cells), axes in zip(shown, rows, strict=True):
-        for cell in cells:
-            _draw_path(cell, axes, colours)
-        lams = [t.values["lam"] for cell in cells for t in cell.complete if "lam" in t.values]
+    for ((dataset, key), own), axes in zip(shown, rows, strict=True):
+        for cell in own:
+            _draw_path(cell, key, axes, colours)
+        values = [t.values[key] for cell in own for t in cell.path.points if key in t.values]
         for ax, title in zip(axes, (_validation(results), "sparsity"), strict=True):
-            _lambda_axis(ax, lams)
-            ax.set(title=f"{dataset}: {title}", xlabel="λ")
+            _lambda_axis(ax, values)
+            ax.set(title=f"{dataset}: {title}", xlabel=AXES[key])
             ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
         _widen(axes[0])
         axes[1].set_ylim(-0.06, 1.08)
+    for name, style in _MARKS.items():
+        if any(c.get_label() == name for ax in figure.axes for c in ax.collections):
+            marker = {"marker": style["marker"], "markersize": style["s"] ** 0.5 * 0.8}
+            axes[1].plot([], [], "k", linestyle="", fillstyle="none", label=name, **marker)
     _legend(figure)
     return figure
 
 
-def _draw_path(cell: CellResult, axes: Sequence[Axes], colours: dict[str, str]) -> None:
-    trials = sorted((t for t in cell.complete if "lam" in t.values), key=lambda t: t.values["lam"])
-    others = _named(cell, "method", "lam")
-    # Points are joined only where nothing but λ differs between them.
-    line = "-" if set(cell.entry.searched) <= {"lam", "method"} else ""
-    for method in dict.fromkeys(trial.values["method"] for trial in trials):
-        label = ", ".join([method, *others])
+def _draw_path(cell: CellResult, key: str, axes: Sequence[Axes], colours: dict[str, str]) -> None:
+    path, lines = cell.path, defaultdict(list)
+    for trial in (trial for trial in path.points if key in trial.values):
+        lines[str([trial.values.get(other) for other in path.others])].append(trial)
+    # Points are joined only where nothing but λ differs between them, and few such lines cross.
+    joined = len(lines) <= MOST_LINES
+    marks: dict[int | None, list[str]] = defaultdict(list)
+    for rule, own in path.marks.items():
+        marks[own.number].append(rule)
+    marks[cell.choice.trial] = marks[cell.choice.trial] or ["chosen"]
+    for trials in lines.values():
+        values = trials[0].values
+        apart = [f"{k} = {number(values[k])}" for k in path.others if k in values and k != "method"]
+        label = ", ".join([values["method"], *_named(cell, "method", key), *apart * joined])
         colour = colours.setdefault(label, f"C{len(colours) % 10}")
-        own = [trial for trial in trials if trial.values["method"] == method]
-        lams = [trial.values["lam"] for trial in own]
-        for ax, measure in zip(axes, ("score", "sparsity"), strict=True):
-            values = np.array([getattr(trial.outcome, measure) for trial in own], float)
-            ax.plot(lams, values, f"o{line}", color=colour, markersize=4, label=label)
-            for trial, value in zip(own, values, strict=True):
-                if trial.number == cell.choice.trial:
-                    ax.scatter(trial.values["lam"], value, color=colour, **_STAR)
+        x, style = [trial.values[key] for trial in trials], "o-" if joined else "o"
+        scores, errors = np.transpose([mean_and_error(trial.outcome.val) for trial in trials])
+        axes[0].errorbar(x, scores, errors, fmt="none", ecolor=colour, alpha=0.35)
+        sparsities = np.array([trial.outcome.sparsity for trial in trials], float)
+        for ax, y in zip(axes, (scores, sparsities), strict=True):
+            ax.plot(x, y, style, color=colour, markersize=4, label=label)
+            for index, trial in enumerate(trials):
+                for name in marks[trial.number]:
+                    mark: dict[str, Any] = {"color": colour, "label": name} | _MARKS[name]
+                    ax.scatter(x[index], y[index], **mark)
 
 
 def _lambda_axis(ax: Axes, lams: Sequence[float]) -> None:
@@ -177,7 +218,7 @@ def _front(results: Results, cell: CellResult) -> Figure | None:
     return figure
 
 
-def _loss_curves(cell: CellResult) -> Figure | None:
+def _loss_curves(results: Results, cell: CellResult) -> Figure | None:
     curves = {role: s.outcome.curves for role, s in cell.roles.items() if s.outcome.curves}
     if not curves:
         return None
@@ -192,7 +233,7 @@ def _loss_curves(cell: CellResult) -> Figure | None:
     return figure
 
 
-def _heat_maps(cell: CellResult) -> Figure | None:
+def _heat_maps(results: Results, cell: CellResult) -> Figure | None:
     arrays = cell.winner.arrays if cell.winner else {}
     if not np.any(arrays.get("prompts", 0)):
         return None
@@ -224,6 +265,30 @@ def _selection_frequency(results: Results, cell: CellResult) -> Figure | None:
     return figure
 
 
+def _effects(results: Results, cell: CellResult) -> Figure | None:
+    enough = len(cell.entry.searched) > 1 and len(cell.complete) >= LEAST_TRIALS_FOR_EFFECTS
+    if not enough or not (shares := effects(cell.complete, cell.entry.searched)):
+        return None
+    columns = min(3, len(shown := list(shares.items())[:MOST_KEYS]))
+    figure = Figure((9, 2.3 * math.ceil(len(shown) / columns)))
+    axes = figure.subplots(math.ceil(len(shown) / columns), columns, sharey=True, squeeze=False)
+    for ax, (key, share) in zip(axes.flat, shown, strict=False):
+        own = [(t.values[key], t.outcome.score) for t in cell.complete if key in t.values]
+        x, scores = zip(*sorted(own, key=lambda p: (isinstance(p[0], str), p)), strict=True)
+        ax.plot(x if is_scale(x) else [number(v)[:20] for v in x], scores, "o", alpha=0.6, ms=4)
+        if not is_scale(x):
+            ax.set_xmargin(0.15)
+            ax.tick_params("x", rotation=20, rotation_mode="xtick")
+        elif x[0] > 0 and x[-1] > 10 * x[0]:
+            _lambda_axis(ax, x)
+        ax.set(title=f"{key}: {share:.0%}")
+        ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    for ax in axes.flat[len(shown) :]:
+        ax.remove()
+    _widen(axes[0, 0])
+    return figure
+
+
 def _named(cell: CellResult, *drawn: str) -> list[str]:
     """The values of its `each` keys, but for those that panels, means and `drawn` axes show."""
     return [str(v) for k, v in cell.entry.keys.items() if k not in ("dataset", "seed", *drawn)]
@@ -243,5 +308,5 @@ def _widen(ax: Axes) -> None:
 
 def _legend(figure: Figure) -> None:
     lines = {str(line.get_label()): line for ax in figure.axes for line in ax.get_lines()}
-    if len(lines) <= 12:
+    if len(lines) <= 15:
         figure.legend(lines.values(), lines, loc="outside lower center", ncols=min(4, len(lines)))

@@ -13,9 +13,13 @@ from gsp_tune.record.documents import left_aside
 from gsp_tune.record.folder import slug
 from gsp_tune.report import tables
 from gsp_tune.report.formats import TextTable, write_csv
+from gsp_tune.report.path import AXES
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.verdict import overall, verdict
 from gsp_tune.storage import write_file
+
+# Every cell has its verdict and tables. Its figures take a second and some 300 kB.
+MOST_CELLS_PICTURED = 12
 
 
 def write_trials(results: Results, run_ids: Mapping[tuple[str, int], str]) -> None:
@@ -27,7 +31,7 @@ def write_report(results: Results, detailed: str | None = None) -> None:
     """Everything but `trials.csv`, which waits for MLflow's run ids."""
     # Here, so that a sweep's first trial does not wait for Matplotlib and SciPy's statistics.
     from gsp_tune.report.comparison import Comparison
-    from gsp_tune.report.figures import pictures
+    from gsp_tune.report.figures import cell_pictures, sweep_pictures
 
     folder, several = results.folder.path, len(results.cells) > 1
     write_csv(tables.results_frame(results), folder / "results.csv")
@@ -36,21 +40,29 @@ def write_report(results: Results, detailed: str | None = None) -> None:
     if frames := [frame for frame in selected.values() if frame is not None]:
         write_csv(pd.concat(frames, ignore_index=True), folder / "selected_features.csv")
 
-    cell = results.cell(detailed) if detailed else _most_telling(results)
+    if len(path := tables.lambda_frame(results)):
+        write_csv(path, folder / "lambda.csv")
+
+    first = results.cell(detailed) if detailed else _most_telling(results)
     overview = [*tables.datasets_tables(results), tables.cells_table(results)] if several else []
     if several and (comparison := Comparison([results])).grid:
         overview.insert(0, comparison.accuracy_table())
-    details = [tables.roles_table(cell)] if cell.winner else []
-    if cell.winner and cell.winner.values.get("prompt_space") == "attributes":
-        details.append(tables.features_table(selected[cell]))
-    write_tables([*(overview or [tables.cells_table(results)]), *details], folder / "tables")
+    sections = {cell: _tables_of(cell, selected[cell]) for cell in results.cells}
+    write_tables(
+        [*(overview or [tables.cells_table(results)]), *sections[first]], folder / "tables"
+    )
 
-    drawn = list(pictures(results, cell))
-    for stale in folder.glob("figures/*.png"):
-        if stale.stem not in (picture.name for picture in drawn):
+    pictured = dict.fromkeys([first, *results.cells])
+    drawn = {cell: cell_pictures(results, cell) for cell in list(pictured)[:MOST_CELLS_PICTURED]}
+    opening = sweep_pictures(results)
+    files = {f"{picture.name}.png": picture for picture in (*drawn[first], *opening)}
+    for cell, pictures in drawn.items() if several else ():
+        files |= {f"{slug(cell.name)}/{picture.name}.png": picture for picture in pictures}
+    for stale in folder.glob("figures/**/*.png"):
+        if stale.relative_to(folder / "figures").as_posix() not in files:
             stale.unlink()
-    for picture in drawn:
-        write_file(folder / "figures" / f"{picture.name}.png", picture.png)
+    for name, picture in files.items():
+        write_file(folder / "figures" / name, picture.png)
 
     loader = jinja2.PackageLoader("gsp_tune", "report")
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
@@ -62,10 +74,10 @@ def write_report(results: Results, detailed: str | None = None) -> None:
         answer=overall(results),
         notes=notes + left_aside(manifest.skipped, manifest.lapsed),
         overview=overview,
-        cell=cell,
-        cell_answer=verdict(cell) if several else [],
-        details=details,
-        pictures=drawn,
+        opening=opening,
+        sentence="" if several else first.path.sentence(),
+        first=first,
+        sections=[(c, verdict(c), own, drawn.get(c)) for c, own in sections.items()],
         space=_yaml(results.manifest.identity),
     )
     write_file(folder / "report.html", page)
@@ -75,6 +87,13 @@ def write_tables(shown: list[TextTable], stem: Path) -> None:
     """As `stem.md` and `stem.tex`."""
     write_file(stem.with_name(f"{stem.name}.md"), "\n".join(table.markdown() for table in shown))
     write_file(stem.with_name(f"{stem.name}.tex"), "\n".join(table.latex() for table in shown))
+
+
+def _tables_of(cell: CellResult, selected: pd.DataFrame | None) -> list[TextTable]:
+    found = [tables.roles_table(cell)] if cell.winner else []
+    if cell.winner and cell.winner.values.get("prompt_space") == "attributes":
+        found.append(tables.features_table(selected))
+    return [*found, cell.path.table()] if cell.path.points[1:] else found
 
 
 def _write_best(results: Results) -> None:
@@ -97,7 +116,7 @@ def _most_telling(results: Results) -> CellResult:
     def merit(cell: CellResult) -> tuple[bool, bool, bool, float]:
         values, score = (cell.winner.values, cell.winner.outcome.score) if cell.winner else ({}, 0)
         first = cell.dataset == results.cells[0].dataset
-        return bool(values), first, "lam" in values, score or 0
+        return bool(values), first, bool(values.keys() & AXES), score or 0
 
     return max(results.cells, key=merit)
 

@@ -58,8 +58,10 @@ class ProgressDisplay(Listener):
         detail = ""
         if best := self._best.get(trial.cell):
             detail = f"best so far {best.outcome.score:.1%} ({best.values['method']}"
-            if "lam" in best.values and best.outcome.sparsity is not None:
-                detail += f", λ {best.values['lam']:.2g}, sparsity {best.outcome.sparsity:.0%}"
+            if "lam" in best.values:
+                detail += f", λ {best.values['lam']:.2g}"
+            if best.values.keys() & {"lam", "nonzeros"} and best.outcome.sparsity is not None:
+                detail += f", sparsity {best.outcome.sparsity:.0%}"
             detail += ")" if trial.cell == "main" else f") in {trial.cell}"
         self._show(detail)
 

@@ -11,6 +11,7 @@ from gsp_tune.record.documents import CellEntry, Choice, Manifest
 from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.trials import TrialRecord
+from gsp_tune.report.path import LambdaPath
 from gsp_tune.report.statistics import Difference, paired_difference
 
 
@@ -39,6 +40,11 @@ class CellResult:
     def complete(self) -> list[TrialRecord]:
         """The trials that were neither pruned nor failed."""
         return [trial for trial in self.trials if trial.state == "complete"]
+
+    @cached_property
+    def path(self) -> LambdaPath:
+        """Its trials along λ, or along the budget."""
+        return LambdaPath(self.complete, self.entry.searched, self.choice.trial)
 
     @cached_property
     def gains(self) -> dict[str, Difference]:

@@ -8,6 +8,7 @@ import pandas as pd
 from gsp_tune.metrics import METRIC_WORDS, column
 from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.report.formats import TextTable, percent
+from gsp_tune.report.path import AXES
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.verdict import mean_over, pretrained_on, pretraining_of, settings_of
 
@@ -39,9 +40,20 @@ def results_frame(results: Results) -> pd.DataFrame:
             gain = vars(cell.gains[role]).values() if role in cell.gains else ()
             row |= dict(zip(DIFFERENCE, gain, strict=False)) | own.metrics
             row["pretrained_on"] = pretrained_on(own.values)
+            row["test_reads"] = (len(cell.choice.earlier) + 1) * own.is_tested
             rows.append(row | {count: getattr(cell.entry, count) for count in COUNTS})
-    last = [*TESTED, "sparsity", *COUNTS, *DIFFERENCE, "pretrained_on"]
+    last = [*TESTED, "sparsity", *COUNTS, *DIFFERENCE, "pretrained_on", "test_reads"]
     return _frame(rows, ["cell", "role", *_shared_columns(results), *last])
+
+
+def lambda_frame(results: Results) -> pd.DataFrame:
+    """`lambda.csv`: a row for each complete trial that has a λ or a budget."""
+    score = column("val", results.manifest.metric)
+    keys = dict.fromkeys(["dataset", "method", *AXES, *results.manifest.varied])
+    measured = [score, f"{score}_se", "below_best", "below_best_se", "sparsity", "stability"]
+    last = ["stability_by_chance", "best", "one_se", "chosen"]
+    rows = [row for cell in results.cells for row in cell.path.rows()]
+    return _frame(rows, ["cell", "trial", *keys, *measured, *last])
 
 
 def selected_features(results: Results, cell: CellResult) -> pd.DataFrame | None:

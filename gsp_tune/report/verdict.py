@@ -32,7 +32,11 @@ UNMEASURED = "There is no accuracy to report, since nothing was held out."
 
 def settings_of(values: dict[str, Any], searched: Sequence[str]) -> str:
     """Such as 'gsfp with λ = 0.0003, lr = 0.001'."""
-    keys = [key for key in dict.fromkeys(["lam", *searched]) if key in values and key != "method"]
+    keys = [
+        key
+        for key in dict.fromkeys(["lam", "nonzeros", *searched])
+        if key in values and key != "method"
+    ]
     listed = ", ".join(f"{'λ' if key == 'lam' else key} = {number(values[key])}" for key in keys)
     return values["method"] + (f" with {listed}" if listed else "")
 
@@ -80,6 +84,10 @@ def verdict(cell: CellResult) -> list[str]:
             f"Chosen on validation ({percent(winner.outcome.score)}{named}): {chosen}, "
             f"trial {cell.choice.trial} of {len(cell.trials)}."
         ]
+        if rule := cell.choice.rule:
+            among = f", from a sparsity of {percent(rule.min_sparsity)}" * bool(rule.min_sparsity)
+            lines.append(f"It was selected after the sweep, by the rule {rule.select}{among}.")
+        lines += filter(None, [cell.path.sentence()])
     if source := pretrained_on(winner.values):
         lines.append(f"Its encoder was pre-trained on {source}.")
     if (sparsity := metrics.get("sparsity")) is not None and winner.values["method"] != "no-prompt":
@@ -94,6 +102,12 @@ def verdict(cell: CellResult) -> list[str]:
         lines.append(f"Test accuracy: {accuracy} ± {spread:.1f} over the splits.")
         tested = f"Test {METRIC_WORDS[metric]}: {percent(metrics[column('test', metric)])}."
         lines += [f"{tested} {BALANCED}"] * (metric != "accuracy")
+        if earlier := cell.choice.earlier:
+            lines.append(
+                f"The test set has been read {len(earlier) + 1} times, for trials "
+                f"{', '.join(map(str, earlier))} and now {cell.choice.trial}. If an earlier "
+                "reading guided this choice, its test figures flatter it."
+            )
     else:
         lines.append(UNTESTED if "val_accuracy" in metrics else UNMEASURED)
     lines += [f"{SUBJECTS[role]}: {in_words(gain)}." for role, gain in cell.gains.items()]

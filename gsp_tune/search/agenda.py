@@ -16,16 +16,16 @@ from gsp_tune.cluster.runner import Task, run_tasks
 from gsp_tune.cluster.trainables import tune_prompt
 from gsp_tune.config.dimensions import shown
 from gsp_tune.config.trial import Config
-from gsp_tune.record.documents import Choice
+from gsp_tune.record.documents import Choice, Rule
 from gsp_tune.record.events import Listener
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.outcome import Outcome
+from gsp_tune.record.selection import select
 from gsp_tune.record.trial_writer import TrialWriter
 from gsp_tune.record.trials import TrialRecord, open_storage
 from gsp_tune.search.cells import ROUND, Cell
 from gsp_tune.search.finals import Finals
 from gsp_tune.search.plan import Plan
-from gsp_tune.search.selection import select
 from gsp_tune.search.study import CellStudy
 from gsp_tune.training.packing import NUMBERS
 
@@ -48,7 +48,7 @@ class Agenda:
         storage.engine.dispose()
         self._searching = list(self._studies)
         self._failures = dict.fromkeys(self._studies, 0)
-        self._finals = Finals(folder, plan)
+        self._finals = Finals(folder, plan.inputs, plan.space)
         self._due: deque[Callable[[Jobs], Task]] = deque()
         self._selection = folder.selection()
 
@@ -131,17 +131,19 @@ class Agenda:
             self._searching.remove(study)
             cell = study.cell
             self._listener.cell_searched(cell.name)
-            on_end = partial(self._cell_ended, cell.name)
+            # A choice that `gsp-tune select` has made again keeps its rule.
+            kept = before.rule if (before := self._selection.cells.get(cell.name)) else None
+            rule = kept or Rule(select=self._search.select)
+            on_end = partial(self._cell_ended, cell.name, kept)
             if not self._plan.inputs.splits(cell.default).can_validate:
                 self._due += self._finals.conclude(cell.default, None, on_end)
-            elif best := select(study.records, self._search.select):
+            elif best := select(study.records, rule.select, rule.min_sparsity):
                 self._due += self._finals.conclude(_config_of(cell, best), best.number, on_end)
             else:
                 self._listener.cell_ended(cell.name)
 
-    def _cell_ended(self, name: str, choice: Choice) -> None:
-        if self._selection.cells.get(name) != choice:
-            self._selection.cells[name] = choice
+    def _cell_ended(self, name: str, rule: Rule | None, choice: Choice) -> None:
+        if self._selection.choose(name, choice, rule):
             self._selection.write(self._folder.selection_path)
         self._listener.cell_ended(name)
 

@@ -14,6 +14,7 @@ import numpy as np
 from gsp_tune.cluster.jobs import Jobs
 from gsp_tune.cluster.messages import Result
 from gsp_tune.cluster.runner import Task
+from gsp_tune.config.space import Space
 from gsp_tune.config.trial import Config
 from gsp_tune.inference.fitted import FittedModel
 from gsp_tune.metrics import validation_scores
@@ -22,17 +23,17 @@ from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.outcome import Outcome
 from gsp_tune.search.controls import controls_of
-from gsp_tune.search.plan import Plan
 from gsp_tune.storage import Bundle, digest, under
+from gsp_tune.training.inputs import Inputs
 
 
 class Finals:
     """Files are named after their configuration, so equal roles, in any cell and any run of the
     sweep, are computed once."""
 
-    def __init__(self, folder: SweepFolder, plan: Plan) -> None:
-        self._folder, self._inputs = folder, plan.inputs
-        self._settings, self._shown = plan.space.settings, plan.space.shown
+    def __init__(self, folder: SweepFolder, inputs: Inputs, space: Space) -> None:
+        self._folder, self._inputs = folder, inputs
+        self._settings, self._shown = space.settings, space.shown
         self._waiting: dict[tuple[str, str, bool], list[Callable[[str], None]]] = {}
         """For each job in flight, whom to call with its error, which is empty after a success."""
 

@@ -20,7 +20,7 @@ from gsp_tune.search.controls import controls_of
 from gsp_tune.search.rehearsal import rehearse
 from gsp_tune.storage import digest
 from gsp_tune.training.inputs import Inputs, encoder_settings
-from gsp_tune.training.packing import job_bytes
+from gsp_tune.training.packing import most_job_bytes
 
 PACKAGES = ("gsp-tune", "torch", "torch_geometric", "ray", "optuna", "mlflow", "numpy", "scipy")
 
@@ -98,14 +98,9 @@ class Plan:
     @property
     def job_bytes(self) -> int:
         """The memory that its largest job is likely to take."""
-        inputs, sizes = self.inputs, set()
-        for config in (config for cell in self.cells for config in cell.encoder_variants()):
-            architecture = inputs.architecture(config)
-            for spec in (config.dataset, config.source if config.pretraining else config.dataset):
-                sizes.add(
-                    (inputs.dataset(spec).graph, max(architecture.widths) if architecture else 0)
-                )
-        return max(job_bytes(*size) for size in sizes)
+        return most_job_bytes(
+            self.inputs, (c for own in self.cells for c in own.encoder_variants())
+        )
 
     def check(self) -> None:
         """Raise now what every trial of a cell would raise later."""
@@ -154,6 +149,11 @@ class Plan:
             cells=cells,
             skipped=self.skipped,
             lapsed=self.lapsed,
+            settings=space.settings,
+            paths={
+                key: {space.shown({key: value})[key]: value for value in space.values_of(key)}
+                for key in PATH_KEYS
+            },
         )
 
     @cached_property

@@ -1,6 +1,6 @@
 """Which trials can share a pack, how many pay or fit, and how much memory a job takes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +12,7 @@ from gsp_tune.data.splits import Splits
 from gsp_tune.data.subgraphs import ego_nodes
 from gsp_tune.models.encoder import INPUT_WIDTH, Architecture
 from gsp_tune.models.field import CHUNK_ROWS
+from gsp_tune.training.inputs import Inputs
 
 NUMBERS = ("lr", "weight_decay", "lam", "nonzeros")
 """The keys in which the members of a pack may differ."""
@@ -55,8 +56,17 @@ def pack_room(
     return max(1, min(fitting, paying, LARGEST[device]))
 
 
-def job_bytes(graph: Graph, width: int) -> int:
-    """About the peak of a worker that pre-trains on, or predicts, the whole graph."""
+def most_job_bytes(inputs: Inputs, configs: Iterable[Config]) -> int:
+    """About the peak of a worker that pre-trains on, or predicts, a whole graph of any of them."""
+    sizes = set()
+    for config in configs:
+        width = max(own.widths) if (own := inputs.architecture(config)) else 0
+        for spec in (config.dataset, config.source if config.pretraining else config.dataset):
+            sizes.add((inputs.dataset(spec).graph, width))
+    return max(_job_bytes(*size) for size in sizes)
+
+
+def _job_bytes(graph: Graph, width: int) -> int:
     stored = sum(array.nbytes for array in graph.arrays().values())
     # Operators, their transposes and their copies as tensors.
     return IDLE_BYTES + 2 * stored + 4 * ARRAYS_AT_ONCE * graph.n_nodes * max(width, INPUT_WIDTH)

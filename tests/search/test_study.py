@@ -13,10 +13,10 @@ from optuna.samplers import TPESampler
 
 from gsp_tune.config.settings import Ablation
 from gsp_tune.record.outcome import Outcome
+from gsp_tune.record.selection import select
 from gsp_tune.record.trial_writer import TrialWriter
 from gsp_tune.record.trials import TrialRecord, open_storage
 from gsp_tune.search.controls import controls_of
-from gsp_tune.search.selection import select
 from gsp_tune.search.study import CellStudy
 from tests.helpers import config_of
 from tests.search.test_plan import plan

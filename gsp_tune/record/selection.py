@@ -7,17 +7,34 @@ import numpy as np
 from gsp_tune.record.trials import TrialRecord
 
 
-def select(trials: Sequence[TrialRecord], rule: str) -> TrialRecord | None:
+def select(trials: Sequence[TrialRecord], rule: str, min_sparsity: float = 0) -> TrialRecord | None:
     """`best`: the highest score, then the sparsest. `one-se`: the sparsest of those whose
     per-split difference from the best is within its standard error. Only complete trials count."""
-    complete = [trial for trial in trials if trial.state == "complete"]
+    complete = [t for t in trials if t.state == "complete" and _sparsity(t) >= min_sparsity]
     if not complete:
         return None
     best = max(complete, key=lambda trial: (_score(trial), _sparsity(trial), *_last(trial)))
     if rule == "best":
         return best
-    close = [trial for trial in complete if _within_one_se(best, trial)]
+    close = [trial for trial in complete if within_one_se(best, trial)]
     return max(close, key=lambda trial: (_sparsity(trial), _score(trial), *_last(trial)))
+
+
+def mean_and_error(by_split: Sequence[float] | np.ndarray) -> tuple[float, float]:
+    """The standard error of a single split is NaN."""
+    error = np.std(by_split, ddof=1) / len(by_split) ** 0.5 if len(by_split) > 1 else np.nan
+    return float(np.mean(by_split)), float(error)
+
+
+def gap(first: TrialRecord, second: TrialRecord) -> tuple[float, float]:
+    """How much better the first validated, and the standard error of that, paired by split."""
+    return mean_and_error(np.subtract(first.outcome.val, second.outcome.val))
+
+
+def within_one_se(best: TrialRecord, other: TrialRecord) -> bool:
+    """With one split, only a tie is."""
+    mean, error = gap(best, other)
+    return bool(mean <= np.nan_to_num(error) + 1e-12)
 
 
 def _score(trial: TrialRecord) -> float:
@@ -32,9 +49,3 @@ def _sparsity(trial: TrialRecord) -> float:
 def _last(trial: TrialRecord) -> tuple[float, int]:
     """Settles the remaining ties: the smaller λ, which is enough, then the earlier trial."""
     return -trial.values.get("lam", 0), -trial.number
-
-
-def _within_one_se(best: TrialRecord, other: TrialRecord) -> bool:
-    gaps = np.subtract(best.outcome.val, other.outcome.val)
-    error = gaps.std(ddof=1) / len(gaps) ** 0.5 if len(gaps) > 1 else 0
-    return bool(gaps.mean() <= error + 1e-12)

@@ -1,0 +1,107 @@
+"""`gsp-tune select`: choose again on a sweep's validation figures, then test the choice."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from pydantic import ValidationError
+
+from gsp_tune.cluster.connection import connect
+from gsp_tune.cluster.jobs import Jobs
+from gsp_tune.cluster.runner import Task, run_tasks
+from gsp_tune.cluster.trainables import tune_prompt
+from gsp_tune.driver import Finished, rebuild
+from gsp_tune.errors import GspTuneError
+from gsp_tune.record.documents import Choice, Rule
+from gsp_tune.record.events import Listener
+from gsp_tune.record.folder import SweepFolder
+from gsp_tune.report.path import LambdaPath
+from gsp_tune.report.results import CellResult, Results
+from gsp_tune.search.finals import Finals
+from gsp_tune.search.reselection import Reselection
+from gsp_tune.tracking.store import locate
+from gsp_tune.training.inputs import Inputs
+from gsp_tune.training.packing import most_job_bytes
+from gsp_tune.workspace import Workspace
+
+
+def reselect(
+    folder: SweepFolder,
+    workspace: Workspace,
+    display: Listener,
+    rule: str | None,
+    min_sparsity: float,
+    cell: str | None,
+    address: str | None,
+    on_choice: Callable[[str, LambdaPath], None] = lambda cell, path: None,
+) -> Finished:
+    """In every cell, or in one. `on_choice` is told of each before any test figure is computed."""
+    with folder.locked():
+        results = Results.read(folder)
+        manifest, wanted = results.manifest, _rule(rule or results.manifest.rule, min_sparsity)
+        chosen = {
+            own: Reselection.of(manifest, own.trials, own.choice, wanted)
+            for own in _cells(results, cell, wanted, display)
+        }
+        display.stage("Loading data")
+        shots = (own.fixed["shots"] for own in manifest.cells)
+        most_shots = max((n for n in shots if isinstance(n, int)), default=None)
+        inputs = Inputs(workspace, most_shots, partial(locate, workspace=workspace))
+        for new in chosen.values():
+            new.load(folder, manifest, inputs)
+        for own, new in chosen.items():
+            on_choice(own.name, LambdaPath(own.complete, own.entry.searched, new.trial.number))
+
+        selection, failures = folder.selection(), []
+        kept = None if wanted == _rule(manifest.rule, 0) else wanted
+
+        def ended(name: str, choice: Choice) -> None:
+            if error := choice.errors.get("winner"):
+                failures.append(f"The new winner of {name} failed, so the old one stays: {error}")
+            elif selection.choose(name, choice, kept):
+                selection.write(folder.selection_path)
+
+        due: list[Callable[[Jobs], Task]] = []
+        for own, new in chosen.items():
+            finals = Finals(folder, inputs, new.space)
+            due += finals.conclude(new.config, new.trial.number, partial(ended, own.name))
+        if due:
+            display.stage("Testing the winner and its controls")
+            settings = new.space.settings
+            needs = settings.resources, most_job_bytes(inputs, [c.config for c in chosen.values()])
+            with connect(address, *needs, display.note) as cluster:
+                tasks = (task(Jobs(inputs, cluster, settings.search)) for task in due)
+                run_tasks(tune_prompt, lambda: next(tasks, None), cluster)
+    finished = rebuild(folder, workspace, display, cell)
+    if failures:
+        raise GspTuneError("\n".join(failures))
+    return finished
+
+
+def _rule(select: Any, min_sparsity: float) -> Rule:
+    try:
+        return Rule(select=select, min_sparsity=min_sparsity)
+    except ValidationError:
+        raise GspTuneError(
+            f"The rule is best or one-se, and the least sparsity a share from 0 to 1, such as 0.8. "
+            f"Got {select} and {min_sparsity}."
+        ) from None
+
+
+def _cells(results: Results, name: str | None, rule: Rule, display: Listener) -> list[CellResult]:
+    """Those that have a choice to make again."""
+    found, reasons = [], []
+    for cell in [results.cell(name)] if name else results.cells:
+        if cell.winner is None:
+            reasons.append(f"{cell.name} has no winner: {cell.failure}")
+        elif cell.choice.trial is None:
+            reasons.append(f"{cell.name} had no label to validate on.")
+        elif rule.min_sparsity and not cell.path.points:
+            reasons.append(f"{cell.name} has no trial with a lam or nonzeros.")
+        else:
+            found.append(cell)
+    if not found:
+        raise GspTuneError("\n  ".join(["There is nothing to select from:", *reasons[:5]]))
+    for reason in reasons:
+        display.note(f"Left as it is: {reason}")
+    return found
