@@ -19,6 +19,8 @@ from gsp_tune.record.trials import TrialRecord
 
 COMMAND = [sys.executable, "-m", "gsp_tune"]
 GB = 2**30
+# The paper's model on digits, spelt out so that the figures do not move with the quickstart.
+PLAIN = ["shots=1", "adapter=learned", "optimizer=adam", "lr=1e-3", "layers=3", "hidden=256"]
 SEARCH = ["lam={loguniform: [1e-5, 1e-2]}", "pretrain.objective=none", "controls=[]"]
 
 
@@ -119,7 +121,7 @@ def memory() -> Iterator[str]:
         )
         for dataset in ("Physics", generated):
             keys = [f"dataset={dataset}", "shots=1", "lam=1e-4", "epochs=5", "pretrain.epochs=1"]
-            watched = watch(home, "sweep", "quickstart", *keys)
+            watched = watch(home, "sweep", "quickstart", *PLAIN, *keys)
             yield f"{Path(dataset).stem}: {watched.worker_peak / GB:.2f} GB"
 
 
@@ -134,7 +136,7 @@ def driver() -> Iterator[str]:
         "search.trials=2000",
     ]
     with scratch() as home:
-        watched = watch(home, "sweep", "quickstart", *SEARCH, *tiny, "--out", home / "out")
+        watched = watch(home, "sweep", "quickstart", *PLAIN, *SEARCH, *tiny, "--out", home / "out")
         ends = [trial.ended for trial in trials_in(home / "out")]
         for name, first, last in (
             ("trials 100 to 300", 99, 299),
@@ -150,7 +152,36 @@ def driver() -> Iterator[str]:
                 f"{1000 * (after[2] - before[2]) / count:.0f} ms of driver CPU each, "
                 f"driver memory {before[1] / GB:.2f} to {after[1] / GB:.2f} GB"
             )
+        complete = len(ends) / (watched.started + watched.seconds - ends[0])
+        yield f"from the first result to MLflow being complete: {complete:.1f} trials/s"
         yield f"the whole command: {watched.seconds:.0f} s"
+
+
+def packed_search() -> Iterator[str]:
+    """96 TPE trials over λ, rate and decay on Cora under `recommended`'s pipeline, with one worker:
+    the seconds until the best validation figure of the unpacked search is reached"""
+    keys = ["dataset=Cora", "method=gsfp", "views=smoothed+encoded", "hops=10", "whitening=-1"]
+    keys += ["refinements=10", "backbone=gcn", "weight_decay={loguniform: [1e-5, 1e-1]}"]
+    keys += ["search.trials=96", "controls=[]", "checkpoints=false", "resources.workers=1"]
+    with scratch() as home:
+        for seed in range(3):
+            found = {}
+            for pack in ("1", "auto"):
+                own, out = [f"seed={seed}", f"resources.pack={pack}"], home / f"{seed}-{pack}"
+                watch(home, "sweep", "recommended", *keys, *own, "--out", out)
+                trials = trials_in(out)
+                # A worker's own start is left out: the clock starts with the first pack's training.
+                first = [t for t in trials if t.outcome.seconds == trials[0].outcome.seconds]
+                start = trials[0].ended - len(first) * trials[0].outcome.seconds
+                found[pack] = [(trial.ended - start, trial.outcome.score or 0) for trial in trials]
+            goal, line = max(score for _, score in found["1"]), f"seed {seed}"
+            for pack, points in found.items():
+                reached = next(
+                    (f"{at:.1f} s" for at, score in points if score >= goal - 1e-9), "never"
+                )
+                best = max(score for _, score in points)
+                line += f" | pack {pack}: {reached}; best {best:.2%}, all in {points[-1][0]:.1f} s"
+            yield line
 
 
 def files() -> Iterator[str]:

@@ -17,11 +17,14 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.generated import planted
 from gsp_tune.config.trial import Config
 from gsp_tune.data.graph import Dataset, adjacency_of, symmetrised
+from gsp_tune.models.encoder import Architecture
 from gsp_tune.models.field import Cutter
 from gsp_tune.models.runtime import computing
 from gsp_tune.pretrain.loop import pretrain
 from gsp_tune.training.inputs import Inputs
 from gsp_tune.training.learner import Learner, Problem, trained
+from gsp_tune.training.pack import Pack
+from gsp_tune.training.packing import pack_room
 from gsp_tune.workspace import Workspace
 
 BASELINE_STEPS = 20
@@ -42,6 +45,11 @@ TRIALS: list[dict[str, Any]] = [
     {"dataset": "Cora", "method": "gsmfp"},
     {"dataset": "Cora", "backbone": "gat"},
     {"dataset": "Cora", "backbone": "sage"},
+]
+SMALL_FIELDS = [
+    {"dataset": name, "adapter": adapter}
+    for name in ("MUTAG", "Wisconsin")
+    for adapter in ("learned", "svd")
 ]
 PAPER = {
     "readout": "subgraph",
@@ -90,10 +98,22 @@ def cold_trial(config: Config, problem: Problem) -> None:
     trained(config, fresh).validate()
 
 
-def trials(device: torch.device) -> Iterator[str]:
-    """a whole trial (5 splits × 300 epochs); the baselines are extrapolated from 20 steps"""
+def _against_baselines(config: Config, problem: Problem, ours: float) -> str:
+    """`ours` is the seconds for one trial."""
     from benchmarks import baseline
 
+    line = ""
+    for name, sparse in (("edge_index", False), ("sparse", True)):
+        step, validate = baseline.prompt_tuning(config, problem, sparse)
+        first = seconds(step)
+        rest = (config.epochs - 1) * seconds(step, BASELINE_STEPS)
+        theirs = config.splits * (first + rest + seconds(validate))
+        line += f" | {name} {theirs:7.1f} s, {theirs / ours:5.0f}×"
+    return line
+
+
+def trials(device: torch.device) -> Iterator[str]:
+    """a whole trial (5 splits × 300 epochs); the baselines are extrapolated from 20 steps"""
     for keys in TRIALS:
         config, problem = prepared(keys, device)
         with computing(1):
@@ -101,13 +121,39 @@ def trials(device: torch.device) -> Iterator[str]:
             while len(times) < REPEATS and sum(times) < 20:
                 times.append(seconds(partial(cold_trial, config, problem)))
             line = f"{' '.join(keys.values()):12} ours {median(times):6.2f} s"
-            for name, sparse in (("edge_index", False), ("sparse", True)):
-                step, validate = baseline.prompt_tuning(config, problem, sparse)
-                first = seconds(step)
-                rest = (config.epochs - 1) * seconds(step, BASELINE_STEPS)
-                theirs = config.splits * (first + rest + seconds(validate))
-                line += f" | {name} {theirs:7.1f} s, {theirs / median(times):5.0f}×"
-        yield line
+            yield line + _against_baselines(config, problem, median(times))
+
+
+def packs(device: torch.device) -> Iterator[str]:
+    """a trial's share of a λ grid in packs, set-up and validation included. On a card: 64 trials,
+    against the baselines. On a CPU: 16, against one at a time"""
+    on_card = device.type == "cuda"
+    for keys in TRIALS if on_card else SMALL_FIELDS:
+        config, problem = prepared(keys, device)
+        configs = [
+            config.changed({"lam": lam})
+            for lam in np.geomspace(1e-5, 1e-2, 64 if on_card else 16).tolist()
+        ]
+        free = torch.cuda.mem_get_info()[0] // 2 if on_card else None
+        on = problem.cutter.graph, problem.splits, Architecture.of(config), device.type, free
+        room = pack_room(config, *on)
+        with computing(1):
+            _in_packs(configs[:1], problem, 1)
+            ours = seconds(partial(_in_packs, configs, problem, room)) / len(configs)
+            line = f"{' '.join(keys.values()):17} packs of {room:2}: {ours:.3f} s"
+            if on_card:
+                yield line + _against_baselines(config, problem, ours)
+            else:
+                alone = seconds(partial(_in_packs, configs, problem, 1)) / len(configs)
+                yield f"{line} | alone {alone:.3f} s, {alone / ours:.2f}×"
+
+
+def _in_packs(configs: list[Config], problem: Problem, size: int) -> None:
+    for start in range(0, len(configs), size):
+        pack = Pack(configs[start : start + size], problem)
+        pack.train_until(configs[0].epochs).validate_all()
+    if (captured := pack.stacks[0].captured) and captured.failure:
+        print(f"The step was not captured: {captured.failure}")
 
 
 def pretraining(device: torch.device) -> Iterator[str]:

@@ -107,15 +107,24 @@ class LambdaPath:
 
 
 def chance_of_no_difference(scores: np.ndarray) -> float:
-    """The p-value of a repeated-measures ANOVA on trials × splits. Neighbours on a path are more
-    alike than its ends, for which Greenhouse and Geisser's factor corrects the freedom."""
-    centred = scores - scores.mean(0)
-    effects = centred.mean(1, keepdims=True)
-    products = (residuals := centred - effects).T @ residuals
-    between, within = float(np.square(effects).sum()), float(products.trace())
+    """A p-value, from trials in the order of their path × splits: the least of three tests, times
+    three. A slope and a bend find what is smooth along the path, and an ANOVA anything else."""
+    place = np.linspace(-1, 1, len(scores))
+    trends = np.stack([place, place**2 - np.mean(place**2)]) @ scores
+    return min(
+        1.0, 3 * min(*(_anova(own[None]) for own in trends), _anova(scores - scores.mean(0)))
+    )
+
+
+def _anova(contrasts: np.ndarray) -> float:
+    """The p-value for the means of all rows being zero; for one row, that of Student's t. Rows that
+    move together have less freedom, by Greenhouse and Geisser's factor."""
+    means, splits = contrasts.mean(1, keepdims=True), contrasts.shape[1]
+    products = (residuals := contrasts - means).T @ residuals
+    between, within = float(np.square(means).sum()), float(products.trace())
     if within < 1e-20:
         return float(between < 1e-20)
-    splits, freedom = scores.shape[1], within**2 / np.square(products).sum()
+    freedom = within**2 / np.square(products).sum()
     return float(fdtrc(freedom, freedom * (splits - 1), splits * (splits - 1) * between / within))
 
 

@@ -1,0 +1,85 @@
+"""The evidence for λ, and the effects of the other keys."""
+
+import numpy as np
+import pytest
+from scipy.stats import sem
+
+from gsp_tune.record.outcome import Outcome
+from gsp_tune.record.trials import TrialRecord
+from gsp_tune.report.effects import effects
+from gsp_tune.report.path import LambdaPath, chance_of_no_difference
+
+
+def trials(values, scores, sparsities=None):
+    rows = zip(values, scores, sparsities or [None] * len(values), strict=True)
+    return [
+        TrialRecord("main", n, "complete", own, "", Outcome(list(val), sparsity), 0, 0)
+        for n, (own, val, sparsity) in enumerate(rows)
+    ]
+
+
+def path_of(scores, chosen, key="lam", values=(0.1, 0.2, 0.3, 0.4)):
+    return LambdaPath(trials([{key: v} for v in values], scores, [0, 0.6, 0.9, 1]), [key], chosen)
+
+
+FALLING = np.array([[0.8, 0.7, 0.9], [0.78, 0.71, 0.9], [0.75, 0.66, 0.84], [0.5, 0.41, 0.6]])
+
+
+def test_rows_have_errors_and_both_rules():
+    rows = path_of(FALLING, 2).rows()
+    assert [row["val_accuracy_se"] for row in rows] == pytest.approx(sem(FALLING, 1))
+    assert [row["below_best_se"] for row in rows] == pytest.approx(sem(FALLING[0] - FALLING, 1))
+    marked = {
+        name: [row[name] for row in rows].index(True) for name in ("best", "one_se", "chosen")
+    }
+    assert marked == {"best": 0, "one_se": 1, "chosen": 2}
+
+
+def test_the_sentence_says_which_how_sure_and_what_less_costs():
+    assert path_of(FALLING, 1).sentence() == (
+        "λ = 0.2 gives 79.7% ± 5.5 on validation at 60.0% sparsity; 2 of the 4 values are within "
+        "one standard error of the best; the best prompt of at most half its features "
+        "(λ = 0.3, 90.0%) costs 4.7 ± 0.9 points."
+    )
+    by_budget = path_of(FALLING, 3, "nonzeros", (100, 40, 10, 0)).sentence()
+    assert by_budget.startswith("nonzeros = 0 gives") and by_budget.endswith(
+        "no prompt is sparser."
+    )
+
+
+@pytest.mark.parametrize("scores", [np.full((4, 3), 0.5), FALLING[:, :1], FALLING[[0, 1, 0, 1]]])
+def test_it_says_so_where_validation_cannot_tell(scores):
+    assert "validation cannot tell the 4 values apart" in path_of(scores, 1).sentence()
+
+
+@pytest.mark.parametrize("splits", [2, 5, 20])
+@pytest.mark.parametrize("walks", [False, True])
+def test_equal_values_are_seldom_told_apart_even_where_neighbours_move_together(splits, walks):
+    noise = np.random.default_rng(splits).normal(size=(600, 16, splits))
+    found = list(map(chance_of_no_difference, noise.cumsum(1) if walks else noise))
+    assert np.mean(np.less(found, 0.05)) < 0.07
+
+
+def test_a_fall_at_the_end_of_a_path_is_usually_found():
+    fall = -np.maximum(np.arange(16) - 11, 0)[:, None]
+    scores = fall + np.random.default_rng(0).normal(size=(200, 16, 5))
+    assert np.mean([chance_of_no_difference(own) < 0.05 for own in scores]) > 0.9
+
+
+@pytest.mark.parametrize("planted", ["views", "lr"])
+def test_the_effects_recover_a_planted_key_from_twelve_trials(planted):
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(50):
+        views, rates = rng.permutation(list("abcd") * 3), 10 ** rng.uniform(-4, -1, 12)
+        others = [{"whitening": rng.random(), "hops": int(rng.choice([2, 10]))} for _ in views]
+        values = [
+            {"views": str(v), "lr": float(r)} | o
+            for v, r, o in zip(views, rates, others, strict=True)
+        ]
+        signal = 0.3 * (views == "a") if planted == "views" else -0.1 * (np.log10(rates) + 2) ** 2
+        found = effects(
+            trials(values, (signal + rng.normal(0, 0.02, 12))[:, None]), list(values[0])
+        )
+        assert next(iter(found)) == planted and found.pop(planted) > 0.5
+        shares += found.values()
+    assert np.mean(shares) < 0.12
