@@ -2,7 +2,8 @@
 #   gsp-tune sweep recommended-graphs dataset=MUTAG
 name: recommended-graphs
 method: {choice: [gsfp, gsmfp]}
-lam: {loguniform: [1e-4, 1e-2]}
+lam: auto
+optimizer: prox-adam
 lr: {loguniform: [1e-3, 2e-2]}
 weight_decay: 0
 epochs: 30

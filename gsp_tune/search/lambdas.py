@@ -88,7 +88,9 @@ def next_round(points: list[tuple[float, float]]) -> list[float]:
     not yet dense or empty, and otherwise into the gaps over which sparsity moves most."""
     lams, found = np.array(sorted(points)).T
     logs, known = np.log(lams), ~np.isnan(found)
-    sparsity = np.interp(logs, logs[known], found[known]) if known.any() else np.zeros(len(logs))
+    if not known.any():  # A method need not report any. Its path stays within the first round.
+        known, found = ~known, np.linspace(0, 1, len(logs))
+    sparsity = np.interp(logs, logs[known], found[known])
     below = above = 0
     if sparsity[0] >= EMPTY:
         below = ROUND
@@ -96,7 +98,8 @@ def next_round(points: list[tuple[float, float]]) -> list[float]:
         above = ROUND
     else:
         # Features that no labelled item sees stay zero at any λ, so a path may never be dense.
-        below = int(sparsity[0] > DENSE and sparsity[1] - sparsity[0] > 0.02)
+        if 1 - sparsity[1] < 0.95 * (1 - sparsity[0]):
+            below = int(sparsity[0] > DENSE) + int(sparsity[0] > 0.8)
         above = int(sparsity[-1] < EMPTY) + int(sparsity[-1] < 0.8)
     # From 90 to 99% a prompt loses nine tenths of its features, so the sparse end counts for more.
     stretched = sparsity + sparsity**2 - np.log10(1.02 - sparsity)

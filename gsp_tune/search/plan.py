@@ -109,7 +109,7 @@ class Plan:
             self.inputs.splits(cell.default)
             task = self.inputs.dataset(cell.default.dataset).graph.task
             for config in cell.encoder_variants() if self.space.sources else ():
-                rehearsals[task, cell.finds_lambda, tuple(config.sources)] = config
+                rehearsals[task, *config.sources] = config
             architecture = self.inputs.architecture(cell.default)
             if architecture and "none" in cell.values_of("adapter"):
                 found, width = self.inputs.graph(cell.default).n_features, architecture.widths[0]
@@ -118,9 +118,9 @@ class Plan:
                         f"adapter: none hands {found} features to an encoder that takes {width}. "
                         "Use adapter: learned or svd."
                     )
-        for (task, finds_lambda, plugins), config in rehearsals.items():
+        for (task, *plugins), config in rehearsals.items():
             if plugins:
-                rehearse(config, task, finds_lambda)
+                rehearse(config, task)
 
     def manifest(self, before: Manifest | None) -> Manifest:
         """The record of the plan. A resumed sweep keeps its id and first versions from `before`."""

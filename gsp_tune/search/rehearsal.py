@@ -16,7 +16,7 @@ from gsp_tune.training.learner import Problem, trained
 NODES, CLASSES, GRAPH_SIZE = 60, 3, 5
 
 
-def rehearse(config: Config, task: str, finds_lambda: bool = False) -> None:
+def rehearse(config: Config, task: str) -> None:
     """Its own keys are at their defaults: a searched value that fails is one failed trial."""
     kept = {key: value for key, value in config.values.items() if key not in config.own}
     brief = {"epochs": 1, "pretrain.epochs": 1, "adapter": "learned", "pretrain.checkpoint": None}
@@ -34,8 +34,6 @@ def rehearse(config: Config, task: str, finds_lambda: bool = False) -> None:
             learner = trained(config, Problem(Cutter(graph), splits, encoder, projection))
             learner.validate()
             learner.prompt_arrays()
-            if finds_lambda and "lam" in config.values and learner.sparsity() is None:
-                raise GspTuneError("lam: auto needs its sparsity. Give it a `sparsity_rule`.")
     except Exception as error:
         raise GspTuneError(f"{name} fails on a small test graph. {explain(error)}") from error
 

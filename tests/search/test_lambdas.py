@@ -29,7 +29,7 @@ def test_a_path_spans_the_range_and_crowds_where_sparsity_moves(centre, spread):
     assert len(thinned(found)) >= 5
 
 
-@pytest.mark.parametrize("centre", [1e-5, 300])
+@pytest.mark.parametrize("centre", [1e-5, 5e-3, 300])
 def test_a_path_finds_a_range_far_from_its_first_guess(centre):
     sparsity = curve(centre, 0.4)
     found = list(map(sparsity, spend(study(lam="auto", search={"trials": 24}), sparsity=sparsity)))
@@ -88,12 +88,9 @@ def test_real_prompts_thin_along_the_path(method, optimizer):
     assert len(thinned(found)) >= 5 and min(found) < 0.2 and max(found) > 0.97
 
 
-def test_a_method_that_reports_no_sparsity_has_no_path(tmp_path, graph_folder):
-    (tmp_path / "own.py").write_text(
-        "import gsp_tune\nclass Mine(gsp_tune.Method):\n    Options = gsp_tune.SparseOptions\n"
-    )
-    with pytest.raises(GspTuneError, match="lam: auto needs its sparsity"):
-        plan(dataset=str(graph_folder), method="own.py:Mine", lam="auto").check()
+def test_without_any_sparsity_a_path_fills_its_first_range():
+    lams = [own["lam"] for own in spend(study(lam="auto", optimizer="prox-adam"))]
+    assert (min(lams), max(lams), len(set(lams))) == (1e-4, 0.1, 16)
 
 
 def test_a_budget_takes_the_place_of_a_spaces_lambda_but_is_never_given_beside_one():
