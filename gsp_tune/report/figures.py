@@ -131,10 +131,12 @@ def _paths(results: Results, cells: Sequence[CellResult]) -> Figure | None:
 
 def _draw_path(cell: CellResult, key: str, axes: Sequence[Axes], colours: dict[str, str]) -> None:
     path, lines = cell.path, defaultdict(list)
-    for trial in (trial for trial in path.points if key in trial.values):
-        lines[str([trial.values.get(other) for other in path.others])].append(trial)
+    points = [trial for trial in path.points if key in trial.values]
+    others = [str([trial.values.get(other) for other in path.others]) for trial in points]
     # Points are joined only where nothing but λ differs between them, and few such lines cross.
-    joined = len(lines) <= MOST_LINES
+    joined = len(set(others)) <= MOST_LINES
+    for trial, rest in zip(points, others, strict=True):
+        lines[rest if joined else trial.values["method"]].append(trial)
     marks: dict[int | None, list[str]] = defaultdict(list)
     for rule, own in path.marks.items():
         marks[own.number].append(rule)

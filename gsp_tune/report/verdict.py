@@ -80,10 +80,17 @@ def verdict(cell: CellResult) -> list[str]:
         lines = [f"No search was possible: no label is left to validate on. Fitted {chosen}."]
     else:
         named = "" if metric == "accuracy" else f" {METRIC_WORDS[metric]}"
+        trial = next((t for t in cell.trials if t.number == cell.choice.trial), winner)
+        score, again = percent(trial.outcome.score), percent(winner.outcome.score)
         lines = [
-            f"Chosen on validation ({percent(winner.outcome.score)}{named}): {chosen}, "
+            f"Chosen on validation ({score}{named}): {chosen}, "
             f"trial {cell.choice.trial} of {len(cell.trials)}."
         ]
+        if again != score:
+            lines.append(
+                f"Trained again for the test, it validates at {again}: a pack or a GPU rounds "
+                "otherwise, and this training amplifies that."
+            )
         if rule := cell.choice.rule:
             among = f", from a sparsity of {percent(rule.min_sparsity)}" * bool(rule.min_sparsity)
             lines.append(f"It was selected after the sweep, by the rule {rule.select}{among}.")

@@ -1,1 +1,1 @@
-"""What to try and what wins: cells, studies, selection and controls."""
+"""What to try and what wins: cells, studies, λ and controls."""

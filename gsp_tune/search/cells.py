@@ -119,7 +119,7 @@ class Cell:
         keys = [key for key in self.searched if changes_encoder(key) or key in DECIDING]
         return map(self.config, self._over(keys))
 
-    @property
+    @cached_property
     def is_grid(self) -> bool:
         """Whether its points are tried in order, and not drawn."""
         forms = {dimension.form for dimension in self.searched.values()}
@@ -147,7 +147,7 @@ class Cell:
         steps = combinations({"lam": range(max(1, length)), "the grid": paths})
         return others + [own["the grid"] | {"lam": own["lam"]} for own in steps]
 
-    @property
+    @cached_property
     def budget(self) -> int:
         """Its number of trials."""
         most = MOST_COMBINATIONS if self.is_grid else DEFAULT_TRIALS

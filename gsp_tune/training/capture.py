@@ -1,44 +1,50 @@
 """A training step as a CUDA graph: one launch in place of some hundred."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
+
+from gsp_tune.errors import one_line
 
 # Real steps, which also fill the caches that a capture could not: it may not copy from the host.
 WARM_UP_STEPS = 3
 
 
 class Captured:
-    """Calls `step`, or replays it. `step` must launch the same kernels on the same memory each
+    """Calls a step, or replays it. The step must launch the same kernels on the same memory each
     time. Where it cannot be captured it goes on being called, and `failure` says why."""
 
-    def __init__(self, step: Callable[[], Tensor]) -> None:
-        self._step, self._calls = step, 0
+    def __init__(
+        self,
+    ) -> None:
+        self._calls = 0
         self._stream = torch.cuda.Stream()
         self._graph: tuple[torch.cuda.CUDAGraph, Tensor] | None = None
-        self.failure: RuntimeError | None = None
+        self.failure = ""
 
-    def __call__(self) -> Tensor:
-        """The step's result, which the next call may overwrite."""
+    def __call__(self, step: Callable[[], Tensor]) -> Tensor:
+        """Its result, which the next call may overwrite. `step` is not kept: a cycle with its owner
+        would hold the card's memory until the next garbage collection."""
         self._calls += 1
         if self._calls <= WARM_UP_STEPS:
-            return self._aside(self._step)
-        if self._graph is None and self.failure is None:
+            return self._aside(step)
+        if self._graph is None and not self.failure:
             try:
-                self._aside(self._capture)
+                self._aside(partial(self._capture, step))
             except RuntimeError as error:  # Capturing runs no kernel, so nothing has changed.
-                self.failure = error.with_traceback(None)
+                self.failure = one_line(error)
         if self._graph is None:
-            return self._step()
+            return step()
         self._graph[0].replay()
         return self._graph[1]
 
-    def _capture(self) -> Tensor:
+    def _capture(self, step: Callable[[], Tensor]) -> Tensor:
         graph = torch.cuda.CUDAGraph()
         graph.capture_begin(capture_error_mode="thread_local")
         try:
-            result = self._step()
+            result = step()
         finally:
             graph.capture_end()
         self._graph = graph, result

@@ -62,7 +62,7 @@ class Stack:
         self.optimizer = Optimizer(self.model.parameters(), config.optimizer, *rates, proximal)
         # The share of the epochs that is done stays where a replayed step can read it.
         self._epoch, self._progress = 0, z.new_zeros(())
-        self.captured = Captured(self._step) if method.packable and z.is_cuda else None
+        self.captured = Captured() if method.packable and z.is_cuda else None
 
     def embed(self) -> Tensor:
         """The training items × embedding, after the stack's axis if it has several models."""
@@ -74,7 +74,7 @@ class Stack:
 
     def step(self) -> Tensor:
         """Returns each model's loss, until the next step. Nothing here waits for the device."""
-        loss = self.captured() if self.captured else self._step()
+        loss = self.captured(self._step) if self.captured else self._step()
         self._epoch += 1
         return loss
 

@@ -53,5 +53,5 @@ def test_the_step_is_captured_and_its_replays_train_as_calls_do(method, adapter,
     replayed, called = learner(**keys), learner(**keys)
     (stack,), called.stacks[0].captured = replayed.stacks, None
     losses = [made.train_until(20).curves["loss"] for made in (replayed, called)]
-    assert stack.captured.failure is None
+    assert not stack.captured.failure
     assert losses[0] == pytest.approx(losses[1], abs=1e-3)

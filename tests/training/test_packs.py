@@ -163,6 +163,6 @@ def test_a_step_that_cannot_be_captured_goes_on_being_called(monkeypatch):
     for name, stand_in in (stand_ins | {"CUDAGraph": lambda: graph}).items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
     steps = iter(range(10))
-    captured = Captured(lambda: next(steps))
-    assert [captured() for _ in range(10)] == list(range(10))
-    assert graph.capture_begin.call_count == 1 and "not permitted" in str(captured.failure)
+    captured = Captured()
+    assert [captured(lambda: next(steps)) for _ in range(10)] == list(range(10))
+    assert graph.capture_begin.call_count == 1 and "not permitted" in captured.failure
