@@ -85,7 +85,7 @@ def test_overrides_are_dotted_keys_with_yaml_values():
 )
 def test_a_bad_space_gets_the_cause_and_the_remedy(override, message):
     with pytest.raises(GspTuneError, match=message):
-        overriding(override)
+        overriding("lam={grid: [0, 1]}", override)
 
 
 def test_all_errors_come_at_once_and_without_pytorch():
