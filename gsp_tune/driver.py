@@ -3,7 +3,7 @@
 import errno
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -84,28 +84,16 @@ def run_sweep(
         plan = plan.named_as_in(resumed) if resumed else plan
         plan.manifest(resumed).write(folder.manifest_path)
         display.folder_opened(folder.path, resumed is not None)
+        if plan.space.settings.tracking.register_as:
+            display.note("The registered model will hold the graph's ids, features and edges.")
 
-        mirror = Mirror(folder, workspace, display)
-        stack.callback(mirror.close)
-        try:
-            if resumed:
-                mirror.catch_up(Results.read(folder))
-            with ExitStack() as cluster:
-                jobs = _lazy_jobs(plan, address, cluster, display)
-                # The folder keeps a copy of each encoder, and resumes with it if the cache is gone.
-                own = {plan.inputs.encoder_key(config): config for config in plan.encoders()}
-                kept = {key: Bundle.cached(folder.file("encoders", key), "encoder") for key in own}
-                plan.inputs.encoders |= kept
-                _pretrain(plan, jobs, display)
-                for key, config in own.items():
-                    if kept[key] is None and (encoder := plan.inputs.encoder(config)):
-                        encoder.write(folder.file("encoders", key))
-                    mirror.encoder_ready(key)
-                Agenda(plan, folder, Broadcast(display, mirror), started).run(jobs)
-        except BaseException as error:
-            stopped = isinstance(error, KeyboardInterrupt)
-            _leave_tidily(folder, mirror, "KILLED" if stopped else "FAILED")
-            raise
+        mirror = stack.enter_context(_mirrored(folder, workspace, display))
+        mirror.begin(Results.read(folder))
+        with ExitStack() as cluster:
+            jobs = _lazy_jobs(plan, address, cluster, display, mirror.require_usable)
+            listener = Broadcast(display, _EncoderKeeper(plan, folder, mirror), mirror)
+            _pretrain(plan, jobs, listener)
+            Agenda(plan, folder, listener, started).run(jobs)
         return _publish(folder, mirror, display)
 
 
@@ -133,9 +121,26 @@ def rebuild(
             write_report(results, cell)
             write_trials(results, {})
             return Finished(results, {}, None, None, "")
-        mirror = Mirror(folder, workspace, display)
-        stack.callback(mirror.close)
+        mirror = stack.enter_context(_mirrored(folder, workspace, display))
         return _publish(folder, mirror, display, cell)
+
+
+class _EncoderKeeper(Listener):
+    """The folder keeps a copy of each encoder, and resumes with it if the cache is gone."""
+
+    def __init__(self, plan: Plan, folder: SweepFolder, mirror: Mirror) -> None:
+        self._inputs, self._folder = plan.inputs, folder
+        self._configs = {plan.inputs.encoder_key(config): config for config in plan.encoders()}
+        for key, config in self._configs.items():
+            if kept := Bundle.cached(folder.file("encoders", key), "encoder"):
+                plan.inputs.encoders[key] = kept
+            elif plan.inputs.encoder(config):
+                self.encoder_ready(key)
+                mirror.encoder_ready(key)
+
+    def encoder_ready(self, key: str) -> None:
+        if encoder := self._inputs.encoder(self._configs[key]):
+            encoder.write(self._folder.file("encoders", key))
 
 
 @contextmanager
@@ -156,14 +161,22 @@ def _explaining_a_full_disk() -> Iterator[None]:
 
 
 def _lazy_jobs(
-    plan: Plan, address: str | None, stack: ExitStack, display: Listener
+    plan: Plan,
+    address: str | None,
+    stack: ExitStack,
+    display: Listener,
+    check: Callable[[], None] = lambda: None,
 ) -> Callable[[], Jobs]:
-    """Ray starts at the first call, so a sweep with nothing left to compute never starts it."""
+    """Ray starts at the first call, so a sweep with nothing left to compute never starts it.
+
+    `check` comes last before the first job: what it waits for has had Ray's start to get ready.
+    """
 
     @cache
     def jobs() -> Jobs:
         display.stage("Starting Ray")
         cluster = stack.enter_context(connect(address, plan.space.settings.resources))
+        check()
         return Jobs(plan.inputs, cluster, plan.space.settings.search)
 
     return jobs
@@ -198,20 +211,25 @@ def _publish(
     write_trials(results, mirror.trial_run_ids(results))
     write_report(results, cell)
     display.stage("Completing MLflow")
-    mirror.flush()
+    reached = mirror.flush()
     write_trials(results, run_ids := mirror.trial_run_ids(results))
-    if not mirror.error:
-        mirror.end_parent(results, "FINISHED" if results.ok else "FAILED")
+    if reached:
+        mirror.end(results)
         mirror.flush()
     return Finished(results, run_ids, mirror.experiment_id, mirror.parent_run_id, mirror.error)
 
 
-def _leave_tidily(folder: SweepFolder, mirror: Mirror, status: str) -> None:
-    mirror.flush(INTERRUPTED_FLUSH_SECONDS / 2)
-    mirror.drop_backlog()
-    mirror.end_parent(None, status)
-    mirror.flush(INTERRUPTED_FLUSH_SECONDS / 2)
-    # The error on its way out matters more than any that these meet, such as the same full disk.
-    with suppress(Exception):
-        results = Results.read(folder)
-        write_trials(results, mirror.trial_run_ids(results))
+@contextmanager
+def _mirrored(folder: SweepFolder, workspace: Workspace, display: Listener) -> Iterator[Mirror]:
+    """An error or a signal leaves no run open in MLflow, and leaves `trials.csv` up to date."""
+    with closing(Mirror(folder, workspace, display)) as mirror:
+        try:
+            yield mirror
+        except BaseException as error:
+            stopped = isinstance(error, KeyboardInterrupt)
+            mirror.abandon("KILLED" if stopped else "FAILED", INTERRUPTED_FLUSH_SECONDS)
+            # The error on its way out matters more than any that these meet, such as a full disk.
+            with suppress(Exception):
+                results = Results.read(folder)
+                write_trials(results, mirror.trial_run_ids(results))
+            raise

@@ -115,6 +115,13 @@ class Bundle:
             return None
 
 
+def copy_arrays(source: Path, kind: str, prefixes: tuple[str, ...], target: Path) -> None:
+    """A bundle with only those of its arrays whose names start with one of the prefixes."""
+    bundle = Bundle.read(source, kind)
+    kept = {name: array for name, array in bundle.arrays.items() if name.startswith(prefixes)}
+    Bundle(kind, kept, bundle.meta).write(target)
+
+
 def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The arrays whose names start with `prefix`, without it."""
     return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}

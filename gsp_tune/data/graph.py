@@ -98,6 +98,11 @@ class Dataset:
         """See `encoding_of`."""
         return encoding_of(self.schema)
 
+    def without_labels(self) -> "Dataset":
+        """Its ids, features and edges: no label, no split, and nothing that reading it noted."""
+        unknown = np.full(self.graph.n_items, UNLABELLED, self.labels.dtype)
+        return Dataset(self.name, self.graph, unknown, [], self.ids, self.columns)
+
     def bundle(self) -> Bundle:
         """For saving it."""
         arrays = self.graph.arrays() | {"labels": self.labels}

@@ -1,1 +1,3 @@
 """The one model that predicts: fitting, saving and applying it."""
+
+MODEL_FILE = "model.safetensors"

@@ -15,6 +15,7 @@ from gsp_tune.data.graph import TRAIN, Dataset, encoding_of
 from gsp_tune.data.load import load_dataset, missing_file
 from gsp_tune.data.splits import make_splits
 from gsp_tune.errors import GspTuneError
+from gsp_tune.inference import MODEL_FILE as MODEL_FILE
 from gsp_tune.models.encoder import Encoder, load_weights
 from gsp_tune.models.field import Cutter
 from gsp_tune.storage import Bundle, prefixed, under
@@ -22,8 +23,6 @@ from gsp_tune.training.inputs import projection_width
 from gsp_tune.training.learner import Problem, predict, trained
 from gsp_tune.training.model import Model
 from gsp_tune.workspace import Workspace
-
-MODEL_FILE = "model.safetensors"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -122,8 +121,9 @@ class FittedModel:
             )
         return data
 
-    def table_for(self, data: Dataset) -> pd.DataFrame:
-        """`predict`, for data that `read_data` gave."""
+    def table_for(self, data: Dataset, items: np.ndarray | None = None) -> pd.DataFrame:
+        """`predict`, for data that `read_data` gave: for all its items, or for those."""
+        items = np.arange(data.graph.n_items) if items is None else items
         learned = under("learned.", self.arrays)
         config = Config.of(self.config.values, self.config.sources, int(learned.pop("preset", 0)))
         prepared = Preprocessing(self.scaling, config.undirected, self.arrays)
@@ -132,11 +132,11 @@ class FittedModel:
         parts = (graph, encoder, self.arrays.get("projection"), len(self.classes))
         models = Model.for_splits(1, config, *parts)
         load_weights(models[0], learned)
-        (scores,) = predict(models, Cutter(graph), np.arange(graph.n_items))
+        (scores,) = predict(models, Cutter(graph), items)
         table = {
-            "id": data.ids or np.arange(len(scores)).astype(str),
+            "id": [data.ids[item] for item in items] if data.ids else items.astype(str),
             "label": np.array(self.classes, dtype=object)[scores.argmax(1)],
-            "known_label": np.array([*data.classes, ""], dtype=object)[data.labels],
+            "known_label": np.array([*data.classes, ""], dtype=object)[data.labels[items]],
         }
         by_class = {f"score_{name}": scores[:, i] for i, name in enumerate(self.classes)}
         return pd.DataFrame(table | by_class)

@@ -19,8 +19,8 @@ class Listener:
         """A stage begins, with `total` steps if they can be counted."""
 
     def encoder_progressed(self, key: str, meta: dict[str, Any]) -> None:
-        """Every few seconds of a pre-training. `meta` is the finished encoder's, less `ended` and
-        `architecture`, with the `losses` so far."""
+        """Every few seconds of a pre-training. `meta` has its `title`, when it `started`, and
+        the `losses` so far."""
 
     def encoder_ready(self, key: str) -> None:
         """An encoder has been pre-trained, or found."""

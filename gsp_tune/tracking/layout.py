@@ -1,40 +1,57 @@
-"""The layout that the UI opens with: the newest sweep, best run first, and λ charts."""
+"""The layout that the UI opens with: the newest sweep, its figures in columns, and charts."""
 
 import json
+from typing import Any
 
 from gsp_tune.metrics import column
 
 LAYOUT = "gsp-tune"
 LAYOUT_TAG = f"mlflow.sharedViewState.{LAYOUT}"
-SECTION = "lambda"
+SECTIONS = {"lambda": "λ", "progress": "Progress"}
 
 
-def saved_layout(search_filter: str, metric: str) -> str:
-    """In the form in which the UI's own Share button stores it."""
+def saved_layout(search_filter: str, manifest: dict[str, Any], unfolded: list[str]) -> str:
+    """In the form in which the UI's own Share button stores it. `unfolded` are runs' ids."""
+    metric, several = manifest["identity"].get("search.metric", "accuracy"), manifest["cells"][1:]
     score = column("val", metric)
-    columns = [f"metrics.`{name}`" for name in (score, column("test", metric), "sparsity", "lam")]
-    columns += ["params.`method`", "tags.`winner`"]
-    charts = [
+    metrics = [score, column("test", metric), "sparsity", "lam", f"best_{score}", "trials_finished"]
+    columns = [f"metrics.`{name}`" for name in metrics] + ["params.`method`", "tags.`winner`"]
+    charts: list[dict[str, Any]] = [
         {
             "type": "SCATTER",
             "uuid": name,
-            "metricSectionId": SECTION,
+            "metricSectionId": "lambda",
             "xaxis": {"key": "log10_lam", "type": "METRIC"},
             "yaxis": {"key": name, "type": "METRIC"},
             "runsCountToCompare": 100,
         }
         for name in (score, "sparsity")
     ]
+    charts += [
+        {
+            "type": "LINE",
+            "uuid": name,
+            "metricSectionId": "progress",
+            "metricKey": name,
+            "xAxisKey": "step",
+            "runsCountToCompare": 100,
+        }
+        for name in (f"best_{score}", "train_loss", "train_sparsity")
+    ]
     layout = {
         "selectedColumns": columns,
+        "columnWidths": {"attributes.`Run Name`": 420},
         "searchFilter": search_filter,
-        # Ordered by a metric, the UI lists child runs instead of folding them under their parent.
-        "orderByKey": f"metrics.`{score}`",
-        "orderByAsc": False,
+        # The UI nests runs only when it sorts by start, and the cells' runs start first.
+        "orderByKey": "attributes.start_time" if several else f"metrics.`{score}`",
+        "orderByAsc": bool(several),
+        "runsExpanded": dict.fromkeys(unfolded, True),
         "runsHiddenMode": "SHOW_ALL",
         "compareRunCharts": charts,
         "compareRunSections": [
-            {"uuid": SECTION, "name": "λ", "display": True, "isReordered": False}
+            {"uuid": key, "name": name, "display": True, "isReordered": False}
+            for key, name in SECTIONS.items()
         ],
+        "isAccordionReordered": True,
     }
     return json.dumps(layout)

@@ -1,147 +1,271 @@
-"""One background thread that copies the sweep's record to MLflow, and never holds the search up.
+"""Copies the sweep's record to MLflow in batches, and never holds the search up.
 
 The folder is the record, so whatever an outage misses is written by the next run or report.
 """
 
 import threading
-from collections import deque
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
-from gsp_tune.errors import one_line
+from gsp_tune.errors import GspTuneError, one_line
 from gsp_tune.record.events import Listener
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.trials import TrialRecord
-from gsp_tune.report.results import Results
+from gsp_tune.report.results import CellResult, Results
 from gsp_tune.storage import read_document, write_document
-from gsp_tune.tracking.runs import PARENT, Run, Runs, trial_key
-from gsp_tune.tracking.store import import_mlflow, tracking_uri, without_credentials
-from gsp_tune.tracking.writer import Writer
+from gsp_tune.tracking import store
+from gsp_tune.tracking.process import WriterProcess
+from gsp_tune.tracking.runs import Runs, cell_key, encoder_key, trial_key
+from gsp_tune.tracking.steps import SWEEP, Close, Reply, Run, Step
+from gsp_tune.tracking.tally import Tally
 from gsp_tune.workspace import Workspace
 
-RETRY_SECONDS = 15
+BATCH_SECONDS, RETRY_SECONDS, FIRST_REPLY_SECONDS = 1, 15, 10
+# About a second's work on SQLite, and on anything else: a stop waits for the batch in progress.
+LOCAL_BATCH, REMOTE_BATCH = 500, 20
+
+
+class _Queued(NamedTuple):
+    due: float
+    steps: Callable[[], list[Step]]
 
 
 class Mirror(Listener):
-    """Queues each event as a write."""
+    """Queues the latest state of each run. A thread hands those to the process that writes."""
 
     def __init__(self, folder: SweepFolder, workspace: Workspace, display: Listener) -> None:
-        import_mlflow()  # Here, because two threads that import at once can deadlock.
-        self._folder, self._workspace, self._runs = folder, workspace, Runs(folder)
-        self._display = display
+        self._folder, self._runs, self._display = folder, Runs(folder), display
+        manifest, uri = self._runs.manifest, store.tracking_uri(workspace)
+        self._where = store.without_credentials(uri)
+        self._most = LOCAL_BATCH if store.sqlite_file(uri) else REMOTE_BATCH
+        self._may_refuse = not store.is_unmade(workspace)
         self._ledger = folder.path / "mlflow.json"
         stored = read_document(self._ledger, "mlflow-runs") if self._ledger.exists() else {}
         self.run_ids: dict[str, str] = stored.get("runs", {})
         self.experiment_id: str | None = stored.get("experiment_id")
-        self.error = ""
-        """Why the last attempt to write failed; empty if it did not."""
-        self._steps: deque[Callable[[Writer], None]] = deque()
+        self._tallies: dict[str | None, Tally] = {}
+        """By cell; None is the whole sweep."""
+        self._queue: dict[str, _Queued] = {}
         self._changed = threading.Condition()
-        self._attempts, self._waiting, self._closed = 0, False, False
-        self._write(self._runs.parent)
+        self._busy = self._hurried = self._closed = self._connected = False
+        self._failures, self._blocked = 0, ""
+        self._refusals: dict[str, str] = {}
+        self._first: Reply | None = None
+        self._told: set[str] | None = None
+        """The kinds of trouble that the user has heard of; None until the sweep is under way."""
+        self._process = WriterProcess(workspace, manifest.model_dump(mode="json"))
         threading.Thread(target=self._work, name="mlflow-mirror", daemon=True).start()
 
-    def encoder_ready(self, key: str) -> None:
-        self._write(lambda: self._runs.encoder(key))
+    @property
+    def error(self) -> str:
+        """Why MLflow is incomplete; empty if it is not."""
+        reasons = self._blocked or " ".join(self._refusals.values())
+        return reasons and f"{self._where}: {reasons.rstrip('.')}"
 
-    def trial_ended(self, trial: TrialRecord) -> None:
-        self._write(lambda: self._runs.trial(trial))
-
-    def cell_ended(self, name: str) -> None:
-        def step(writer: Writer) -> None:
-            for run in self._runs.finals(*Results.read(self._folder, name).cells):
-                writer.write(run)
-
-        self._add(step)
-
-    def catch_up(self, results: Results) -> None:
-        """Queue all that the folder holds. What MLflow has already costs nothing."""
-        for path in sorted(self._folder.path.glob("encoders/[!.]*.safetensors")):
-            self.encoder_ready(path.stem)
-        winners, finals = set(), set()
-        for cell in results.cells:
-            for trial in cell.trials:
-                self.trial_ended(trial)
-            if cell.winner and cell.choice.trial is not None:
-                winners.add(trial_key(cell.name, cell.choice.trial))
-            for run in self._runs.finals(cell):
-                self._add(lambda writer, run=run: writer.write(run))  # type: ignore[misc]
-                finals.add(run.key)
-                if run.tags["role"] == "winner":
-                    winners.add(run.key)
-        self._add(lambda writer: writer.mark_winners(winners, finals))
-
-    def end_parent(self, results: Results | None, status: str) -> None:
-        """Queues the sweep's own run, with its figures if there are `results`."""
-        self._write(lambda: self._runs.parent(results, status))
-
-    def drop_backlog(self) -> None:
-        """Forgets all but the write in progress."""
-        with self._changed:
-            while len(self._steps) > 1:
-                self._steps.pop()
-
-    def flush(self, timeout: float | None = None) -> None:
-        """Wait until all is written, or until one more attempt has failed."""
-        with self._changed:
-            failed, self._waiting = self._attempts, True
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: not self._steps or self._attempts > failed, timeout)
-            self._waiting = False
-        ledger = {"experiment_id": self.experiment_id, "runs": dict(self.run_ids)}
-        with suppress(OSError):  # Only a convenience: MLflow's own tags say the same.
-            write_document(self._ledger, "mlflow-runs", ledger)
-
-    def close(self) -> None:
-        """Ends the thread."""
-        with self._changed:
-            self._closed = True
-            self._changed.notify_all()
+    @property
+    def parent_run_id(self) -> str | None:
+        """None until it is written."""
+        return self.run_ids.get(SWEEP)
 
     def trial_run_ids(self, results: Results) -> dict[tuple[str, int], str]:
         """By cell and trial; empty where not yet written."""
         trials = ((cell.name, trial.number) for cell in results.cells for trial in cell.trials)
         return {trial: self.run_ids.get(trial_key(*trial), "") for trial in trials}
 
-    @property
-    def parent_run_id(self) -> str | None:
-        """None until it is written."""
-        return self.run_ids.get(PARENT)
+    def begin(self, results: Results) -> None:
+        """The sweep starts, or resumes from those results."""
+        self._count(results)
+        self._put("start", lambda: [self._runs.sweep_started(self._tallies[None])])
+        self.catch_up(results, waiting="SCHEDULED")
 
-    def _write(self, run: Callable[[], Run]) -> None:
-        self._add(lambda writer: writer.write(run()))
-
-    def _add(self, step: Callable[[Writer], None]) -> None:
+    def require_usable(self) -> None:
+        """Raises if the store has refused the sweep's run or files. An outage is only noted."""
         with self._changed:
-            self._steps.append(step)
+            self._changed.wait_for(lambda: self._first, FIRST_REPLY_SECONDS * self._may_refuse)
+            first = self._first or Reply()
+            refused = " ".join(first.refusals.values()) or first.blocked * (not first.is_outage)
+            if refused:
+                raise GspTuneError(f"MLflow at {self._where}: {refused}")
+            self._told = set()
+            self._tell()
+
+    def encoder_progressed(self, key: str, meta: dict[str, Any]) -> None:
+        self._put(encoder_key(key), lambda: [self._runs.pretraining(key, meta)])
+
+    def encoder_ready(self, key: str) -> None:
+        self._put(encoder_key(key), lambda: [self._runs.encoder(key)])
+
+    def trial_progressed(self, trial: TrialRecord) -> None:
+        # Held back, so that a trial which ends meanwhile is written only once.
+        self._put_trial(trial, BATCH_SECONDS)
+        self._put_cell(trial.cell, "RUNNING")
+
+    def trial_ended(self, trial: TrialRecord) -> None:
+        self._put_trial(trial)
+        for tally in (self._tallies[None], self._tallies[trial.cell]):
+            tally.add(trial)
+        self._put_cell(trial.cell, "RUNNING")
+        self._put(SWEEP, lambda: [self._runs.sweep(self._tallies[None])])
+
+    def cell_ended(self, name: str) -> None:
+        def steps() -> list[Step]:
+            return self._concluded(*Results.read(self._folder, name).cells)
+
+        self._put(f"finals/{name}", steps, last=True)
+
+    def catch_up(self, results: Results, waiting: str | None = None) -> None:
+        """Queues all that the folder holds, and closes the runs that it does not explain.
+
+        Cells without a winner get the status `waiting`. What MLflow has already costs no write.
+        """
+        self._count(results)
+        with self._changed:
+            self._refusals.clear()  # Each is tried again now.
+        self._put(SWEEP, lambda: [self._runs.sweep(self._tallies[None])])
+        for cell in results.cells:
+            self._put_cell(cell.name, None if cell.winner else waiting)
+        for path in sorted(self._folder.path.glob("encoders/[!.]*.safetensors")):
+            self.encoder_ready(path.stem)
+        for cell in results.cells:
+            for trial in cell.trials:
+                self._put_trial(trial)
+            if cell.winner:
+                self._put(f"finals/{cell.name}", partial(self._concluded, cell), last=True)
+        self._put("close", lambda: [Close()], last=True)
+
+    def end(self, results: Results) -> None:
+        """Queues the cells' runs and the sweep's own, with the verdicts and the report's files."""
+        runs, tallies = self._runs, self._tallies
+
+        def ended(cell: CellResult) -> list[Step]:
+            return [runs.cell_ended(cell, tallies[cell.name], with_files=True)]
+
+        for cell in results.cells * runs.has_cell_runs:
+            self._put(cell_key(cell.name), partial(ended, cell))
+        self._put(SWEEP, lambda: [runs.sweep_ended(tallies[None], results)], last=True)
+
+    def abandon(self, status: str, timeout: float) -> None:
+        """Writes what half the time allows. Then closes every run, the sweep's with `status`."""
+        self.flush(timeout / 2)
+        with self._changed:
+            self._queue.clear()
+        self._put("close", lambda: [Close(status)])
+        self.flush(timeout / 2)
+
+    def flush(self, timeout: float | None = None) -> bool:
+        """Waits until all is written, which it returns, or until one more attempt has failed."""
+        with self._changed:
+            failed, self._hurried = self._failures, True
             self._changed.notify_all()
+            self._changed.wait_for(lambda: self._is_idle() or self._failures > failed, timeout)
+            self._hurried, done = False, self._is_idle()
+            ledger = {"experiment_id": self.experiment_id, "runs": dict(self.run_ids)}
+        with suppress(OSError):  # Only a convenience: MLflow's own tags say the same.
+            write_document(self._ledger, "mlflow-runs", ledger)
+        return done
+
+    def close(self) -> None:
+        """Ends the thread and the process."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        self._process.close()
+
+    def _count(self, results: Results) -> None:
+        metric, cells = self._runs.manifest.metric, results.cells
+        self._tallies |= {cell.name: Tally(metric, cell.trials) for cell in cells}
+        self._tallies[None] = Tally(metric, (trial for cell in cells for trial in cell.trials))
+
+    def _concluded(self, cell: CellResult) -> list[Step]:
+        finals, winners = self._runs.finals(cell)
+        own = [self._runs.cell_ended(cell, self._tallies[cell.name])] * self._runs.has_cell_runs
+        return [*finals, winners, *own]
+
+    def _put_trial(self, trial: TrialRecord, delay: float = 0) -> None:
+        self._put(trial_key(trial.cell, trial.number), lambda: [self._runs.trial(trial)], delay)
+
+    def _put_cell(self, name: str, status: str | None) -> None:
+        if self._runs.has_cell_runs:
+            self._put(cell_key(name), lambda: [self._runs.cell(name, self._tallies[name], status)])
+
+    def _put(
+        self, key: str, steps: Callable[[], list[Step]], delay: float = 0, last: bool = False
+    ) -> None:
+        """Takes the place of what waits under that key, or goes to the end if `last`."""
+        with self._changed:
+            due = time.monotonic() + delay
+            waiting = self._queue.pop(key, None) if last else self._queue.get(key)
+            self._queue[key] = _Queued(min(due, waiting.due) if waiting else due, steps)
+
+    def _is_idle(self) -> bool:
+        return not (self._queue or self._busy)
 
     def _work(self) -> None:
-        writer = None
+        pause = 0
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._steps or self._closed)
+                self._changed.wait_for(lambda: self._closed or self._is_urgent(), pause)
                 if self._closed:
                     return
-                step = self._steps[0]
+                now = float("inf") if self._hurried else time.monotonic()
+                due = (key for key, queued in self._queue.items() if queued.due <= now)
+                taken = {key: self._queue.pop(key) for key in list(islice(due, self._most))}
+                self._busy = bool(taken)
+            if not taken:
+                pause = BATCH_SECONDS
+                continue
+            reply, left = self._send(taken)
+            with self._changed:
+                # Back at the front, so that a parent still precedes its children.
+                self._queue = left | self._queue if left else self._queue
+                self._received(reply)
+            behind = left or len(taken) == self._most
+            pause = RETRY_SECONDS if reply.blocked else 0 if behind else BATCH_SECONDS
+
+    def _is_urgent(self) -> bool:
+        return self._hurried and bool(self._queue)
+
+    def _send(self, taken: dict[str, _Queued]) -> tuple[Reply, dict[str, _Queued]]:
+        """Those up to the first with files, which are slow. Returns what is left of `taken`."""
+        batch, left, unread = list[Step](), dict(taken), {}
+        for key, queued in taken.items():
+            del left[key]
             try:
-                if writer is None:
-                    writer = Writer(self._workspace, self._runs.manifest)
-                    self.run_ids, self.experiment_id = writer.run_ids, writer.experiment_id
-                step(writer)
-            except Exception as error:  # Whatever is wrong with MLflow, the search goes on.
-                writer, uri = None, tracking_uri(self._workspace)
-                shown = without_credentials(uri)
-                reason = one_line(error, 10_000).replace(uri.rstrip("/"), shown)[:300]
-                if not self.error and not self._waiting:
-                    self._display.note(f"Cannot write to MLflow at {shown}. Going on without it.")
-                with self._changed:
-                    self.error, self._attempts = f"{shown}: {reason}", self._attempts + 1
-                    self._waiting = False
-                    self._changed.notify_all()
-                    self._changed.wait_for(lambda: self._waiting or self._closed, RETRY_SECONDS)
-            else:
-                with self._changed:
-                    self._steps.popleft()
-                    self.error = ""
-                    self._changed.notify_all()
+                batch += (steps := queued.steps())
+            except Exception as error:  # A damaged file costs MLflow that run, and no other.
+                unread["unread"] = f"Could not read {key} from the folder ({one_line(error)})."
+                continue
+            if any(isinstance(step, Run) and step.files for step in steps):
+                break
+        reply = self._process.send(batch)
+        reply.refusals |= unread
+        return reply, taken if reply.blocked else left
+
+    def _received(self, reply: Reply) -> None:
+        if reply.experiment_id and not self._connected:  # The ledger may be another store's.
+            self.experiment_id, self.run_ids, self._connected = reply.experiment_id, {}, True
+        self.run_ids |= reply.run_ids
+        self._first, self._refusals = self._first or reply, reply.refusals | self._refusals
+        self._busy, self._blocked = False, reply.blocked
+        if not self._hurried:  # Else whoever waits says it.
+            self._tell(reply.is_outage)
+        if reply.blocked:
+            self._failures, self._hurried = self._failures + 1, False
+        self._changed.notify_all()
+
+    def _tell(self, is_outage: bool = True) -> None:
+        """Each kind of trouble once."""
+        if self._told is None:
+            return
+        notes = {kind: f"MLflow: {text} The rest goes on." for kind, text in self._refusals.items()}
+        if self._blocked:
+            why = "" if is_outage else f" {self._blocked}"
+            notes[why] = f"Cannot write to MLflow at {self._where}.{why} Going on without it."
+        for kind in notes.keys() - self._told:
+            self._told.add(kind)
+            with suppress(OSError):  # The terminal may be gone.
+                self._display.note(notes[kind])

@@ -3,13 +3,21 @@
 import shutil
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 import gsp_tune
-from gsp_tune.inference.fitted import MODEL_FILE, FittedModel
+from gsp_tune.data.graph import Dataset
+from gsp_tune.errors import GspTuneError
+from gsp_tune.inference import MODEL_FILE
+from gsp_tune.inference.request import Request, example_for, features_by_name
+from gsp_tune.storage import Bundle
+from gsp_tune.tracking.private_mlflow import is_serving, left_to_the_model
 
+if TYPE_CHECKING:
+    import pandas as pd
+    from mlflow.models import ModelSignature
+
+GRAPH_FILE = "graph.safetensors"
 REQUIREMENTS = (
     "filelock",
     "networkx",
@@ -28,28 +36,77 @@ REQUIREMENTS = (
 
 
 class _Predictor:
-    def __init__(self, model: FittedModel) -> None:
-        self.model = model
+    def __init__(self, path: Path) -> None:
+        # Here, because whoever only saves a model has no use for PyTorch.
+        from gsp_tune.inference.answers import Answers
+        from gsp_tune.inference.fitted import FittedModel
 
-    def predict(self, model_input: Any, params: Any = None) -> pd.DataFrame:
-        """`model_input` is a dataset: a folder, a mapping of files or DataFrames, or PyG data."""
-        return self.model.predict(model_input)
+        # To load an MLflow model is already to run the code in it.
+        self.model, graph = FittedModel.read(path, trust_code=True), path.with_name(GRAPH_FILE)
+        held = Dataset.from_bundle(Bundle.read(graph, "dataset")) if graph.exists() else None
+        self._answers = Answers(self.model, held)
+        if is_serving():
+            self._answers.prepare()
+
+    def predict(self, model_input: Any, params: Any = None) -> "pd.DataFrame":
+        """`model_input` is a request; or, in Python alone, anything that names a dataset."""
+        from mlflow.exceptions import MlflowException
+
+        if not is_serving() and not Request.is_meant_by(model_input):
+            return self.model.predict(model_input)
+        try:
+            return self._answers.to(Request.of(model_input))
+        except GspTuneError as error:
+            if is_serving():  # Of any other error, the server tells the client only the type.
+                raise MlflowException.invalid_parameter_value(str(error)) from error
+            raise
 
 
 def _load_pyfunc(data_path: str) -> _Predictor:
-    """MLflow's entry point. To load an MLflow model is already to run the code in it."""
-    return _Predictor(FittedModel.read(Path(data_path), trust_code=True))
+    """MLflow's entry point."""
+    return _Predictor(Path(data_path))
 
 
-def save_model(fitted: Path, scratch: Path) -> Path:
-    """The package travels inside the model, so that it loads where gsp-tune is not installed."""
+def save_model(
+    fitted: Path, data: Dataset | None, scratch: Path, run_id: str, model_id: str
+) -> Path:
+    """With the graph of `data`, less its labels, if there is one.
+
+    The package travels inside the model, so that it loads where gsp-tune is not installed.
+    """
     import mlflow.pyfunc
 
+    meta, saved = Bundle.read(fitted, "model").meta, scratch / "model"
+    described = (meta["task"], meta["schema"], meta["n_features"])
     mlflow.pyfunc.save_model(
-        scratch / "model",
+        saved,
         loader_module=__name__,
         data_path=shutil.copyfile(fitted, scratch / MODEL_FILE),
         code_paths=[str(Path(gsp_tune.__file__).parent)],
+        mlflow_model=mlflow.models.Model(run_id=run_id, model_id=model_id),
+        signature=_signature(meta["task"], meta["schema"], meta["classes"]),
+        input_example=example_for(*described),
         pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
     )
-    return scratch / "model"
+    if data:
+        data.without_labels().bundle().write(saved / "data" / GRAPH_FILE)
+    return saved
+
+
+def _signature(task: str, schema: dict[str, Any] | None, classes: list[str]) -> "ModelSignature":
+    """A `Request`, and the table that answers it."""
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Map, Object, Property, Schema
+
+    text = DataType.string
+    features = Map(AnyType()) if features_by_name(schema) else Array(DataType.double)
+    node = [Property("id", text), Property("features", features, required=False)]
+    node += [Property("graph", text)] * (task == "graph")
+    edge = Object([Property("source", text), Property("target", text)])
+    inputs: dict[str, Any] = {"ids": Array(text), "nodes": Array(Object(node))}
+    inputs |= {"edges": Array(edge), "alone": DataType.boolean}
+    outputs: list[Any] = [ColSpec(text, "id"), ColSpec(text, "label")]
+    outputs += [ColSpec(DataType.float, f"score_{name}") for name in classes]
+    outputs += [ColSpec(text, name, required=False) for name in ("known_label", "note")]
+    takes = Schema([ColSpec(kind, name, required=False) for name, kind in inputs.items()])
+    return left_to_the_model(ModelSignature(takes, Schema(outputs)))

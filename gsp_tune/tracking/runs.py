@@ -1,46 +1,34 @@
 """What each MLflow run holds, as a function of the sweep's folder. Nothing here talks to MLflow."""
 
+import json
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from gsp_tune.data.reading import listed
+from gsp_tune.metrics import METRIC_WORDS
+from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.record.folder import SweepFolder, slug
 from gsp_tune.record.outcome import Outcome
 from gsp_tune.record.trials import TrialRecord
-from gsp_tune.report.formats import markdown_text
+from gsp_tune.report.formats import markdown_text, percent
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.verdict import overall, settings_of, verdict
-from gsp_tune.storage import Bundle
+from gsp_tune.storage import Bundle, copy_arrays
+from gsp_tune.tracking import readmes
+from gsp_tune.tracking.steps import SWEEP, DatasetInput, ModelFile, Run, Winners
+from gsp_tune.tracking.tally import Tally
 
 LONGEST_NAME = 230
-PARENT = "sweep"
 NOTE = "mlflow.note.content"
-ARTIFACTS = ["report.html", "best*.yaml", "tables.*", "figures/*.png"]
-ARTIFACTS += ["trials.csv", "results.csv", "selected_features.csv"]
-STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
-
-
-@dataclass(frozen=True)
-class Run:
-    """All that one MLflow run holds."""
-
-    key: str
-    """Unique within the sweep, so that a run is found again instead of made twice."""
-    name: str
-    started: float
-    ended: float | None
-    status: str = "FINISHED"
-    params: dict[str, Any] = field(default_factory=dict)
-    metrics: dict[str, float] = field(default_factory=dict)
-    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
-    tags: dict[str, Any] = field(default_factory=dict)
-    files: dict[str, Path] = field(default_factory=dict)
-    """By artifact path."""
-    documents: dict[str, Any] = field(default_factory=dict)
-    model: Path | None = None
-    register_as: str | None = None
+ARTIFACTS = ["report.html", "best*.yaml", "tables.*", "figures/**/*.png"]
+ARTIFACTS += ["trials.csv", "results.csv", "lambda.csv", "selected_features.csv"]
+STATUS = {"running": "RUNNING", "complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
+# Parameters are text to the UI's charts, so these are metrics as well.
+CHARTED = ("lam", "nonzeros")
 
 
 def trial_key(cell: str, number: int) -> str:
@@ -48,119 +36,250 @@ def trial_key(cell: str, number: int) -> str:
     return f"trial/{cell}/{number}"
 
 
+def encoder_key(fingerprint: str) -> str:
+    """The `key` of a pre-training's run."""
+    return f"encoder/{fingerprint}"
+
+
+def cell_key(cell: str) -> str:
+    """The `key` of a cell's run."""
+    return f"cell/{cell}"
+
+
+def status_of(cells: Iterable[CellResult]) -> str:
+    """FINISHED if each has a winner, FAILED if one cannot have any, and else KILLED."""
+    lost = [cell for cell in cells if not cell.winner]
+    for cell in lost:
+        if "winner" in cell.choice.errors or {trial.state for trial in cell.trials} == {"failed"}:
+            return "FAILED"
+    return "KILLED" if lost else "FINISHED"
+
+
 class Runs:
     """Makes them from one folder."""
 
     def __init__(self, folder: SweepFolder) -> None:
         self._folder, self.manifest = folder, folder.manifest()
-        self._several = len(self.manifest.cells) > 1
-        self._dataset_of = {c.name: c.fixed["dataset"] for c in self.manifest.cells}
+        self._cells = {cell.name: cell for cell in self.manifest.cells}
+        self.has_cell_runs = len(self._cells) > 1
 
-    def parent(self, results: Results | None = None, status: str = "RUNNING") -> Run:
-        """The sweep's own; with `results`, also its verdict and files."""
-        manifest, path = self.manifest, self._folder.path
-        tags = {"stage": "sweep", "folder": str(path), "fingerprint": manifest.fingerprint}
+    def sweep(self, tally: Tally, status: str | None = None) -> Run:
+        """The sweep's own, while it runs."""
+        manifest = self.manifest
+        tags = {"stage": "sweep", "folder": str(self._folder.path)}
+        tags |= {"fingerprint": manifest.fingerprint}
         tags |= {f"version.{name}": version for name, version in manifest.versions.items()}
-        params = {f"space.{key}": value for key, value in manifest.identity.items()}
-        sources = {
-            f"code/{slug(n.rsplit(':', 1)[0]).removesuffix('.py')}.py": text
-            for n, text in manifest.sources.items()
-        }
-        run = Run(PARENT, manifest.name, manifest.created, None, status, params, tags=tags)
-        if results is None:
-            return replace(run, documents=sources)
-        tags[NOTE] = _note(overall(results))
-        metrics = {"trials": float(sum(len(cell.trials) for cell in results.cells))}
-        if not self._several and (winner := results.cells[0].winner):
-            won = _with_lambda(winner.metrics, winner.values)
-            metrics |= {f"winner_{name}": value for name, value in won.items()}
-        found = (file for pattern in ARTIFACTS for file in sorted(path.glob(pattern)))
-        files = {file.relative_to(path).as_posix(): file for file in found}
-        ends = [t.ended for c in results.cells for t in c.trials]
-        ends += [scored.ended for cell in results.cells for scored in cell.roles.values()]
-        ended = max(ends, default=manifest.created)
-        return replace(run, ended=ended, metrics=metrics, files=files, documents=sources)
+        return Run(
+            SWEEP,
+            None,
+            manifest.name,
+            manifest.created,
+            None,
+            status,
+            {f"space.{key}": value for key, value in manifest.identity.items()},
+            curves=tally.curves(),
+            tags=tags,
+            datasets=tuple(self._dataset(name, "training") for name in manifest.datasets),
+        )
+
+    def sweep_started(self, tally: Tally) -> Run:
+        """With its first files, which also show at once whether files can be stored."""
+        files: dict[str, Any] = {"README.md": readmes.SWEEP}
+        for name, text in self.manifest.sources.items():
+            files[f"code/{slug(name.rsplit(':', 1)[0]).removesuffix('.py')}.py"] = text
+        return replace(self.sweep(tally, "RUNNING"), files=files)
+
+    def sweep_ended(self, tally: Tally, results: Results) -> Run:
+        """With its verdict and the report's files."""
+        run, cells = self.sweep_started(tally), results.cells
+        metrics = {"trials": float(sum(len(cell.trials) for cell in cells))}
+        if not self.has_cell_runs:
+            metrics |= {f"winner_{name}": value for name, value in _won(cells[0]).items()}
+        return replace(
+            run,
+            ended=self._end_of(cells),
+            status=status_of(cells),
+            metrics=metrics,
+            tags=run.tags | {NOTE: _note(overall(results))},
+            files=run.files | self._files(ARTIFACTS),
+        )
+
+    def cell(self, name: str, tally: Tally, status: str | None = None) -> Run:
+        """A cell's, while it runs. Only a sweep with several has such runs."""
+        entry = self._cells[name]
+        return Run(
+            cell_key(name),
+            SWEEP,
+            name[:LONGEST_NAME],
+            # In the order of the plan, and above the trials, when the UI sorts by start.
+            self.manifest.created + (1 + list(self._cells).index(name)) / 1000,
+            None,
+            status,
+            entry.keys,
+            curves=tally.curves(),
+            tags={"stage": "cell", "cell": name},
+            datasets=(self._dataset(entry.fixed["dataset"], "training"),),
+        )
+
+    def cell_ended(self, cell: CellResult, tally: Tally, with_files: bool = False) -> Run:
+        """With its winner's figures and its verdict; `with_files`, also its part of the report."""
+        run, own = self.cell(cell.name, tally, status_of([cell])), slug(cell.name)
+        return replace(
+            run,
+            ended=max(self._end_of([cell]), run.started),
+            metrics=_won(cell),
+            tags=run.tags | {NOTE: _note(verdict(cell))},
+            files=self._files([f"best-{own}.yaml", f"figures/{own}/*.png"] * with_files),
+        )
+
+    def pretraining(self, key: str, meta: dict[str, Any]) -> Run:
+        """A pre-training's, while it runs."""
+        return Run(
+            encoder_key(key),
+            SWEEP,
+            f"pretrain: {meta['title']}"[:LONGEST_NAME],
+            meta["started"],
+            None,
+            "RUNNING",
+            curves={"pretrain_loss": list(enumerate(meta["losses"], 1))},
+            tags={"stage": "pretrain", "encoder_fingerprint": key},
+        )
 
     def encoder(self, key: str) -> Run:
-        """A pre-training's."""
+        """A finished pre-training's."""
         path = self._folder.file("encoders", key)
         meta = Bundle.read(path, "encoder").meta
-        data = meta["data"]
-        return Run(
-            f"encoder/{key}",
-            f"pretrain: {meta['title']}",
-            meta["started"],
-            meta["ended"],
-            params=meta["settings"],
-            curves={"pretrain_loss": list(enumerate(meta["losses"], 1))},
-            tags={"stage": "pretrain", "encoder_fingerprint": key, "data_fingerprint": data},
-            files={"encoder/encoder.safetensors": path},
-            documents={"encoder/encoder.json": {k: meta[k] for k in ("architecture", "settings")}},
+        run, settings = self.pretraining(key, meta), meta["settings"]
+        described = {name: meta[name] for name in ("architecture", "settings")}
+        return replace(
+            run,
+            ended=meta["ended"],
+            status="FINISHED",
+            params=settings,
+            tags=run.tags | {"data_fingerprint": meta["data"]},
+            datasets=(DatasetInput(settings["pretrain.dataset"], meta["data"], "pretraining"),),
+            files={
+                "encoder/encoder.safetensors": path,
+                "encoder/encoder.json": _json(described),
+                "encoder/README.md": readmes.ENCODER,
+            },
         )
 
     def trial(self, trial: TrialRecord) -> Run:
-        """A trial's, which has no test figure."""
-        outcome = trial.outcome
-        metrics = _with_lambda(outcome.measured, trial.values)
+        """A trial's, running or ended. It has no test figure."""
+        outcome, entry, running = trial.outcome, self._cells[trial.cell], trial.state == "running"
+        metrics = _charted(outcome.measured, trial.values)
         if metrics.get("lam", 0) > 0:  # On trials alone, so that charts of it hold no controls.
             metrics["log10_lam"] = math.log10(metrics["lam"])
         tags = self._tags("trial", trial.cell, trial.encoder, outcome)
         tags |= {"trial": trial.number, "state": trial.state}
+        tried = settings_of(trial.values, entry.searched)
         return Run(
             trial_key(trial.cell, trial.number),
-            self._named(f"trial {trial.number}", trial.cell),
+            self._parent_in(trial.cell),
+            self._named(f"trial {trial.number}: {tried}", trial.cell),
             trial.started,
-            trial.ended,
+            None if running else trial.ended,
             STATUS[trial.state],
             trial.values,
-            metrics | {"seconds": outcome.seconds},
+            metrics | ({} if running else {"seconds": outcome.seconds}),
             _curves(outcome),
             tags | ({"error": outcome.error} if outcome.error else {}),
+            (self._dataset(entry.fixed["dataset"], "training"),),
         )
 
-    def finals(self, cell: CellResult) -> Iterator[Run]:
-        """The winner's and each control's."""
-        registered = self.manifest.tracking.register_as
-        if registered and self._several:
-            registered += f"-{slug(cell.name)}"
-        for role, scored in cell.roles.items():
-            tags = self._tags("final", cell.name, scored.encoder, scored.outcome)
-            name, files, documents = f"control: {role}", {}, {}
-            key, model = cell.choice.roles[role], cell.choice.models.get(role)
-            if role == "winner":
-                name = f"winner: {settings_of(scored.values, [])}"
-                tags[NOTE] = _note(verdict(cell))
-                if model:
-                    files["prompts/prompts.safetensors"] = self._folder.file("evaluations", key)
-                    documents["prompts/prompts.json"] = scored.values
-            yield Run(
-                f"final/{cell.name}/{role}/{key}" + "/model" * bool(model),
-                self._named(name, cell.name),
-                scored.ended - scored.outcome.seconds,
-                scored.ended,
-                params=scored.values,
-                metrics=_with_lambda(scored.metrics, scored.values),
-                curves=_curves(scored.outcome),
-                tags=tags | {"role": role},
-                files=files,
-                documents=documents,
-                model=self._folder.file("models", model) if model else None,
-                register_as=registered if model and role == cell.predicting_role else None,
+    def finals(self, cell: CellResult) -> tuple[list[Run], Winners]:
+        """The winner's and each control's, and which runs of the cell count."""
+        runs = [self._final(cell, role, scored) for role, scored in cell.roles.items()]
+        winners = {run.key for run in runs if run.tags["role"] == "winner"}
+        if cell.winner and cell.choice.trial is not None:
+            winners.add(trial_key(cell.name, cell.choice.trial))
+        return runs, Winners(cell.name, winners, {run.key for run in runs})
+
+    def _final(self, cell: CellResult, role: str, scored: Evaluation) -> Run:
+        tags = self._tags("final", cell.name, scored.encoder, scored.outcome) | {"role": role}
+        name, files = f"control: {role}", dict[str, Any]()
+        key, has_model = cell.choice.roles[role], role in cell.choice.models
+        if role == "winner":
+            name = f"winner: {settings_of(scored.values, [])}"
+            tags[NOTE] = _note(verdict(cell))
+        if role == "winner" and has_model:
+            # The evaluation also holds the test set's labels, which stay in the folder.
+            weights = (self._folder.file("evaluations", key), "evaluation", ("prompts", "split"))
+            files["prompts/prompts.safetensors"] = partial(copy_arrays, *weights)
+            files["prompts/prompts.json"] = _json(scored.values)
+            files["prompts/README.md"] = readmes.PROMPTS
+        return Run(
+            f"final/{cell.name}/{role}/{key}" + "/model" * has_model,
+            self._parent_in(cell.name),
+            self._named(name, cell.name),
+            scored.ended - scored.outcome.seconds,
+            scored.ended,
+            "FINISHED",
+            scored.values,
+            _charted(scored.metrics, scored.values),
+            _curves(scored.outcome),
+            tags,
+            (self._dataset(cell.dataset, "evaluation" if scored.is_tested else "training"),),
+            files,
+            self._model(cell, role, scored) if has_model else None,
+        )
+
+    def _model(self, cell: CellResult, role: str, scored: Evaluation) -> ModelFile:
+        name = self.manifest.tracking.register_as if role == cell.predicting_role else None
+        if name and self.has_cell_runs:
+            name += f"-{slug(cell.name)}"
+        data, outcome = self.manifest.datasets[cell.dataset], scored.outcome
+        lines = [
+            f"{settings_of(scored.values, cell.entry.searched)}, for the {data.task}s of "
+            f"{cell.dataset}.",
+            f"Classes: {listed(data.classes)}.",
+        ]
+        if outcome.score is not None:
+            lines.append(
+                f"Validation {METRIC_WORDS[outcome.metric]}: {percent(outcome.score)}, before it "
+                "was refitted on all labels outside the test set."
             )
+        return ModelFile(self._folder.file("models", cell.choice.models[role]), _note(lines), name)
+
+    def _dataset(self, name: str, context: str) -> DatasetInput:
+        data = self.manifest.datasets[name]
+        profile = json.dumps({"task": data.task, "classes": len(data.classes)})
+        return DatasetInput(name, data.fingerprint, context, profile)
+
+    def _files(self, patterns: list[str]) -> dict[str, Any]:
+        path: Path = self._folder.path
+        found = (file for pattern in patterns for file in sorted(path.glob(pattern)))
+        return {file.relative_to(path).as_posix(): file for file in found}
+
+    def _end_of(self, cells: list[CellResult]) -> float:
+        ends = [trial.ended for cell in cells for trial in cell.trials]
+        ends += [scored.ended for cell in cells for scored in cell.roles.values()]
+        return max(ends, default=self.manifest.created)
+
+    def _parent_in(self, cell: str) -> str:
+        return cell_key(cell) if self.has_cell_runs else SWEEP
 
     def _named(self, name: str, cell: str) -> str:
-        return (f"{name} ({cell})" if self._several else name)[:LONGEST_NAME]
+        return (f"{name} ({cell})" if self.has_cell_runs else name)[:LONGEST_NAME]
 
     def _tags(self, stage: str, cell: str, encoder: str, outcome: Outcome) -> dict[str, Any]:
-        data = self.manifest.datasets[self._dataset_of[cell]].fingerprint
+        data = self.manifest.datasets[self._cells[cell].fixed["dataset"]].fingerprint
         known = {"encoder_fingerprint": encoder, "device": outcome.device, "node": outcome.node}
         known |= {"stage": stage, "cell": cell, "data_fingerprint": data}
         return {name: value for name, value in known.items() if value}
 
 
-def _with_lambda(metrics: dict[str, float], values: dict[str, Any]) -> dict[str, float]:
-    """Parameters are text to the UI's charts, so λ is a metric as well."""
-    return metrics | ({"lam": lam} if isinstance(lam := values.get("lam"), int | float) else {})
+def _won(cell: CellResult) -> dict[str, float]:
+    """The winner's figures. It withdraws those that only an earlier winner had."""
+    if cell.winner is None:
+        return {}
+    withdrawn = dict.fromkeys((*CHARTED, "sparsity"), math.nan)
+    return withdrawn | _charted(cell.winner.metrics, cell.winner.values)
+
+
+def _charted(metrics: dict[str, float], values: dict[str, Any]) -> dict[str, float]:
+    return metrics | {k: values[k] for k in CHARTED if isinstance(values.get(k), int | float)}
 
 
 def _curves(outcome: Outcome) -> dict[str, list[tuple[int, float]]]:
@@ -171,3 +290,7 @@ def _curves(outcome: Outcome) -> dict[str, list[tuple[int, float]]]:
 
 def _note(lines: list[str]) -> str:
     return "\n".join(f"- {markdown_text(line)}" for line in lines)
+
+
+def _json(content: Any) -> str:
+    return json.dumps(content, indent=1)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from filelock import AcquireReturnProxy
 
 from gsp_tune.errors import GspTuneError, one_line
-from gsp_tune.storage import digest, exclusive
+from gsp_tune.storage import digest, exclusive, replacing
 from gsp_tune.tracking.layout import LAYOUT
 from gsp_tune.workspace import Workspace
 
@@ -42,6 +42,18 @@ def tracking_uri(workspace: Workspace) -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{workspace.root / 'mlflow.db'}"
 
 
+def sqlite_file(uri: str) -> Path | None:
+    """The file of a plain SQLite URI, and None for any other."""
+    path = uri.removeprefix("sqlite:///")
+    return None if path == uri or {"?", "%"} & set(path) or path == ":memory:" else Path(path)
+
+
+def is_unmade(workspace: Workspace) -> bool:
+    """Whether the store is the workspace's own, and does not exist yet."""
+    own = workspace.root / "mlflow.db"
+    return tracking_uri(workspace) == f"sqlite:///{own}" and not own.exists()
+
+
 def is_server(uri: str) -> bool:
     """Whether it is a tracking server, as opposed to a database that is written directly."""
     return urlsplit(uri).scheme in ("http", "https", "databricks") or uri == "databricks"
@@ -53,9 +65,10 @@ def without_credentials(uri: str) -> str:
     return uri.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1).partition("?")[0]
 
 
-def runs_page(base: str, experiment_id: str) -> str:
-    """Without `workflowType` the UI opens its page for language models."""
-    query = f"workflowType=machine_learning&viewStateShareKey={LAYOUT}"
+def runs_page(base: str, experiment_id: str, shared: bool = True) -> str:
+    """`shared` asks for the prepared layout, which only `gsp-tune ui` shows unasked."""
+    # Without `workflowType` the UI opens its page for language models.
+    query = "workflowType=machine_learning" + f"&viewStateShareKey={LAYOUT}" * shared
     return f"{base.rstrip('/')}/#/experiments/{experiment_id}/runs?{query}"
 
 
@@ -67,6 +80,9 @@ def open_client(workspace: Workspace) -> "MlflowClient":
     uri = tracking_uri(workspace)
     # Two processes that create a database's tables at once both crash.
     with store_lock(workspace):
+        if is_unmade(workspace):  # Aside, since one that is killed halfway could never be opened.
+            with replacing(workspace.root / "mlflow.db") as new:
+                MlflowClient(f"sqlite:///{new}")
         return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
 
 

@@ -1,177 +1,220 @@
-"""Writes runs to one MLflow store. Writing the same run again changes nothing."""
+"""Writes one sweep's runs to one MLflow store. Writing the same run again changes nothing."""
 
-import json
-import re
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from gsp_tune.errors import GspTuneError
-from gsp_tune.record.documents import Manifest
-from gsp_tune.storage import digest
+from gsp_tune.tracking import failures, store
+from gsp_tune.tracking.changes import Change, write_by_client
 from gsp_tune.tracking.layout import LAYOUT_TAG, saved_layout
-from gsp_tune.tracking.pyfunc import save_model
-from gsp_tune.tracking.runs import PARENT, Run
-from gsp_tune.tracking.store import is_server, open_client, store_lock
+from gsp_tune.tracking.models import Models
+from gsp_tune.tracking.private_mlflow import SqliteRuns
+from gsp_tune.tracking.steps import OPEN, RUN_ID, SWEEP, Close, Reply, Run, Step, Winners
+from gsp_tune.tracking.stored import Stored
 from gsp_tune.workspace import Workspace
 
 SWEEP_TAG, KEY_TAG, WINNER_TAG = "gsp_tune.sweep", "gsp_tune.key", "winner"
-LONGEST_VALUE = 5000
+PARENT_TAG = "mlflow.parentRunId"
+
+
+class Connection:
+    """A writer, made anew after an outage: what arrived of a broken batch has to be looked up."""
+
+    def __init__(self, workspace: Workspace, manifest: dict[str, Any]) -> None:
+        self._workspace, self._manifest = workspace, manifest
+        self._writer: Writer | None = None
+
+    def write(self, steps: list[Step]) -> Reply:
+        """Whatever is wrong with MLflow is in the reply."""
+        try:
+            self._writer = self._writer or Writer(self._workspace, self._manifest)
+            return self._writer.write(steps)
+        except Exception as error:
+            self._writer, uri = None, store.tracking_uri(self._workspace)
+            passes = not failures.is_refusal(error)
+            return Reply(blocked=failures.explained(error, uri), is_outage=passes)
 
 
 class Writer:
     """Finds the sweep's runs that the store already has."""
 
-    def __init__(self, workspace: Workspace, manifest: Manifest) -> None:
-        self._client = open_client(workspace)
-        self._uid, self._tracking = manifest.uid, manifest.tracking
-        self._ours = f"tags.`{SWEEP_TAG}` = '{self._uid}'"
-        self._layout = saved_layout(self._ours, manifest.metric)
-        with store_lock(workspace):
-            self.experiment_id = self._experiment(workspace)
-        self.run_ids: dict[str, str] = {}
-        self._ended: set[str] = set()
-        self._winners: set[str] = set()
-        self._finals: dict[str, str] = {}
-        for run in self._existing():
-            key = run.data.tags[KEY_TAG]
-            self.run_ids[key] = run.info.run_id
-            if run.info.status != "RUNNING":
-                self._ended.add(key)
-            if run.data.tags.get(WINNER_TAG) == "true":
-                self._winners.add(key)
-            if key.startswith("final/"):
-                self._finals[key] = run.info.run_name
+    def __init__(self, workspace: Workspace, manifest: dict[str, Any]) -> None:
+        self._client, self._manifest = store.open_client(workspace), manifest
+        self._uri, self._tracking = store.tracking_uri(workspace), manifest["tracking"]
+        self._ours = f"tags.`{SWEEP_TAG}` = '{manifest['uid']}'"
+        with store.store_lock(workspace):
+            self._experiment_id = self._experiment(workspace)
+        self._stored = {run.data.tags[KEY_TAG]: Stored.of(run) for run in self._existing()}
+        self._sqlite = SqliteRuns.of(store.sqlite_file(self._uri), self._experiment_id)
+        self._models = Models(self._client, self._experiment_id, workspace, self._tracking["alias"])
+        self._reply = Reply(run_ids={key: own.run_id for key, own in self._stored.items()})
+        self._has_layout = False
 
-    def write(self, run: Run) -> None:
-        """A run is ended last, so one that is still running is known to be incomplete."""
-        if run.key == PARENT or run.key not in self._ended:
-            run_id = self._created(run)
-            self._log(run_id, run)
-            self._upload(run_id, run)
-            if run.ended is None:
-                self._client.update_run(run_id, run.status)
-            else:
-                self._client.set_terminated(run_id, run.status, _milliseconds(run.ended))
-                self._ended.add(run.key)
-        if run.key == PARENT:
-            self._client.set_experiment_tag(self.experiment_id, LAYOUT_TAG, self._layout)
-        if run.key.startswith("final/"):
-            if self._finals.setdefault(run.key, run.name) != run.name:
-                self._rename(run.key, run.name)
-            if run.register_as:
-                self._register(self.run_ids[run.key], run.register_as)
+    def write(self, steps: list[Step]) -> Reply:
+        """Goes on past what the store refuses. Raises if it is down, or refuses the sweep's run."""
+        for kind, alike in groupby(steps, _kind):
+            plain = {}
+            for step in alike:
+                if isinstance(step, Winners):
+                    self._mark(step)
+                elif isinstance(step, Close):
+                    self._close(step)
+                elif kind == "alone":
+                    self._write_with_files(step)
+                else:
+                    plain[step.key] = self._change(step, ending=True)
+            self._apply(plain)
+        self._prepare_layout()
+        reply, self._reply = self._reply, Reply()
+        reply.experiment_id = self._experiment_id
+        return reply
 
-    def mark_winners(self, winners: Collection[str], finals: Collection[str]) -> None:
-        """A larger budget can change a winner; earlier final runs stay, under another name."""
-        for key in self._winners - set(winners):
-            self._client.delete_tag(self.run_ids[key], WINNER_TAG)
-        for key in set(winners) - self._winners:
-            self._client.set_tag(self.run_ids[key], WINNER_TAG, "true")
-        self._winners = set(winners)
-        for key, name in self._finals.items():
-            if key not in finals and not name.startswith("superseded "):
-                self._rename(key, f"superseded {name}")
+    def _change(self, run: Run, ending: bool) -> Change:
+        stored = self._stored.get(run.key) or Stored()
+        links = {SWEEP_TAG: self._manifest["uid"], KEY_TAG: run.key}
+        if parent := run.parent and self._stored.get(run.parent, self._stored.get(SWEEP)):
+            links[PARENT_TAG] = parent.run_id
+        if stored.is_whole and not run.is_summary:
+            change = stored.retagged(links)
+            if run.tags["stage"] == "final" and stored.name != run.name:  # No longer superseded.
+                change.name = run.name
+            return change
+        tags = {"mlflow.source.name": "gsp-tune"} | self._tracking["tags"] | run.tags | links
+        change = stored.filled(run, tags, partial(self._last_step, stored.run_id))
+        return stored.end(change, run.status, run.ended, whole=True) if ending else change
 
-    def _rename(self, key: str, name: str) -> None:
-        self._client.update_run(self.run_ids[key], name=name)
-        self._finals[key] = name
+    def _write_with_files(self, run: Run) -> None:
+        needed = run.is_summary or not self._stored.get(run.key, Stored()).is_whole
+        if not self._apply({run.key: self._change(run, ending=False)}):
+            return
+        stored, whole = self._stored[run.key], False
+        if needed:
+            with self._unless_refused("store files"):
+                self._upload(stored.run_id, run)
+                if run.model:
+                    self._models.log(stored.run_id, run)
+                whole = True
+            self._apply({run.key: stored.end(Change(stored.run_id), run.status, run.ended, whole)})
+        if run.model and run.model.register_as and stored.is_whole:
+            ours = {own.run_id for own in self._stored.values()}
+            with self._unless_refused(f"register the model '{run.model.register_as}'"):
+                if lacking := self._models.register(stored.run_id, run, ours):
+                    self._reply.refusals.setdefault("graph", lacking)
+
+    def _mark(self, chosen: Winners) -> None:
+        """A winner can change. The final runs of an earlier one stay, under another name."""
+        changes = {}
+        for key, stored in self._stored.items():
+            if stored.tags.get("cell") == chosen.cell:
+                change = stored.retagged({WINNER_TAG: "true"} if key in chosen.winners else {})
+                if key not in chosen.winners and stored.tags.get(WINNER_TAG) == "true":
+                    change.untag.append(WINNER_TAG)
+                superseded = stored.tags.get("stage") == "final" and key not in chosen.finals
+                if superseded and not stored.name.startswith("superseded "):
+                    change.name = f"superseded {stored.name}"
+                changes[key] = change
+        self._apply(changes)
+
+    def _close(self, close: Close) -> None:
+        changes, now = {}, time.time()
+        for key, stored in self._stored.items():
+            stage = stored.tags.get("stage")
+            if stored.status in OPEN and (close.status or stage not in ("sweep", "cell")):
+                change = stored.retagged({"state": "interrupted"} if stage == "trial" else {})
+                status = close.status if key == SWEEP else "KILLED"
+                changes[key] = stored.end(change, status, now, whole=False)
+        self._apply(changes)
+
+    def _apply(self, changes: dict[str, Change]) -> bool:
+        """Whether all were written."""
+        left = {key: change for key, change in changes.items() if not change.is_empty}
+        at_once = bool(left and self._sqlite and self._sqlite.write(list(left.values())))
+        for key, change in list(left.items()):
+            with self._unless_refused("write a run", vital=key == SWEEP and not change.run_id):
+                if not at_once:
+                    write_by_client(self._client, self._experiment_id, change)
+                self._stored.setdefault(key, Stored()).note(change)
+                del left[key]
+            if change.run_id:  # Also of one that was created and then refused something.
+                self._stored.setdefault(key, Stored(change.run_id, tags=change.tags))
+                self._reply.run_ids[key] = change.run_id
+        return not left
+
+    @contextmanager
+    def _unless_refused(self, doing: str, vital: bool = False) -> Iterator[None]:
+        """Notes an error that is the write's own. Raises one that is the store's."""
+        try:
+            yield
+        except Exception as error:
+            if vital or failures.is_outage(error):
+                raise
+            if not failures.is_refusal(error):
+                self._client.get_experiment(self._experiment_id)  # Raises if the store is down.
+            text = f"Could not {doing}: {failures.explained(error, self._uri)}"
+            self._reply.refusals.setdefault(f"{doing.split()[0]} {failures.kind_of(error)}", text)
+
+    def _upload(self, run_id: str, run: Run) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, content in run.files.items():
+                (path := Path(scratch, name)).parent.mkdir(parents=True, exist_ok=True)
+                if isinstance(content, Path):
+                    shutil.copyfile(content, path)
+                elif isinstance(content, str):
+                    is_note = path.name == "README.md"
+                    path.write_text(
+                        content.replace(RUN_ID, run_id) if is_note else content, "utf-8"
+                    )
+                else:
+                    content(path)
+            if run.files:
+                self._client.log_artifacts(run_id, scratch)
+
+    def _prepare_layout(self) -> None:
+        """Once the runs that it unfolds exist."""
+        cells = [own.run_id for own in self._stored.values() if own.tags.get("stage") == "cell"]
+        several = len(self._manifest["cells"]) > 1
+        if not self._has_layout and SWEEP in self._stored and (cells or not several):
+            unfolded = [self._stored[SWEEP].run_id, *cells[:1]]
+            layout = saved_layout(self._ours, self._manifest, unfolded)
+            with self._unless_refused("prepare the UI's view"):
+                self._client.set_experiment_tag(self._experiment_id, LAYOUT_TAG, layout)
+            self._has_layout = True
+
+    def _last_step(self, run_id: str, curve: str) -> int:
+        return max(point.step for point in self._client.get_metric_history(run_id, curve))
 
     def _experiment(self, workspace: Workspace) -> str:
-        name = self._tracking.experiment
+        name = self._tracking["experiment"]
         if (found := self._client.get_experiment_by_name(name)) is None:
             # Left to itself, a database keeps artifacts in ./mlruns, wherever that happens to be.
-            served = is_server(self._client.tracking_uri)
+            served = store.is_server(self._uri)
             artifacts = None if served else (workspace.root / "artifacts").as_uri()
             tags = {"mlflow.experimentKind": "custom_model_development"}
             return self._client.create_experiment(name, artifacts, tags)
         if found.lifecycle_stage == "deleted":
             raise GspTuneError(
-                f"the experiment '{name}' is deleted; restore it, or set tracking.experiment"
+                f"The experiment '{name}' is deleted. Restore it, or set tracking.experiment."
             )
         return found.experiment_id
 
     def _existing(self) -> Iterator[Any]:
         token = None
         while True:
-            page = self._client.search_runs([self.experiment_id], self._ours, page_token=token)
+            page = self._client.search_runs([self._experiment_id], self._ours, page_token=token)
             yield from page
             if not (token := page.token):
                 return
 
-    def _created(self, run: Run) -> str:
-        if run.key not in self.run_ids:
-            tags = {SWEEP_TAG: self._uid, KEY_TAG: run.key, "mlflow.source.name": "gsp-tune"}
-            if run.key != PARENT:
-                tags["mlflow.parentRunId"] = self.run_ids[PARENT]
-            started = _milliseconds(run.started)
-            created = self._client.create_run(self.experiment_id, started, tags, run.name)
-            self.run_ids[run.key] = created.info.run_id
-        return self.run_ids[run.key]
 
-    def _log(self, run_id: str, run: Run) -> None:
-        from mlflow.entities import Metric, Param, RunTag
-
-        # With the record's own time, MLflow takes a point that is sent again for the same point.
-        when = _milliseconds(run.ended or run.started)
-        points = [(name, 0, value) for name, value in run.metrics.items()]
-        points += [(name, *point) for name, curve in run.curves.items() for point in curve]
-        tags = self._tracking.tags | run.tags
-        self._client.log_batch(
-            run_id,
-            [Metric(name, value, when, step) for name, step, value in points],
-            [Param(_name(key), _text(value)) for key, value in run.params.items()],
-            [RunTag(_name(key), _text(value)) for key, value in tags.items()],
-        )
-
-    def _upload(self, run_id: str, run: Run) -> None:
-        if not (run.files or run.documents or run.model):
-            return
-        with tempfile.TemporaryDirectory() as scratch:
-            staged = Path(scratch, "artifacts")
-            for name in (*run.files, *run.documents):
-                (staged / name).parent.mkdir(parents=True, exist_ok=True)
-            for name, source in run.files.items():
-                shutil.copyfile(source, staged / name)
-            for name, content in run.documents.items():
-                text = content if isinstance(content, str) else json.dumps(content, indent=1)
-                (staged / name).write_text(text, "utf-8")
-            if run.model:
-                shutil.move(save_model(run.model, Path(scratch)), staged / "model")
-            self._client.log_artifacts(run_id, str(staged))
-
-    def _register(self, run_id: str, name: str) -> None:
-        from mlflow.exceptions import MlflowException
-
-        try:
-            self._client.create_registered_model(name)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
-        versions = self._client.search_model_versions(f"run_id = '{run_id}'")
-        version = next((v for v in versions if v.name == name), None)
-        if version is None:
-            source = f"{self._client.get_run(run_id).info.artifact_uri}/model"
-            version = self._client.create_model_version(name, source, run_id)
-        # Once per version: rebuilding an old sweep's report must not take the alias back.
-        alias = self._tracking.alias
-        if alias and version.tags.get("gsp_tune.alias") != alias:
-            self._client.set_registered_model_alias(name, alias, version.version)
-            self._client.set_model_version_tag(name, version.version, "gsp_tune.alias", alias)
-
-
-def _name(key: str) -> str:
-    """MLflow allows few characters in a name, and reads it as a path."""
-    safe = re.sub(r"[^\w\- ./]|\.\.|^[./]|/\.?(?=/|$)", "_", key)[:200]
-    return safe if safe == key else f"{safe}_{digest(key)[:4]}"
-
-
-def _text(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text[:LONGEST_VALUE]
-
-
-def _milliseconds(seconds: float) -> int:
-    return round(1000 * seconds)
+def _kind(step: Step) -> str:
+    """Consecutive runs without files are written at once, unless one may be another's parent."""
+    if not isinstance(step, Run) or step.files or step.model:
+        return "alone"
+    return step.tags["stage"] if step.is_summary else "child"

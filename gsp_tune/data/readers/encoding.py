@@ -22,7 +22,7 @@ from gsp_tune.errors import GspTuneError
 
 MOST_FEATURES = 200_000
 # A column this many times larger or smaller than the model knows it is in another unit.
-OTHER_UNIT = 10
+OTHER_UNIT, IN_OTHER_UNIT = 10, "is in another unit"
 LEAST_ROWS_FOR_UNITS = 20
 
 Step = dict[str, Any]
@@ -40,9 +40,12 @@ class Encoded:
 
 
 def encode_columns(
-    table: Table, steps: list[Step], decimal: str | None, notes: list[str]
+    table: Table, steps: list[Step], decimal: str | None, notes: list[str], few: bool = False
 ) -> Encoded:
-    """A step that holds only a name and a role learns the rest from this table."""
+    """A step that holds only a name and a role learns the rest from this table.
+
+    In `few` rows a column may well be empty, or hold only new values, so that is no error there.
+    """
     numbers, blocks, names, unfit = Numbers(table, decimal), [], [], []
     for step in steps:
         name, column = step["name"], table.require(step["name"], "The model needs it.")
@@ -57,12 +60,14 @@ def encode_columns(
             names += [f"{name}={category}" for category in step["categories"]]
         check_width(table.name, len(names))
         blocks.append(sp.csc_array(block))
-        unfit += [(name, problem)] if problem and not step.get("ignored") else []
+        excused = step.get("ignored") or (few and not problem.startswith(IN_OTHER_UNIT))
+        unfit += [(name, problem)] if problem and not excused else []
     if unfit:
+        others = ", run a new sweep, or predict without them: dataset.ignore="
+        others += f"[{', '.join(name for name, _ in unfit[:8])}]"
         raise GspTuneError(
             f"The model cannot use {table.name}: {'; '.join(f'{n!r} {p}' for n, p in unfit[:8])}. "
-            "Give the columns as the model was fitted on them, run a new sweep, or predict without "
-            f"them: dataset.ignore=[{', '.join(name for name, _ in unfit[:8])}]"
+            f"Give the columns as the model was fitted on them{'.' if few else others}"
         )
     features = compact(sp.hstack(blocks, format="csc")) if blocks else None
     return Encoded(features, names, {"form": "columns", "columns": steps})
@@ -95,7 +100,7 @@ def _unit_problem(known: np.ndarray, step: Step) -> str:
     # A column with a long tail has a mean far above most of its values.
     smaller = OTHER_UNIT * sizes.max() < abs(step["shift"]) > step["scale"] / 2
     if larger or smaller:
-        return f"is in another unit: its mean is {known.mean():.3g}, not {step['fill']:.3g}"
+        return f"{IN_OTHER_UNIT}: its mean is {known.mean():.3g}, not {step['fill']:.3g}"
     return ""
 
 

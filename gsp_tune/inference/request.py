@@ -1,0 +1,95 @@
+"""What a client may ask of a served model. Nothing in it is ever taken for a path."""
+
+from typing import Annotated, Any
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from gsp_tune.errors import GspTuneError
+
+MOST_IDS, MOST_NODES, MOST_EDGES = 100_000, 10_000, 200_000
+FORM = (
+    'A request is {"ids": [ID, ...]}, or {"nodes": [{"id": ID, "features": ...}, ...], '
+    '"edges": [{"source": ID, "target": ID}, ...]}. It cannot name a file or a URL.'
+)
+Id = Annotated[str, Field(min_length=1)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+
+class Node(_Part):
+    """Its `features` are values by name, or a list of numbers. A graph task needs its `graph`."""
+
+    id: Id
+    features: Any = None
+    graph: Id | None = None
+
+
+class Edge(_Part):
+    """From one id to another."""
+
+    source: Id
+    target: Id
+
+
+class Request(_Part):
+    """Known `ids`, and new `nodes` and `edges`, which join the known graph unless `alone`."""
+
+    ids: list[Id] = Field([], max_length=MOST_IDS)
+    nodes: list[Node] = Field([], max_length=MOST_NODES)
+    edges: list[Edge] = Field([], max_length=MOST_EDGES)
+    alone: bool = False
+
+    @staticmethod
+    def is_meant_by(given: Any) -> bool:
+        """Whether a Python caller gave a request, and not a dataset's path, tables or graph."""
+        if isinstance(given, dict):
+            return "ids" in given or isinstance(given.get("nodes"), list)
+        return isinstance(given, pd.DataFrame)
+
+    @classmethod
+    def of(cls, given: Any) -> "Request":
+        """From JSON's objects, or from a table whose one column is `id`."""
+        if isinstance(given, pd.DataFrame) and list(given) == ["id"]:
+            given = {"ids": given["id"].tolist()}
+        if not isinstance(given, dict):
+            raise GspTuneError(FORM)
+        try:
+            request = cls.model_validate(given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(str(part)[:60] for part in first["loc"])
+            raise GspTuneError(f"{where}: {first['msg']}. {FORM}") from None
+        if not (request.ids or request.nodes):
+            raise GspTuneError(f"There are no ids and no nodes to answer for. {FORM}")
+        return request
+
+
+def features_by_name(schema: dict[str, Any] | None) -> bool:
+    """Whether a model with that schema takes a node's features by name, and not as a list."""
+    return schema is not None and schema["features"]["form"] != "array"
+
+
+def example_for(task: str, schema: dict[str, Any] | None, n_features: int) -> dict[str, Any]:
+    """A request with two invented nodes and an edge between them."""
+    recipe = schema["features"] if schema else {}
+    features: Any = [1.0] + [0.0] * (n_features - 1)
+    if recipe.get("form") == "long":
+        features = {recipe["names"][0]: 1.0}
+    elif recipe.get("form") == "columns":
+        features = {step["name"]: _invented(step) for step in recipe["columns"]}
+    graph = {"graph": "example"} if task == "graph" else {}
+    nodes = [{"id": f"example-{i}", "features": features, **graph} for i in (1, 2)]
+    return {
+        "nodes": nodes,
+        "edges": [{"source": "example-1", "target": "example-2"}],
+        "alone": True,
+    }
+
+
+def _invented(step: dict[str, Any]) -> Any:
+    if "categories" in step:
+        return step["categories"][0]
+    return [1.0] * len(step["fill"]) if step["role"] == "vector" else 1.0

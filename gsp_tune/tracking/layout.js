@@ -1,0 +1,22 @@
+// Runs before MLflow's UI, and makes each experiment's prepared layout this browser's own saved
+// view. As a shared view, the UI would forget it on Back and on reload.
+function prepare(layouts, newest) {
+  for (const [id, text] of Object.entries(layouts)) {
+    const seen = `gsp-tune.layout.${id}`;
+    if (localStorage.getItem(seen) === text) continue; // Until the next sweep, the user's stays.
+    const key = `MLflowLocalStorage-1.1-ExperimentPage-["${id}"]-ReactComponentState`;
+    const saved = JSON.parse(localStorage.getItem(key) ?? "{}");
+    const layout = JSON.parse(text);
+    // Columns and charts that the user has added are kept.
+    for (const part of ["selectedColumns", "compareRunCharts", "compareRunSections"]) {
+      const ours = new Set(layout[part].map((item) => item.uuid ?? item));
+      layout[part].push(...(saved[part] ?? []).filter((item) => !ours.has(item.uuid ?? item)));
+    }
+    localStorage.setItem(key, JSON.stringify({ ...saved, ...layout }));
+    localStorage.setItem(seen, text);
+  }
+  if (localStorage.getItem("mlflow.workflowType_v1") === null) {
+    localStorage.setItem("mlflow.workflowType_v1", '"machine_learning"');
+  }
+  if (newest && !location.hash) history.replaceState(null, "", newest);
+}

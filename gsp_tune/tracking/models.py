@@ -1,0 +1,100 @@
+"""A final run's fitted model as a logged model, and as a version in the registry."""
+
+import tempfile
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import mlflow
+from mlflow.entities import LoggedModelOutput, Metric
+
+from gsp_tune.data.graph import Dataset
+from gsp_tune.data.load import load_dataset, missing_file
+from gsp_tune.errors import GspTuneError
+from gsp_tune.storage import Bundle
+from gsp_tune.tracking import readmes
+from gsp_tune.tracking.pyfunc import save_model
+from gsp_tune.tracking.steps import Run
+from gsp_tune.tracking.stored import milliseconds, params_of
+from gsp_tune.workspace import Workspace
+
+ALIAS_TAG = "gsp_tune.alias"
+
+
+class Models:
+    """Of one experiment. Logging or registering the same model again changes nothing."""
+
+    def __init__(
+        self, client: mlflow.MlflowClient, experiment: str, workspace: Workspace, alias: str | None
+    ) -> None:
+        self._client, self._experiment = client, experiment
+        self._workspace, self._alias = workspace, alias
+
+    def log(self, run_id: str, run: Run, data: Dataset | None = None) -> str:
+        """The id of the run's model, or of a second one that also holds the graph of `data`."""
+        assert run.model and run.ended
+        client, name = self._client, "model-with-graph" if data else "model"
+        wanted = f"source_run_id = '{run_id}' AND name = '{name}'"
+        model = next(iter(client.search_logged_models([self._experiment], wanted)), None)
+        if model is None:
+            model = client.create_logged_model(
+                self._experiment, name, run_id, params=params_of(run)
+            )
+        if model.status == "READY":
+            return model.model_id
+        with tempfile.TemporaryDirectory() as scratch:
+            saved = save_model(run.model.path, data, Path(scratch), run_id, model.model_id)
+            note = readmes.of_model(run.model.description, f"runs:/{run_id}/{name}", bool(data))
+            (saved / "README.md").write_text(note, "utf-8")
+            client.log_model_artifacts(model.model_id, str(saved))
+        outputs = client.get_run(run_id).outputs
+        if not outputs or model.model_id not in (own.model_id for own in outputs.model_outputs):
+            client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
+        # At the time and step of the run's own, so that the run gets no second point.
+        (on,), when = run.datasets, milliseconds(run.ended)
+        linked = (when, 0, model.model_id, on.name, on.digest)
+        client.log_batch(run_id, [Metric(k, value, *linked) for k, value in run.metrics.items()])
+        client.finalize_logged_model(model.model_id, "READY")
+        return model.model_id
+
+    def register(self, run_id: str, run: Run, ours: Collection[str]) -> str:
+        """`ours` are the ids of the sweep's runs. Returns why a new version lacks its graph."""
+        assert run.model and run.model.register_as
+        client, name, lacking = self._client, run.model.register_as, ""
+        versions = [v for v in client.search_model_versions(f"name = '{name}'") if v.run_id in ours]
+        if (version := next((v for v in versions if v.run_id == run_id), None)) is None:
+            data = self._data_of(run)
+            version = mlflow.register_model(f"models:/{self.log(run_id, run, data)}", name)
+            if data is None:
+                lacking = (
+                    f"Version {version.version} of '{name}' cannot answer for ids, because the "
+                    "data that it was fitted on has moved or changed. Delete that version, and "
+                    "run the sweep again with the data as it was."
+                )
+        if not version.description:
+            client.update_model_version(name, version.version, run.model.description)
+        if self._alias:
+            self._move_alias(version, [v for v in versions if v.run_id != run_id])
+        return lacking
+
+    def _move_alias(self, version: Any, earlier: list[Any]) -> None:
+        """Once for each change of winner: an old sweep's report must not take the alias back."""
+        client, name, alias = self._client, version.name, str(self._alias)
+        marked = [str(own.version) for own in earlier if own.tags.get(ALIAS_TAG) == alias]
+        holder = str(client.get_registered_model(name).aliases.get(alias))
+        if version.tags.get(ALIAS_TAG) != alias or holder in marked:
+            client.set_registered_model_alias(name, alias, version.version)
+            client.set_model_version_tag(name, version.version, ALIAS_TAG, alias)
+        for number in marked:
+            client.delete_model_version_tag(name, number, ALIAS_TAG)
+
+    def _data_of(self, run: Run) -> Dataset | None:
+        """What the run's model was fitted on, if that can still be read as it was."""
+        assert run.model
+        meta = Bundle.read(run.model.path, "model").meta
+        with suppress(GspTuneError, OSError):
+            if not missing_file(spec := meta["config"]["dataset"]):
+                data = load_dataset(spec, self._workspace)
+                return data if data.fingerprint == run.datasets[0].digest else None
+        return None

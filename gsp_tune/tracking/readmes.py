@@ -1,0 +1,67 @@
+"""The notes that lie beside the files in MLflow: what each is, and the lines that load it."""
+
+from gsp_tune.tracking.steps import RUN_ID
+
+SWEEP = """\
+# A sweep of gsp-tune
+
+When it ends, `report.html` has the answer, `trials.csv` a row for each trial, `results.csv` the
+winners and their controls on the test set, and `best*.yaml` each winner as a space that runs.
+"""
+
+ENCODER = f"""\
+# A pre-trained encoder
+
+`encoder.safetensors` has the weights of a GNN that has seen no label, and `encoder.json` its
+architecture and settings.
+
+```python
+import gsp_tune
+
+encoder = gsp_tune.load_encoder("runs:/{RUN_ID}/encoder")
+```
+
+To sweep on it, set `pretrain.checkpoint=runs:/{RUN_ID}/encoder`.
+"""
+
+PROMPTS = f"""\
+# What the winner learned on each split
+
+`prompts.safetensors` has each split's weights, as `split0.NAME`, `split1.NAME` and so on. If the
+method has a prompt matrix, `prompts` stacks them as splits × features × k. `prompts.json` has the
+settings. To predict, use this run's model, which was refitted on all labels outside the test set.
+
+```python
+import mlflow, safetensors.numpy
+
+path = mlflow.artifacts.download_artifacts("runs:/{RUN_ID}/prompts/prompts.safetensors")
+weights = safetensors.numpy.load_file(path)
+```
+"""
+
+
+def of_model(description: str, uri: str, has_graph: bool) -> str:
+    """For the model at that URI."""
+    holds = (
+        "`data/graph.safetensors` has the ids, features and edges of the graph that it was fitted "
+        "on, and no label."
+        if has_graph
+        else "It holds no id, row or edge of the graph that it was fitted on."
+    )
+    return f"""\
+# A fitted model
+
+{description}
+
+`data/model.safetensors` has its weights and how it reads columns, and `code/` gsp-tune's source.
+{holds}
+
+```python
+import mlflow
+
+model = mlflow.pyfunc.load_model("{uri}")
+print(model.predict(model.input_example))  # Or a folder with nodes.csv and edges.csv
+```
+
+`serving_input_example.json` is a request for `mlflow models serve -m {uri}`.
+"""

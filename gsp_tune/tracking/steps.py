@@ -1,0 +1,95 @@
+"""What the driver asks of the process that writes to MLflow, and what that answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+SWEEP = "sweep"
+"""The key of the sweep's own run."""
+RUN_ID = "RUN_ID"
+"""In a README.md, this stands for the id of its run."""
+OPEN = ("SCHEDULED", "RUNNING")
+
+
+@dataclass(frozen=True)
+class DatasetInput:
+    """What a run says of its data, which is never any of its rows."""
+
+    name: str
+    digest: str
+    context: str
+    profile: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """A fitted model's file, and how to register it."""
+
+    path: Path
+    description: str
+    register_as: str | None
+
+
+@dataclass(frozen=True)
+class Run:
+    """All that one MLflow run should hold by now."""
+
+    key: str
+    """Unique within the sweep, so that a run is found again instead of made twice."""
+    parent: str | None
+    """Its parent's key."""
+    name: str
+    started: float
+    ended: float | None
+    status: str | None
+    """None leaves it as it is."""
+    params: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+    """NaN withdraws one that the run has, and is nothing otherwise."""
+    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    tags: dict[str, Any] = field(default_factory=dict)
+    datasets: tuple[DatasetInput, ...] = ()
+    files: dict[str, Path | str | Callable[[Path], None]] = field(default_factory=dict)
+    """By artifact path: a file to copy, a text, or what writes the file."""
+    model: ModelFile | None = None
+
+    @property
+    def is_summary(self) -> bool:
+        """A sweep's or a cell's run can change after it has ended. No other does."""
+        return self.tags["stage"] in ("sweep", "cell")
+
+
+@dataclass(frozen=True)
+class Winners:
+    """The keys of a cell's winning runs, and of all its final runs that still count."""
+
+    cell: str
+    winners: set[str]
+    finals: set[str]
+
+
+@dataclass(frozen=True)
+class Close:
+    """Ends the runs that are still open, which nothing is training any more."""
+
+    status: str | None = None
+    """Of the sweep's run. None leaves it and the cells' open."""
+
+
+Step = Run | Winners | Close
+
+
+@dataclass
+class Reply:
+    """How a batch of steps went."""
+
+    experiment_id: str | None = None
+    run_ids: dict[str, str] = field(default_factory=dict)
+    """By key, those that the driver has not been told."""
+    refusals: dict[str, str] = field(default_factory=dict)
+    """By kind of error, what was left out and the remedy. The rest of the batch is written."""
+    blocked: str = ""
+    """Why the batch has to be sent again."""
+    is_outage: bool = False
+    """Whether that may pass by itself."""
