@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: install quickstart ui test test-cluster test-data test-packaging lint benchmark
+.PHONY: install quickstart ui test test-cluster test-data test-packaging test-served lint benchmark
 
 install: .venv/installed
 
@@ -28,6 +28,9 @@ test-data: install
 
 test-packaging: install
 	$(PYTEST) -m packaging
+
+test-served: install
+	$(PYTEST) -m served
 
 lint: install
 	$(BIN)/ruff check .

@@ -19,6 +19,8 @@ SECTIONS = {
     "memory": "system:memory",
     "driver": "system:driver",
     "files": "system:files",
+    "mirror": "serving:mirror",
+    "serving": "serving:serving",
 }
 
 

@@ -2,14 +2,13 @@
 
 from typing import Annotated, Any
 
-import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gsp_tune.errors import GspTuneError
 
 MOST_IDS, MOST_NODES, MOST_EDGES = 100_000, 10_000, 200_000
 FORM = (
-    'A request is {"ids": [ID, ...]}, or {"nodes": [{"id": ID, "features": ...}, ...], '
+    'A request is JSON: {"ids": [ID, ...]}, or {"nodes": [{"id": ID, "features": ...}, ...], '
     '"edges": [{"source": ID, "target": ID}, ...]}. It cannot name a file or a URL.'
 )
 Id = Annotated[str, Field(min_length=1)]
@@ -45,15 +44,11 @@ class Request(_Part):
     @staticmethod
     def is_meant_by(given: Any) -> bool:
         """Whether a Python caller gave a request, and not a dataset's path, tables or graph."""
-        if isinstance(given, dict):
-            return "ids" in given or isinstance(given.get("nodes"), list)
-        return isinstance(given, pd.DataFrame)
+        return isinstance(given, dict) and ("ids" in given or isinstance(given.get("nodes"), list))
 
     @classmethod
     def of(cls, given: Any) -> "Request":
-        """From JSON's objects, or from a table whose one column is `id`."""
-        if isinstance(given, pd.DataFrame) and list(given) == ["id"]:
-            given = {"ids": given["id"].tolist()}
+        """From JSON's objects. Not from CSV, in which the server would read the id 007 as 7."""
         if not isinstance(given, dict):
             raise GspTuneError(FORM)
         try:

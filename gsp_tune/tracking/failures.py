@@ -47,6 +47,8 @@ def explained(error: BaseException, uri: str) -> str:
     for cause in _causes(error):
         if isinstance(cause, ModuleNotFoundError):
             return f"{text} The store needs that package: install it beside gsp-tune."
+    if "alias" in text and "reserved" in text:
+        return f"{text} Choose another tracking.alias."
     return f"{text} {REMEDIES.get(_status(error), '')}".strip()
 
 

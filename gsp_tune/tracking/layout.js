@@ -15,8 +15,13 @@ function prepare(layouts, newest) {
     localStorage.setItem(key, JSON.stringify({ ...saved, ...layout }));
     localStorage.setItem(seen, text);
   }
-  if (localStorage.getItem("mlflow.workflowType_v1") === null) {
-    localStorage.setItem("mlflow.workflowType_v1", '"machine_learning"');
+  // Left to itself, a new browser opens on language models, with a chat panel over the runs.
+  const first = {
+    "mlflow.workflowType_v1": "machine_learning",
+    "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": true,
+  };
+  for (const [key, value] of Object.entries(first)) {
+    if (localStorage.getItem(key) === null) localStorage.setItem(key, JSON.stringify(value));
   }
   if (newest && !location.hash) history.replaceState(null, "", newest);
 }

@@ -7,7 +7,9 @@ from gsp_tune.metrics import column
 
 LAYOUT = "gsp-tune"
 LAYOUT_TAG = f"mlflow.sharedViewState.{LAYOUT}"
-SECTIONS = {"lambda": "λ", "progress": "Progress"}
+NAME = "attributes.`Run Name`"
+SECTIONS = {"lambda": ("λ", 2), "progress": ("Progress", 3)}
+"""Each one's title and charts to a row."""
 
 
 def saved_layout(search_filter: str, manifest: dict[str, Any], unfolded: list[str]) -> str:
@@ -40,7 +42,8 @@ def saved_layout(search_filter: str, manifest: dict[str, Any], unfolded: list[st
     ]
     layout = {
         "selectedColumns": columns,
-        "columnWidths": {"attributes.`Run Name`": 420},
+        "columnOrder": [NAME, "runDateAndNestInfo", "duration", *columns],
+        "columnWidths": {NAME: 380} | {key: 9 * len(key) - 40 for key in columns if len(key) > 18},
         "searchFilter": search_filter,
         # The UI nests runs only when it sorts by start, and the cells' runs start first.
         "orderByKey": "attributes.start_time" if several else f"metrics.`{score}`",
@@ -49,8 +52,8 @@ def saved_layout(search_filter: str, manifest: dict[str, Any], unfolded: list[st
         "runsHiddenMode": "SHOW_ALL",
         "compareRunCharts": charts,
         "compareRunSections": [
-            {"uuid": key, "name": name, "display": True, "isReordered": False}
-            for key, name in SECTIONS.items()
+            {"uuid": key, "name": name, "columns": across, "display": True, "isReordered": False}
+            for key, (name, across) in SECTIONS.items()
         ],
         "isAccordionReordered": True,
     }

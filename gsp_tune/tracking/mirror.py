@@ -19,8 +19,8 @@ from gsp_tune.report.results import CellResult, Results
 from gsp_tune.storage import read_document, write_document
 from gsp_tune.tracking import store
 from gsp_tune.tracking.process import WriterProcess
-from gsp_tune.tracking.runs import Runs, cell_key, encoder_key, trial_key
-from gsp_tune.tracking.steps import SWEEP, Close, Reply, Run, Step
+from gsp_tune.tracking.runs import Runs
+from gsp_tune.tracking.steps import SWEEP, Close, Reply, Run, Step, cell_key, encoder_key, trial_key
 from gsp_tune.tracking.tally import Tally
 from gsp_tune.workspace import Workspace
 

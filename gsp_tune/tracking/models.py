@@ -19,7 +19,7 @@ from gsp_tune.tracking.steps import Run
 from gsp_tune.tracking.stored import milliseconds, params_of
 from gsp_tune.workspace import Workspace
 
-ALIAS_TAG = "gsp_tune.alias"
+ALIAS_TAG, NO_GRAPH_TAG = "gsp_tune.alias", "gsp_tune.lacks_graph"
 
 
 class Models:
@@ -58,25 +58,27 @@ class Models:
         client.finalize_logged_model(model.model_id, "READY")
         return model.model_id
 
-    def register(self, run_id: str, run: Run, ours: Collection[str]) -> str:
-        """`ours` are the ids of the sweep's runs. Returns why a new version lacks its graph."""
+    def register(self, run_id: str, run: Run, ours: Collection[str]) -> None:
+        """With its graph; else without, and then it raises. `ours` are the sweep's runs' ids."""
         assert run.model and run.model.register_as
-        client, name, lacking = self._client, run.model.register_as, ""
-        versions = [v for v in client.search_model_versions(f"name = '{name}'") if v.run_id in ours]
-        if (version := next((v for v in versions if v.run_id == run_id), None)) is None:
-            data = self._data_of(run)
-            version = mlflow.register_model(f"models:/{self.log(run_id, run, data)}", name)
-            if data is None:
-                lacking = (
-                    f"Version {version.version} of '{name}' cannot answer for ids, because the "
-                    "data that it was fitted on has moved or changed. Delete that version, and "
-                    "run the sweep again with the data as it was."
-                )
+        client, name = self._client, run.model.register_as
+        found = client.search_model_versions(f"name = '{name}'", order_by=["version_number DESC"])
+        versions = [own for own in found if own.run_id in ours]
+        version = next((own for own in versions if own.run_id == run_id), None)
+        lacks_graph = version is None or NO_GRAPH_TAG in version.tags
+        data = self._data_of(run) if lacks_graph else None
+        if data or version is None:
+            uri, tags = f"models:/{self.log(run_id, run, data)}", {NO_GRAPH_TAG: "true"}
+            version = mlflow.register_model(uri, name, tags=None if data else tags)
         if not version.description:
             client.update_model_version(name, version.version, run.model.description)
         if self._alias:
-            self._move_alias(version, [v for v in versions if v.run_id != run_id])
-        return lacking
+            self._move_alias(version, [own for own in versions if own is not version])
+        if lacks_graph and not data:
+            raise GspTuneError(
+                f"Version {version.version} cannot answer for ids, because the data that it was "
+                "fitted on has moved or changed. Run the sweep again on that data."
+            )
 
     def _move_alias(self, version: Any, earlier: list[Any]) -> None:
         """Once for each change of winner: an old sweep's report must not take the alias back."""

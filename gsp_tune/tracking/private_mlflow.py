@@ -5,6 +5,7 @@ import os
 import sqlite3
 import sys
 import uuid
+import warnings
 from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
@@ -149,8 +150,8 @@ def server_app(uri: str, artifacts: Path) -> Any:
         # Nothing here runs the workers that its jobs would need.
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    from mlflow.server.fastapi_app import app
-
+    with warnings.catch_warnings(action="ignore"):  # About MLflow's own imports.
+        from mlflow.server.fastapi_app import app
     return app
 
 

@@ -19,7 +19,16 @@ from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.verdict import overall, settings_of, verdict
 from gsp_tune.storage import Bundle, copy_arrays
 from gsp_tune.tracking import readmes
-from gsp_tune.tracking.steps import SWEEP, DatasetInput, ModelFile, Run, Winners
+from gsp_tune.tracking.steps import (
+    SWEEP,
+    DatasetInput,
+    ModelFile,
+    Run,
+    Winners,
+    cell_key,
+    encoder_key,
+    trial_key,
+)
 from gsp_tune.tracking.tally import Tally
 
 LONGEST_NAME = 230
@@ -29,21 +38,6 @@ ARTIFACTS += ["trials.csv", "results.csv", "lambda.csv", "selected_features.csv"
 STATUS = {"running": "RUNNING", "complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 # Parameters are text to the UI's charts, so these are metrics as well.
 CHARTED = ("lam", "nonzeros")
-
-
-def trial_key(cell: str, number: int) -> str:
-    """The `key` of a trial's run."""
-    return f"trial/{cell}/{number}"
-
-
-def encoder_key(fingerprint: str) -> str:
-    """The `key` of a pre-training's run."""
-    return f"encoder/{fingerprint}"
-
-
-def cell_key(cell: str) -> str:
-    """The `key` of a cell's run."""
-    return f"cell/{cell}"
 
 
 def status_of(cells: Iterable[CellResult]) -> str:
@@ -111,8 +105,8 @@ class Runs:
             cell_key(name),
             SWEEP,
             name[:LONGEST_NAME],
-            # In the order of the plan, and above the trials, when the UI sorts by start.
-            self.manifest.created + (1 + list(self._cells).index(name)) / 1000,
+            # Sorted by start, all cells come above the first, which the UI shows unfolded.
+            self.manifest.created + (len(self._cells) - list(self._cells).index(name)) / 1000,
             None,
             status,
             entry.keys,

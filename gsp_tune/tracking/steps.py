@@ -12,6 +12,21 @@ RUN_ID = "RUN_ID"
 OPEN = ("SCHEDULED", "RUNNING")
 
 
+def trial_key(cell: str, number: int) -> str:
+    """The `key` of a trial's run."""
+    return f"trial/{cell}/{number}"
+
+
+def encoder_key(fingerprint: str) -> str:
+    """The `key` of a pre-training's run."""
+    return f"encoder/{fingerprint}"
+
+
+def cell_key(cell: str) -> str:
+    """The `key` of a cell's run."""
+    return f"cell/{cell}"
+
+
 @dataclass(frozen=True)
 class DatasetInput:
     """What a run says of its data, which is never any of its rows."""

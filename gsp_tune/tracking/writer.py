@@ -16,7 +16,7 @@ from gsp_tune.tracking.changes import Change, write_by_client
 from gsp_tune.tracking.layout import LAYOUT_TAG, saved_layout
 from gsp_tune.tracking.models import Models
 from gsp_tune.tracking.private_mlflow import SqliteRuns
-from gsp_tune.tracking.steps import OPEN, RUN_ID, SWEEP, Close, Reply, Run, Step, Winners
+from gsp_tune.tracking.steps import OPEN, RUN_ID, SWEEP, Close, Reply, Run, Step, Winners, cell_key
 from gsp_tune.tracking.stored import Stored
 from gsp_tune.workspace import Workspace
 
@@ -104,9 +104,8 @@ class Writer:
             self._apply({run.key: stored.end(Change(stored.run_id), run.status, run.ended, whole)})
         if run.model and run.model.register_as and stored.is_whole:
             ours = {own.run_id for own in self._stored.values()}
-            with self._unless_refused(f"register the model '{run.model.register_as}'"):
-                if lacking := self._models.register(stored.run_id, run, ours):
-                    self._reply.refusals.setdefault("graph", lacking)
+            with self._unless_refused(f"finish registering '{run.model.register_as}'"):
+                self._models.register(stored.run_id, run, ours)
 
     def _mark(self, chosen: Winners) -> None:
         """A winner can change. The final runs of an earlier one stay, under another name."""
@@ -178,10 +177,10 @@ class Writer:
 
     def _prepare_layout(self) -> None:
         """Once the runs that it unfolds exist."""
-        cells = [own.run_id for own in self._stored.values() if own.tags.get("stage") == "cell"]
-        several = len(self._manifest["cells"]) > 1
-        if not self._has_layout and SWEEP in self._stored and (cells or not several):
-            unfolded = [self._stored[SWEEP].run_id, *cells[:1]]
+        first, *others = self._manifest["cells"]
+        keys = [SWEEP, cell_key(first["name"])] if others else [SWEEP]
+        if not self._has_layout and all(key in self._stored for key in keys):
+            unfolded = [self._stored[key].run_id for key in keys]
             layout = saved_layout(self._ours, self._manifest, unfolded)
             with self._unless_refused("prepare the UI's view"):
                 self._client.set_experiment_tag(self._experiment_id, LAYOUT_TAG, layout)

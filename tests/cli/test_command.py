@@ -284,7 +284,7 @@ def test_the_ui_serves_the_runs_and_stops_cleanly():
     )
     try:
         page = f"http://127.0.0.1:{port}/#/experiments/1/runs?workflowType=machine_learning"
-        assert server.stdout.readline().strip() == f"{page}&viewStateShareKey=gsp-tune"
+        assert server.stdout.readline().strip() == page
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with direct.open(
             f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/get?experiment_id=1"
@@ -294,4 +294,4 @@ def test_the_ui_serves_the_runs_and_stops_cleanly():
         children = server.children(recursive=True)
     finally:
         server.terminate()
-    assert server.wait(60) == 0 and not psutil.wait_procs(children, 20)[1]
+    assert server.wait(60) == 0 and not children

@@ -1,0 +1,138 @@
+"""A request gets the answers that `predict` gives for the same graph in files."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch_geometric.data import Data
+
+import gsp_tune
+from gsp_tune.errors import GspTuneError
+from gsp_tune.inference.answers import Answers
+from gsp_tune.inference.request import MOST_NODES, Request
+from tests.helpers import SMALL, graph_dataset, node_dataset, tables_of
+
+VIEWS = {"views": "raw+smoothed+encoded", "head": "prototypes", "features": "weighted"}
+
+
+def answers_of(model):
+    answers = Answers(model, model.read_data().without_labels())
+    answers.prepare()  # Which answers the invented example.
+    return lambda **request: answers.to(Request.of(request))
+
+
+def assert_same(answer, table):
+    expected = table.drop(columns="known_label").reset_index(drop=True)
+    pd.testing.assert_frame_equal(answer, expected, atol=1e-5, check_dtype=False)
+
+
+def in_form(form, n, tmp_path):
+    """The first `n` nodes as a dataset in that form, and each node's features in a request."""
+    tables = tables_of(node_dataset())
+    nodes, edges = tables["nodes"][:n], tables["edges"]
+    edges = edges[edges["source"].isin(nodes["id"]) & edges["target"].isin(nodes["id"])]
+    x, bare = nodes.filter(like="w0"), {"nodes": nodes[["id", "label"]], "edges": edges}
+    if form == "columns":
+        x = x.assign(
+            kind=(["big", "small", None, "big"] * 30)[:n], size=([100.5, None, 90, 120, 7] * 18)[:n]
+        )
+        rows = x.astype(object).where(x.notna(), None).to_dict("records")
+        return bare | {"nodes": bare["nodes"].join(x)}, rows
+    if form == "long":
+        pairs = x.set_axis(nodes["id"]).stack().rename_axis(["id", "feature"]).rename("value")
+        rows = [{k: v for k, v in row.items() if v} for row in x.to_dict("records")]
+        return bare | {"features": pairs[pairs > 0].reset_index()}, rows
+    if form == "array":
+        np.save(tmp_path / "x.npy", x.to_numpy())
+        return bare | {"features": tmp_path / "x.npy"}, x.to_numpy().tolist()
+    return bare, [None] * n
+
+
+@pytest.mark.parametrize(
+    ("form", "keys"),
+    [
+        ("columns", VIEWS),
+        ("columns", {"method": "propagate"}),
+        ("long", {"readout": "subgraph", "features": "tfidf"}),
+        ("array", {"backbone": "sage", "undirected": False}),
+        ("degree", {"backbone": "gat"}),
+    ],
+)
+def test_new_nodes_join_the_known_graph(form, keys, tmp_path):
+    given = {} if keys.get("method") else SMALL
+    model = gsp_tune.fit(given | keys, dataset=in_form(form, 87, tmp_path)[0])
+    ask, before = answers_of(model), model.predict()
+    whole, features = in_form(form, 90, tmp_path)
+    ids, edges, after = whole["nodes"]["id"].tolist(), whole["edges"], model.predict(whole)
+    nodes = [{"id": name, "features": own} for name, own in zip(ids, features, strict=True)]
+    new = edges[edges["source"].isin(ids[87:]) | edges["target"].isin(ids[87:])]
+    answer = ask(ids=[*ids[:87], ids[0]], nodes=nodes[87:], edges=new.to_dict("records"))
+    assert_same(answer, after.iloc[[*range(87), 0, 87, 88, 89]])
+    assert not np.allclose(before.filter(like="score"), after.filter(like="score")[:87], atol=1e-4)
+    assert_same(ask(nodes=nodes, edges=edges.to_dict("records"), alone=True), after)
+    assert_same(ask(ids=ids[86::-1]), before[::-1])  # No request has changed it.
+
+
+def test_new_graphs_are_answered_whatever_the_order_of_their_nodes():
+    tables = tables_of(graph_dataset())
+    model = gsp_tune.fit(SMALL, dataset=tables)
+    ask, table = answers_of(model), model.predict().set_index("id", drop=False)
+    rows = tables["nodes"].query("graph in ('g3', 'g1')").sample(frac=1, random_state=0)
+    edges = tables["edges"][tables["edges"]["source"].isin(rows["id"])].to_dict("records")
+    nodes = [
+        {"id": row.pop("id"), "graph": row.pop("graph"), "features": row}
+        for row in rows.to_dict("records")
+    ]
+    assert_same(
+        ask(ids=["g7"], nodes=nodes, edges=edges), table.loc[["g7", *rows["graph"].unique()]]
+    )
+    across = dict(zip(("source", "target"), rows.groupby("graph")["id"].first(), strict=True))
+    with pytest.raises(GspTuneError, match="joins two graphs"):
+        ask(nodes=nodes, edges=[across])
+    with pytest.raises(GspTuneError, match="every node needs a graph"):
+        ask(nodes=[nodes[0] | {"graph": None}])
+
+
+def test_nodes_without_names_are_known_by_number_and_take_lists():
+    data = node_dataset()
+    ends = torch.tensor(np.stack(data.graph.adjacency.nonzero()))
+    x = torch.tensor(data.graph.features.toarray())
+    model = gsp_tune.fit(SMALL, dataset=Data(x, ends, y=torch.tensor(data.labels)))
+    ask = answers_of(model)
+    assert_same(ask(ids=[5, "2"]), model.predict().iloc[[5, 2]])
+    for features, cause in (
+        ([1.0], "a list of 12 numbers"),
+        ([1e39] * 12, "not a finite number"),
+        (["1"] * 12, "not a finite number"),
+        ([None] * 12, "missing feature"),
+    ):
+        with pytest.raises(GspTuneError, match=cause):
+            ask(nodes=[{"id": "new", "features": features}])
+
+
+def test_a_bad_request_is_refused_with_its_cause_and_what_is_left_out_is_said(tmp_path):
+    tables, rows = in_form("columns", 90, tmp_path)
+    ask = answers_of(gsp_tune.fit(SMALL, dataset=tables))
+    node, many = {"id": "new", "features": rows[0]}, range(MOST_NODES + 1)
+    huge = [{"id": i, "features": rows[0] | {"size": 1e6}} for i in range(20)]
+    for request, cause in (
+        ({}, "no ids and no nodes"),
+        ({"ids": ["n001", "nobody"]}, "does not know the ids 'nobody'"),
+        ({"idz": ["n001"]}, "idz: Extra inputs"),
+        ({"nodes": "nodes.csv", "edges": "edges.csv"}, "nodes: Input should be a valid list"),
+        ({"nodes": [{"id": i} for i in many]}, "at most 10000"),
+        ({"nodes": [node, node]}, "Two nodes have the id 'new'"),
+        ({"nodes": [node | {"id": "n001"}]}, "knows 'n001' already"),
+        ({"nodes": [node | {"graph": "g"}]}, "no node may have a graph"),
+        ({"nodes": [node | {"features": "x.npy"}]}, "by name"),
+        ({"nodes": [node | {"features": {"kind": "big"}}]}, "needs 'size'"),
+        ({"nodes": [node | {"features": rows[0] | {"size": "tall"}}]}, "tall"),
+        ({"nodes": [node | {"features": rows[0] | {"SIZE": 1}}]}, "only in case"),
+        ({"nodes": huge}, "'size' is in another unit"),
+        ({"nodes": [node], "edges": [{"source": "new", "target": "x"}]}, "Edges name 'x'"),
+        ({"ids": ["n001"], "edges": [{"source": 1, "target": 2}], "alone": True}, "no nodes"),
+    ):
+        with pytest.raises(GspTuneError, match=cause):
+            ask(**request)
+    (note,) = ask(nodes=[node | {"features": rows[0] | {"kind": "vast", "colour": 1}}])["note"]
+    assert "'colour'" in note and "'vast'" in note

@@ -1,0 +1,207 @@
+"""From a sweep's events and folder to runs in a real store, through the writer's process."""
+
+import json
+import math
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import mlflow
+import psutil
+import pytest
+
+from gsp_tune.storage import Bundle
+from gsp_tune.tracking.tally import Tally
+from tests.cluster.harness import ROOT, alive, until
+from tests.tracking.sample import edited, reported, running, runs_by_key, sweep_folder, trial_of
+
+pytestmark = pytest.mark.usefixtures("no_report")
+
+
+def curve(client, run, name):
+    points = client.get_metric_history(run.info.run_id, name)
+    return sorted((point.step, point.value) for point in points)
+
+
+def test_runs_are_live_and_one_that_is_run_again_keeps_its_run(client, workspace, tmp_path):
+    folder = sweep_folder(tmp_path / "sweep")
+    with running(folder, workspace) as mirror:
+        mirror.encoder_progressed("new", {"title": "gcn", "started": 1.0, "losses": [3.0, 2.0]})
+        mirror.trial_progressed(trial_of(folder, 2, epochs=0))
+        until(lambda: "trial/main/2" in runs_by_key(workspace))  # Nothing asks it to flush.
+        mirror.trial_progressed(trial_of(folder, 2, epochs=3))
+        mirror.trial_ended(trial_of(folder, 3, 5, "complete", score=0.99))
+        mirror.flush()
+        mirror.trial_ended(trial_of(folder, 4, 0, "failed"))
+        mirror.flush()
+        runs = runs_by_key(workspace)
+        first, sweep = runs["trial/main/2"], runs["sweep"]
+        assert {runs[key].info.status for key in ("sweep", "trial/main/2", "encoder/new")} == {
+            "RUNNING"
+        }
+        assert first.info.run_name == "trial 2: gsmfp with λ = 0.001"
+        assert first.data.params["lam"] == "0.001" and "seconds" not in first.data.metrics
+        assert curve(client, first, "train_sparsity") == [(1, 0.01), (2, 0.02), (3, 0.03)]
+        assert curve(client, runs["encoder/new"], "pretrain_loss") == [(1, 3), (2, 2)]
+        assert curve(client, sweep, "best_val_accuracy")[-2:] == [(3, 0.99), (4, 0.99)]
+        assert curve(client, sweep, "trials_finished")[-3:] == [(2, 2), (3, 3), (4, 3)]
+        assert curve(client, sweep, "trials_failed")[-2:] == [(3, 0), (4, 1)]
+        mirror.abandon("KILLED", 60)
+    runs = runs_by_key(workspace)
+    assert {runs[key].info.status for key in ("sweep", "trial/main/2", "encoder/new")} == {"KILLED"}
+    assert runs["trial/main/2"].data.tags["state"] == "interrupted"
+
+    with running(folder, workspace) as mirror:
+        mirror.trial_progressed(trial_of(folder, 2, epochs=1))
+        mirror.flush()
+        assert client.get_run(first.info.run_id).info.status == "RUNNING"
+        mirror.trial_ended(trial_of(folder, 2, 5, "complete"))
+        mirror.flush()
+    again = runs_by_key(workspace)["trial/main/2"]
+    assert (again.info.run_id, again.info.status) == (first.info.run_id, "FINISHED")
+    assert again.data.tags["state"] == "complete" and "gsp_tune.incomplete" not in again.data.tags
+    assert curve(client, again, "train_loss") == [(step, 1 / step) for step in range(1, 6)]
+
+
+SCRIPT = """
+import sys, time
+from pathlib import Path
+from gsp_tune.record.folder import SweepFolder
+from gsp_tune.workspace import Workspace
+from tests.tracking.sample import running, trial_of
+
+folder = SweepFolder(Path("sweep"))
+with running(folder, Workspace.from_environment()) as mirror:
+    mirror.trial_progressed(trial_of(folder, 2, epochs=3))
+    print(mirror.flush(), "mlflow" in sys.modules, flush=True)
+    time.sleep(600)
+"""
+
+
+def test_the_writer_dies_with_a_killed_script_and_report_closes_its_runs(
+    client, workspace, tmp_path, monkeypatch
+):
+    folder = sweep_folder(tmp_path / "sweep")
+    Path("script.py").write_text(SCRIPT)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    driver = psutil.Popen([sys.executable, "script.py"], stdout=subprocess.PIPE, text=True)
+    try:
+        assert driver.stdout.readline() == "True False\n"
+        (writer,) = driver.children()
+    finally:
+        driver.kill()
+    until(lambda: not alive(writer), 20)
+    assert runs_by_key(workspace)["trial/main/2"].info.status == "RUNNING"
+    assert not reported(folder, workspace)
+    statuses = {key: run.info.status for key, run in runs_by_key(workspace).items()}
+    assert statuses.pop("trial/main/2") == "KILLED" and set(statuses.values()) == {"FINISHED"}
+
+
+def test_cells_nest_and_follow_a_winner_that_changes_and_changes_back(client, workspace, tmp_path):
+    folder = sweep_folder(tmp_path / "sweep", ("main", "other"), register_as="shops", alias="best")
+    (folder.path / "figures/main").mkdir(parents=True)
+    for name in ("lambda.csv", "figures/main/lambda.png"):
+        (folder.path / name).touch()
+    original = folder.selection_path.read_text()
+
+    def state():
+        """The winners' trials and final runs in `main`, its λ, and the alias's run."""
+        assert not reported(folder, workspace)
+        runs = runs_by_key(workspace)
+        own = [run for run in runs.values() if run.data.tags.get("cell") == "main"]
+        tagged = {run.info.run_name for run in own if run.data.tags.get("winner")}
+        aliased = client.get_run(client.get_model_version_by_alias("shops-main", "best").run_id)
+        superseded = sum(run.info.run_name.startswith("superseded") for run in own)
+        return tagged, runs["cell/main"].data.metrics["lam"], aliased.info.run_name, superseded
+
+    winner = "winner: gsmfp with λ = 0.03 (main)"
+    first = {"trial 1: gsmfp with λ = 0.03 (main)", winner}, 0.03, winner
+    assert state() == (*first, 0)
+    runs = runs_by_key(workspace)
+    keys = {run.info.run_id: key for key, run in runs.items()}
+    for key, run in runs.items():
+        stage, tags = key.split("/")[0], run.data.tags
+        parent = f"cell/{tags.get('cell')}" if stage in ("trial", "final") else "sweep"
+        assert keys.get(tags.get("mlflow.parentRunId")) == (None if key == "sweep" else parent)
+        (data,) = run.inputs.dataset_inputs
+        context = {"final": "evaluation", "encoder": "pretraining"}.get(stage, "training")
+        assert (data.dataset.name, data.tags[0].value) == ("example", context)
+        assert data.dataset.digest == tags.get("data_fingerprint", "3759f58dd3fccd59")
+    final = runs["final/main/winner/7ed7583595a0830a/model"]
+    assert runs["cell/main"].data.metrics["test_accuracy"] == final.data.metrics["test_accuracy"]
+    for key in ("sweep", "cell/main"):
+        assert client.list_artifacts(runs[key].info.run_id, "figures/main")
+    assert "lambda.csv" in {a.path for a in client.list_artifacts(runs["sweep"].info.run_id)}
+
+    with edited(folder.selection_path) as selection:
+        selection["cells"]["main"] = choice = json.loads(json.dumps(selection["cells"]["main"]))
+        choice["trial"], choice["roles"]["winner"] = 0, choice["roles"]["propagate"]
+        choice["models"]["winner"] = choice["roles"]["propagate"]
+    tagged, lam, aliased, superseded = state()
+    assert tagged == {"trial 0: gsmfp with λ = 0.001 (main)", "winner: propagate (main)"}
+    assert math.isnan(lam) and (aliased, superseded) == ("winner: propagate (main)", 1)
+    folder.selection_path.write_text(original)
+    # Nor does a report take back an alias that someone has moved, as in the other cell.
+    theirs = client.create_model_version("shops-other", str(tmp_path))
+    client.set_registered_model_alias("shops-other", "best", theirs.version)
+    assert state() == (*first, 1)
+    assert len(client.search_model_versions("name = 'shops-main'")) == 2
+    assert client.get_model_version_by_alias("shops-other", "best").version == theirs.version
+
+
+def test_models_and_checkpoints_are_described_and_load_as_their_notes_say(
+    client, workspace, tmp_path, monkeypatch
+):
+    assert not reported(sweep_folder(tmp_path / "sweep", register_as="shops"), workspace)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
+    monkeypatch.setattr(sys, "path", list(sys.path))  # MLflow puts a model's code on it.
+    runs = runs_by_key(workspace)
+    final = runs["final/main/winner/7ed7583595a0830a/model"]
+    (encoder,) = (run for key, run in runs.items() if key.startswith("encoder/"))
+    (version,) = client.search_model_versions("name = 'shops'")
+    for part in (
+        "'bakery', 'bar', 'books'",
+        "λ = 0.03",
+        f"{final.data.metrics['val_accuracy']:.1%}",
+    ):
+        assert part in version.description
+    logged = [client.get_logged_model(own.model_id) for own in final.outputs.model_outputs]
+    assert version.run_id == final.info.run_id and len(logged) == 2
+    assert version.source in [f"models:/{model.model_id}" for model in logged]
+    for model in logged:
+        assert {m.key: m.value for m in model.metrics}.items() <= final.data.metrics.items()
+        assert "val_accuracy" in {m.key for m in model.metrics} and model.params["lam"] == "0.03"
+    assert len(curve(client, final, "val_accuracy")) == 1
+
+    found, made = {}, {}
+    for name in ("encoder", "prompts", "model", "model-with-graph"):
+        run, target = encoder if name == "encoder" else final, tmp_path / name
+        target.mkdir()
+        found[name] = Path(client.download_artifacts(run.info.run_id, name, str(target)))
+        exec(re.search("```python(.*)```", (found[name] / "README.md").read_text(), re.S)[1], made)
+    assert made["encoder"].architecture.widths == [100, 8, 8]
+    assert {name.split(".")[0] for name in made["weights"]} == {"prompts", "split0", "split1"}
+    signature = made["model"].metadata.signature
+    assert signature.inputs.input_names() == ["ids", "nodes", "edges", "alone"]
+    assert "score_bakery" in signature.outputs.input_names()
+
+    # Of the user's data, only the registered model holds anything; and no label.
+    ids = [line.split(",")[0] for line in (ROOT / "docs/example/nodes.csv").read_text().split()[1:]]
+    files = (path for path in workspace.root.rglob("*") if path.is_file())
+    (holder,) = (path for path in files if b'"007", "008"' in path.read_bytes())
+    held = Bundle.read(holder, "dataset")
+    assert set(held.arrays["labels"]) == {-1} and not held.meta["classes"]
+    assert len(mlflow.pyfunc.load_model("models:/shops/1").predict({"ids": ids})) == 150
+    with pytest.raises(Exception, match="Only a model that a sweep has registered"):
+        mlflow.pyfunc.load_model(f"runs:/{final.info.run_id}/model").predict({"ids": ids})
+
+
+def test_a_tally_keeps_improvements_and_the_latest_and_few_other_points(tmp_path):
+    folder, scores = sweep_folder(tmp_path / "sweep"), [0.5] * 40 + [0.7] + [0.6] * 40
+    one = trial_of(folder, 0, 0, "complete")
+    tally = Tally("macro-f1")
+    for score in scores:
+        one.outcome.val[:] = [score]
+        tally.add(one)
+    assert tally.curves()["best_val_macro_f1"] == [(1, 0.5), (41, 0.7), (81, 0.7)]

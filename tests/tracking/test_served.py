@@ -1,0 +1,230 @@
+"""MLflow's UI in a real browser, and its model server, on real sweeps."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import sys
+
+import pandas as pd
+import pytest
+import requests
+from selenium import webdriver
+from selenium.webdriver.support.wait import WebDriverWait
+
+from gsp_tune.tracking.store import open_client
+from gsp_tune.workspace import Workspace
+from tests.cluster.harness import ROOT, until
+from tests.helpers import COMMAND, SMALL, free_port
+
+pytestmark = pytest.mark.served
+FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+FLAGS += " disable-component-update disable-sync window-size=1920,1200"
+SLOW = """
+import time
+from pathlib import Path
+from gsp_tune.methods.gsfp import GSFP
+
+class Slow(GSFP):
+    def after_step(self):
+        if self.options.lam == 0.02 and Path({gate!r}).exists():
+            time.sleep(0.25)
+"""
+# Once the log exists, the server notes in it each file that it opens, and each socket.
+AUDIT = """
+import os, sys
+LOG = {log!r}
+def note(event, arguments):
+    if event in ("open", "socket.connect", "socket.__new__") and arguments[0] != LOG:
+        if os.path.exists(LOG):
+            with open(LOG, "a") as file:
+                print(event, file=file)
+sys.addaudithook(note)
+"""
+COLUMNS = {f"metrics.`{name}`" for name in ("val_accuracy", "sparsity", "lam")}
+
+
+class Page:
+    """What a user sees of the table of runs and of the charts."""
+
+    def __init__(self, browser, pictures):
+        self.browser, self._pictures = browser, pictures
+
+    def all(self, selector, part="innerText"):
+        return self.browser.execute_script(
+            "return [...document.querySelectorAll(arguments[0])]"
+            ".map(e => e.getAttribute(arguments[1]) ?? e[arguments[1]] ?? e.textContent)",
+            selector,
+            part,
+        )
+
+    def names(self):
+        return [name.strip() for name in self.all('.ag-cell[col-id="attributes.`Run Name`"]')]
+
+    def shows(self, condition, picture="last"):
+        try:
+            WebDriverWait(self.browser, 90, 0.3).until(lambda _: condition())
+        finally:
+            self.browser.save_screenshot(self._pictures / f"{picture}.png")
+
+    def has_columns(self):
+        return set(self.all(".ag-header-cell", "col-id")) >= COLUMNS
+
+    def has_lambda_charts(self, points):
+        titles = self.all(".js-plotly-plot .xtitle", "textContent")
+        drawn = len(self.all(".js-plotly-plot .scatterlayer .point", "id"))
+        return titles.count("log10_lam") == 2 and drawn >= 2 * points
+
+    def click(self, selector):
+        self.shows(lambda: self.all(selector))
+        self.browser.execute_script("document.querySelector(arguments[0]).click()", selector)
+
+
+@pytest.fixture
+def page(tmp_path, monkeypatch):
+    """Its screenshots stay in pytest's temporary folder."""
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    driver = shutil.which("chromedriver")
+    assert browser and driver, "Install Chromium and its driver: chromium, chromium-driver."
+    monkeypatch.setenv("no_proxy", "*")
+    options = webdriver.ChromeOptions()
+    options.binary_location = browser
+    for flag in FLAGS.split() + ["no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
+        yield Page(opened, tmp_path)
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_a_browser_follows_a_sweep_and_keeps_its_view(harness, page):
+    (gate := harness.root / "slow").touch()
+    (harness.home / "slow.py").write_text(SLOW.format(gate=str(gate)))
+    space = SMALL | {"dataset": str(harness.data), "method": "slow.py:Slow", "splits": 1}
+    space |= {"shots": {"each": [1, 2]}, "lam": {"grid": [0.001, 0.005, 0.02]}, "epochs": 600}
+    space |= {"controls": ["majority"], "resources": {"workers": 1}, "name": "watched"}
+    (harness.home / "space.yaml").write_text(json.dumps(space))
+    driver, port = harness.driver(), free_port()
+    until(lambda: "Searching" in harness.said(driver) or driver.poll() is not None)
+    client = open_client(Workspace(harness.home / "workspace"))
+    ui = harness.start([*COMMAND, "ui", "--port", port, "--no-browser"])
+    until(lambda: "Ctrl-C stops it" in harness.said(ui) or ui.poll() is not None)
+
+    def slow():
+        return [run for run in harness.runs("trial") if run.data.tags["trial"] == "2"]
+
+    def points():
+        return len(client.get_metric_history(run.info.run_id, "train_loss"))
+
+    until(slow)
+    (run,), bare = slow(), f"http://127.0.0.1:{port}"
+    page.browser.get(bare)
+    page.shows(lambda: run.info.run_name in page.names() and page.has_columns(), "running")
+    assert "λ = 0.02" in run.info.run_name and {"watched", "shots=1", "shots=2"} < {*page.names()}
+    assert "2" in page.all('.ag-cell[col-id="metrics.`trials_finished`"]')
+    seen = points()
+    until(lambda: points() > seen)
+    page.click(f'a[href*="{run.info.run_id}"]')
+    page.shows(lambda: all(w in page.all("body")[0] for w in ("Running", "train_loss")), "trial")
+
+    driver.send_signal(signal.SIGTERM)
+    harness.finish(driver, status=130)
+    assert {own.info.status for own in harness.runs()} == {"FINISHED", "KILLED"}
+    gate.unlink()
+    harness.finish(harness.driver())
+    assert {own.info.status for own in harness.runs()} == {"FINISHED"}
+    assert run.info.run_id in [own.info.run_id for own in slow()] and len(slow()) == 2
+
+    def finished():
+        winner = any(name.startswith("winner: ") for name in page.names())
+        tested = page.all('.ag-cell[col-id="metrics.`test_accuracy`"]')
+        return winner and page.has_columns() and sum("0" in c or "1" in c for c in tested) == 4
+
+    page.browser.back()
+    page.shows(page.has_columns, "back")
+    page.browser.refresh()
+    page.shows(finished, "finished")  # Two cells, and the unfolded one's winner and control.
+    page.click('input[value="CHART"]')
+    page.shows(lambda: page.has_lambda_charts(3), "charts")
+    page.browser.refresh()
+    page.shows(lambda: page.has_lambda_charts(3))
+    page.browser.get("about:blank")
+    page.browser.get(bare)
+    page.shows(finished)
+
+    ui.send_signal(signal.SIGHUP)
+    ui.wait(20)
+    assert not is_listening(port)
+
+
+def test_the_model_server_answers_as_predict_does(harness):
+    home, port = harness.home, free_port()
+    nodes = pd.read_csv(ROOT / "docs/example/nodes.csv", dtype={"id": str})
+    edges = pd.read_csv(ROOT / "docs/example/edges.csv", dtype=str)
+    new = nodes[-2:].drop(columns="label").set_index("id")
+    touching = edges.isin(list(new.index)).any(axis=1)
+    (home / "known").mkdir()
+    nodes[:-2].to_csv(home / "known/nodes.csv", index=False)
+    edges[~touching].to_csv(home / "known/edges.csv", index=False)
+
+    def run(*arguments):
+        harness.finish(harness.start([*COMMAND, *arguments]))
+
+    def predicted(*data):
+        run("predict", "out", *data, "--to", "p.parquet")
+        return pd.read_parquet(home / "p.parquet").drop(columns="known_label")
+
+    keys = ["search.trials=2", "pretrain.epochs=3", "controls=[]", "tracking.alias=champion"]
+    run(
+        "sweep", "recommended", "dataset=known", *keys, "tracking.register_as=shops", "--out", "out"
+    )
+    command = [sys.executable, "-m", "mlflow", "models", "serve", "-m", "models:/shops@champion"]
+    (home / "audit").mkdir()
+    (home / "audit/sitecustomize.py").write_text(AUDIT.format(log=str(opened := home / "opened")))
+    server = harness.start(
+        [*command, "--env-manager", "local", "--port", port],
+        MLFLOW_TRACKING_URI=f"sqlite:///{home}/workspace/mlflow.db",
+        PYTHONPATH=str(home / "audit"),
+    )
+    before, after = predicted(), predicted(ROOT / "docs/example")
+    until(lambda: is_listening(port) or server.poll() is not None)
+
+    def post(**body):
+        url = f"http://127.0.0.1:{port}/invocations"
+        return requests.post(url, timeout=60, proxies={"http": ""}, **body)
+
+    def assert_answers(expected, **body):
+        answer = post(**body)
+        assert answer.status_code == 200, answer.text
+        table = pd.DataFrame(answer.json()["predictions"])
+        expected = expected.reset_index(drop=True)
+        pd.testing.assert_frame_equal(table, expected, check_dtype=False, atol=1e-5)
+
+    csv = {"data": "id\n007\n", "headers": {"Content-Type": "text/csv"}}
+    assert post(**csv).status_code == 400
+    assert_answers(before.query("id == '007'"), json={"inputs": {"ids": ["007"]}})
+    opened.touch()  # Not sooner: MLflow imports more at its first request.
+    assert_answers(before, json={"inputs": {"ids": before["id"].tolist()}})
+    request = {"nodes": [{"id": k, "features": own} for k, own in new.to_dict("index").items()]}
+    request |= {"edges": edges[touching].to_dict("records"), "ids": before["id"].tolist()}
+    assert_answers(after, json={"inputs": request})
+    files = {name: str(home / f"known/{name}.csv") for name in ("nodes", "edges")}
+    for inputs, cause in (
+        (str(home / "known"), "cannot name a file"),
+        ([str(home / "known")], "cannot name a file"),
+        ({"data": str(home / "known")}, "data: Extra inputs"),
+        (files, "nodes: Input should be a valid list"),
+        (f"http://127.0.0.1:{port}/ping", "cannot name a file or a URL"),
+        (None, "A request is"),
+        ({"ids": ["nobody"]}, "does not know the ids 'nobody'"),
+        ({"nodes": [{"id": "new", "features": {"staff": 3}}]}, "needs 'district'"),
+    ):
+        answer = post(json={"inputs": inputs})
+        assert answer.status_code == 400 and cause in answer.json()["message"]
+    assert set(opened.read_text().split()) == {"socket.__new__"}  # It accepts, and no more.
+    example = next(home.glob("workspace/artifacts/models/*/artifacts/serving_input_example.json"))
+    assert len(post(json=json.loads(example.read_text())).json()["predictions"]) == 2
