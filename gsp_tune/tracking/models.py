@@ -48,6 +48,9 @@ class Models:
             note = readmes.of_model(run.model.description, f"runs:/{run_id}/{name}", bool(data))
             (saved / "README.md").write_text(note, "utf-8")
             client.log_model_artifacts(model.model_id, str(saved))
+            # MLflow finds a logged model by its run's URI only in the process's default store.
+            if data is None:
+                client.log_artifacts(run_id, str(saved), name)
         outputs = client.get_run(run_id).outputs
         if not outputs or model.model_id not in (own.model_id for own in outputs.model_outputs):
             client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])

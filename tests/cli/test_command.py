@@ -17,6 +17,7 @@ import gsp_tune
 from gsp_tune.storage import Bundle, under
 from gsp_tune.tracking.store import locate, open_client
 from gsp_tune.workspace import Workspace
+from tests.cluster.harness import ROOT
 from tests.helpers import (
     COMMAND,
     SMALL,
@@ -68,7 +69,8 @@ def swept(tmp_path_factory):
     environment = {
         k: v for k, v in os.environ.items() if not k.startswith(("MLFLOW", "RAY", "GSP"))
     }
-    environment |= {"PYTHONPATH": str(root), "CONNECTIONS": str(root / "connections")}
+    environment |= {"PYTHONPATH": os.pathsep.join([str(root), str(ROOT)])}
+    environment |= {"CONNECTIONS": str(root / "connections")}
     environment.pop(
         "PYTEST_CURRENT_TEST", None
     )  # MLflow turns its telemetry off when it sees these.
@@ -187,6 +189,7 @@ def test_checkpoints_reload_from_mlflow_alone(swept, home):
         gsp_tune.load(f"runs:/{winner.info.run_id}/model").predict(),
         gsp_tune.load(swept.folder, role="winner").predict(),
     )
+    assert gsp_tune.load("models:/topics@best").config == gsp_tune.load(swept.folder).config
     prompts = Bundle.read(
         locate(f"runs:/{winner.info.run_id}/prompts/prompts.safetensors", home), "evaluation"
     )
@@ -208,6 +211,7 @@ def test_a_fresh_process_predicts_from_the_registered_model_as_predict_does(swep
         "model = mlflow.pyfunc.load_model('models:/topics@best')\n"
         "tables = {n: pd.read_csv(f'{sys.argv[1]}/{n}.csv') for n in ('nodes', 'edges')}\n"
         "assert model.predict(tables).equals(model.predict(sys.argv[1]))\n"
+        "assert model.predict({'ids': ['n003']})['label'][0] == model.predict(tables)['label'][3]\n"
         "print(*model.predict(tables)['label'], sys.modules['gsp_tune'].__file__)\n"
     )
     environment = os.environ | {"MLFLOW_TRACKING_URI": f"sqlite:///{home.root}/mlflow.db"}

@@ -77,6 +77,9 @@ if sys.argv[1] == "today":
     import gsp_tune
 model = mlflow.pyfunc.load_model("models:/shops@best")
 model.predict("example").to_csv(sys.argv[1] + ".csv", index=False)
+(version,) = mlflow.search_model_versions()
+of_run = mlflow.pyfunc.load_model(f"runs:/{version.run_id}/model")
+assert of_run.predict("example").equals(model.predict("example"))
 """
 
 
@@ -93,16 +96,19 @@ def test_a_workspace_of_the_first_release_reports_resumes_and_predicts(harness, 
     def table(name):
         return pd.read_csv(home / name, dtype={"id": str})
 
+    def names():
+        return {own.info.run_id: (own.info.run_name, own.info.status) for own in harness.runs()}
+
     run(*sweep, "search.trials=3", **old)
     (folder,) = home.glob("workspace/sweeps/*")
     assert json.loads((folder / "sweep.json").read_text())["format_version"] == 1
-    trials, runs = table(folder / "trials.csv"), len(harness.runs())
+    trials, runs = table(folder / "trials.csv"), names()
     run(*COMMAND, "predict", folder, "--to", "before.csv", **old)
     before = table("before.csv")
 
     run(*COMMAND, "report", folder)
     said = run(*sweep, "search.trials=3")
-    assert "Resuming" in said and "Starting Ray" not in said and len(harness.runs()) == runs
+    assert "Resuming" in said and "Starting Ray" not in said and names() == runs
     run(*COMMAND, "predict", folder, "--to", "before.csv")
     uri = f"sqlite:///{home}/workspace/mlflow.db"
     for code in ("today", "its own"):
