@@ -187,6 +187,16 @@ def _lazy_jobs(
 def _pretrain(plan: Plan, jobs: Callable[[], Jobs], display: Listener) -> None:
     """The first Tune run: each distinct encoder that is not at hand."""
     inputs, configs, errors = plan.inputs, plan.encoders(), []
+    starts: dict[str, float] = {}
+
+    def progressed(config: Config, curves: dict[int, dict[str, list[float]]]) -> None:
+        (own,), key = curves.values(), inputs.encoder_key(config)
+        meta = {"title": encoder_title(config), "started": starts.setdefault(key, time.time())}
+        display.encoder_progressed(key, meta | {"losses": own.get("loss", [])})
+
+    def task(config: Config) -> Task:
+        job, on_end = jobs().job("pretrain", config), partial(ended, config)
+        return Task(job, on_end, on_progress=partial(progressed, config))
 
     def ended(config: Config, results: dict[int, Result]) -> None:
         (result,) = results.values()
@@ -199,7 +209,7 @@ def _pretrain(plan: Plan, jobs: Callable[[], Jobs], display: Listener) -> None:
     if missing := [config for config in configs if inputs.encoder(config) is None]:
         cluster = jobs().cluster
         display.stage("Pre-training", len(configs), len(configs) - len(missing))
-        tasks = (Task(jobs().job("pretrain", own), partial(ended, own)) for own in missing)
+        tasks = map(task, missing)
         run_tasks(pretrain_encoder, lambda: next(tasks, None), cluster)
     if errors:
         raise GspTuneError("\n  ".join(["Pre-training failed:", *errors]))

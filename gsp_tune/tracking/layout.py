@@ -16,14 +16,15 @@ def saved_layout(search_filter: str, manifest: dict[str, Any], unfolded: list[st
     """In the form in which the UI's own Share button stores it. `unfolded` are runs' ids."""
     metric, several = manifest["identity"].get("search.metric", "accuracy"), manifest["cells"][1:]
     score = column("val", metric)
-    metrics = [score, column("test", metric), "sparsity", "lam", f"best_{score}", "trials_finished"]
+    dial, axis = ("nonzeros",) * 2 if "nonzeros" in manifest["varied"] else ("lam", "log10_lam")
+    metrics = [score, column("test", metric), "sparsity", dial, f"best_{score}", "trials_finished"]
     columns = [f"metrics.`{name}`" for name in metrics] + ["params.`method`", "tags.`winner`"]
     charts: list[dict[str, Any]] = [
         {
             "type": "SCATTER",
             "uuid": name,
             "metricSectionId": "lambda",
-            "xaxis": {"key": "log10_lam", "type": "METRIC"},
+            "xaxis": {"key": axis, "type": "METRIC"},
             "yaxis": {"key": name, "type": "METRIC"},
             "runsCountToCompare": 100,
         }
@@ -36,6 +37,7 @@ def saved_layout(search_filter: str, manifest: dict[str, Any], unfolded: list[st
             "metricSectionId": "progress",
             "metricKey": name,
             "xAxisKey": "step",
+            "lineSmoothness": 0,
             "runsCountToCompare": 100,
         }
         for name in (f"best_{score}", "train_loss", "train_sparsity")

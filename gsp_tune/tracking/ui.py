@@ -86,6 +86,8 @@ def serving(workspace: Workspace, port: int) -> Iterator[Server]:
                 if not server.is_alive():
                     raise GspTuneError("MLflow did not start. Its reason is above.")
                 time.sleep(0.05)
+            for name in ("mlflow", "uvicorn.error"):  # From here on, the page shows an error.
+                logging.getLogger(name).setLevel(logging.CRITICAL)
             yield server
         finally:
             running.should_exit = True
@@ -99,7 +101,6 @@ def _app(workspace: Workspace) -> Any:
 
     client = store.open_client(workspace)
     app = private_mlflow.server_app(store.tracking_uri(workspace), workspace.root / "artifacts")
-    logging.getLogger("mlflow").setLevel(logging.CRITICAL)  # The page shows a request's error.
     page = private_mlflow.front_page().replace(
         "<script", f'<script src="{SCRIPT}"></script><script', 1
     )

@@ -25,6 +25,12 @@ SLOW = """
 import time
 from pathlib import Path
 from gsp_tune.methods.gsfp import GSFP
+from gsp_tune.pretrain.graphmae import GraphMAE
+
+class SlowEncoder(GraphMAE):
+    def loss(self, encoder, batch):
+        time.sleep(0.25 * Path({gate!r} + "-encoder").exists())
+        return super().loss(encoder, batch)
 
 class Slow(GSFP):
     def after_step(self):
@@ -60,7 +66,7 @@ class Page:
         )
 
     def names(self):
-        return [name.strip() for name in self.all('.ag-cell[col-id="attributes.`Run Name`"]')]
+        return self.all('.ag-cell[col-id="attributes.`Run Name`"] a')
 
     def shows(self, condition, picture="last"):
         try:
@@ -103,14 +109,20 @@ def is_listening(port):
 
 def test_a_browser_follows_a_sweep_and_keeps_its_view(harness, page):
     (gate := harness.root / "slow").touch()
+    (encoder_gate := harness.root / "slow-encoder").touch()
     (harness.home / "slow.py").write_text(SLOW.format(gate=str(gate)))
     space = SMALL | {"dataset": str(harness.data), "method": "slow.py:Slow", "splits": 1}
     space |= {"shots": {"each": [1, 2]}, "lam": {"grid": [0.001, 0.005, 0.02]}, "epochs": 600}
     space |= {"controls": ["majority"], "resources": {"workers": 1}, "name": "watched"}
+    space |= {"checkpoints": False}
+    space |= {"pretrain.objective": "slow.py:SlowEncoder", "pretrain.epochs": 400}
     (harness.home / "space.yaml").write_text(json.dumps(space))
     driver, port = harness.driver(), free_port()
-    until(lambda: "Searching" in harness.said(driver) or driver.poll() is not None)
+    until(lambda: "Pre-training" in harness.said(driver) or driver.poll() is not None)
     client = open_client(Workspace(harness.home / "workspace"))
+    until(lambda: any("pretrain_loss" in own.data.metrics for own in harness.runs("pretrain")))
+    assert [own.info.status for own in harness.runs("pretrain")] == ["RUNNING"]
+    encoder_gate.unlink()
     ui = harness.start([*COMMAND, "ui", "--port", port, "--no-browser"])
     until(lambda: "Ctrl-C stops it" in harness.said(ui) or ui.poll() is not None)
 
@@ -130,8 +142,10 @@ def test_a_browser_follows_a_sweep_and_keeps_its_view(harness, page):
     until(lambda: points() > seen)
     page.click(f'a[href*="{run.info.run_id}"]')
     page.shows(lambda: all(w in page.all("body")[0] for w in ("Running", "train_loss")), "trial")
+    page.browser.back()
+    page.shows(page.has_columns, "back")
 
-    driver.send_signal(signal.SIGTERM)
+    driver.send_signal(signal.SIGHUP)
     harness.finish(driver, status=130)
     assert {own.info.status for own in harness.runs()} == {"FINISHED", "KILLED"}
     gate.unlink()
@@ -144,8 +158,6 @@ def test_a_browser_follows_a_sweep_and_keeps_its_view(harness, page):
         tested = page.all('.ag-cell[col-id="metrics.`test_accuracy`"]')
         return winner and page.has_columns() and sum("0" in c or "1" in c for c in tested) == 4
 
-    page.browser.back()
-    page.shows(page.has_columns, "back")
     page.browser.refresh()
     page.shows(finished, "finished")  # Two cells, and the unfolded one's winner and control.
     page.click('input[value="CHART"]')
@@ -157,7 +169,7 @@ def test_a_browser_follows_a_sweep_and_keeps_its_view(harness, page):
     page.shows(finished)
 
     ui.send_signal(signal.SIGHUP)
-    ui.wait(20)
+    harness.finish(ui)
     assert not is_listening(port)
 
 
