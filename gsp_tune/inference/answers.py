@@ -90,7 +90,10 @@ class Answers:
         graph = Graph(structural_features(adjacency) if x is None else x, adjacency, offsets)
         distinct, order = np.unique(items, return_inverse=True)
         unlabelled = Dataset("request", graph, np.full(graph.n_items, UNLABELLED), [])
-        table = self._table(unlabelled, distinct).take(order).reset_index(drop=True)
+        try:
+            table = self._table(unlabelled, distinct).take(order).reset_index(drop=True)
+        except GspTuneError as error:  # Which would blame the training.
+            raise GspTuneError("The scores are not finite: a feature is too large.") from error
         return table.assign(id=names, **({"note": " ".join(notes)} if notes else {}))
 
     def _ends(self, request: Request, ids: list[str], first: int) -> np.ndarray:

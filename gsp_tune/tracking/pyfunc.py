@@ -1,6 +1,7 @@
 """A fitted model as an MLflow model: safetensors and source code, and no pickle."""
 
 import shutil
+import zipfile
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from gsp_tune.errors import GspTuneError
 from gsp_tune.inference import MODEL_FILE
 from gsp_tune.inference.request import Request, example_for, features_by_name
 from gsp_tune.storage import Bundle
+from gsp_tune.tracking import gsp_tune_loader
 from gsp_tune.tracking.private_mlflow import is_serving, left_to_the_model
 
 if TYPE_CHECKING:
@@ -63,7 +65,7 @@ class _Predictor:
 
 
 def _load_pyfunc(data_path: str) -> _Predictor:
-    """MLflow's entry point."""
+    """Also the entry point that the first release's models name."""
     return _Predictor(Path(data_path))
 
 
@@ -80,9 +82,9 @@ def save_model(
     described = (meta["task"], meta["schema"], meta["n_features"])
     mlflow.pyfunc.save_model(
         saved,
-        loader_module=__name__,
+        loader_module=Path(gsp_tune_loader.__file__).stem,
         data_path=shutil.copyfile(fitted, scratch / MODEL_FILE),
-        code_paths=[str(Path(gsp_tune.__file__).parent)],
+        code_paths=[gsp_tune_loader.__file__, _archived(scratch / gsp_tune_loader.ARCHIVE)],
         mlflow_model=mlflow.models.Model(run_id=run_id, model_id=model_id),
         signature=_signature(meta["task"], meta["schema"], meta["classes"]),
         input_example=example_for(*described),
@@ -91,6 +93,15 @@ def save_model(
     if data:
         data.without_labels().bundle().write(saved / "data" / GRAPH_FILE)
     return saved
+
+
+def _archived(target: Path) -> str:
+    package = Path(gsp_tune.__file__).parent
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for path in sorted(package.rglob("*")):
+            if "__pycache__" not in path.parts[-2:]:
+                archive.write(path, path.relative_to(package.parent))
+    return str(target)
 
 
 def _signature(task: str, schema: dict[str, Any] | None, classes: list[str]) -> "ModelSignature":

@@ -13,30 +13,27 @@ class Tally:
 
     def __init__(self, metric: str, trials: Iterable[TrialRecord] = ()) -> None:
         self._names = (f"best_{column('val', metric)}", "trials_finished", "trials_failed")
-        self._best: float | None = None
-        self._finished, self._failed, self._kept_at = 0, 0, 0.0
-        self._points: dict[int, tuple[float | None, int, int]] = {}
+        # One value, because the mirror's thread reads it while the driver adds to it.
+        self._latest: tuple[float | None, int, int] = (None, 0, 0)
+        self._kept: list[tuple[float | None, int, int]] = []
+        self._kept_at = 0.0
         for trial in sorted(trials, key=lambda trial: trial.ended):
             self.add(trial)
 
     def add(self, trial: TrialRecord) -> None:
         """A pruned trial counts as finished, and cannot be the best."""
-        self._failed += trial.state == "failed"
-        self._finished += trial.state != "failed"
+        (best, finished, failed), has_failed = self._latest, trial.state == "failed"
         score = trial.outcome.score if trial.state == "complete" else None
-        if improved := score is not None and (self._best is None or score > self._best):
-            self._best = score
+        improved = score is not None and (best is None or score > best)
+        self._latest = (score if improved else best, finished + 1 - has_failed, failed + has_failed)
         if improved or trial.ended - self._kept_at >= POINT_SECONDS:
-            self._points |= self._now()
+            self._kept.append(self._latest)
             self._kept_at = trial.ended
 
     def curves(self) -> dict[str, list[tuple[int, float]]]:
         """Up to the trial that ended last."""
-        points = sorted((self._points | self._now()).items())
+        points = {own[1] + own[2]: own for own in (*self._kept, self._latest)}
         return {
-            name: [(step, value) for step, values in points if (value := values[i]) is not None]
+            name: [(step, value) for step, own in points.items() if (value := own[i]) is not None]
             for i, name in enumerate(self._names)
         }
-
-    def _now(self) -> dict[int, tuple[float | None, int, int]]:
-        return {self._finished + self._failed: (self._best, self._finished, self._failed)}

@@ -13,6 +13,7 @@ from gsp_tune.inference.request import MOST_NODES, Request
 from tests.helpers import SMALL, graph_dataset, node_dataset, tables_of
 
 VIEWS = {"views": "raw+smoothed+encoded", "head": "prototypes", "features": "weighted"}
+TAGS = [["red", "round"], ["red"], ["green", "long"], ["long", "red"]]
 
 
 def answers_of(model):
@@ -32,10 +33,16 @@ def in_form(form, n, tmp_path):
     nodes, edges = tables["nodes"][:n], tables["edges"]
     edges = edges[edges["source"].isin(nodes["id"]) & edges["target"].isin(nodes["id"])]
     x, bare = nodes.filter(like="w0"), {"nodes": nodes[["id", "label"]], "edges": edges}
+
+    def cycled(values):
+        return (values * n)[:n]
+
     if form == "columns":
         x = x.assign(
-            kind=(["big", "small", None, "big"] * 30)[:n], size=([100.5, None, 90, 120, 7] * 18)[:n]
+            kind=cycled(["big", "small", None, "big"]), size=cycled([100.5, None, 90, 120, 7])
         )
+        x["open"], x["tags"] = cycled([True, False]), cycled(TAGS)
+        x["place"] = cycled([[0.5, 1.5], [2.0, 0.25], [1.0, 1.0], [0.0, 3.5]])
         rows = x.astype(object).where(x.notna(), None).to_dict("records")
         return bare | {"nodes": bare["nodes"].join(x)}, rows
     if form == "long":
@@ -125,9 +132,10 @@ def test_a_bad_request_is_refused_with_its_cause_and_what_is_left_out_is_said(tm
         ({"nodes": [node | {"id": "n001"}]}, "knows 'n001' already"),
         ({"nodes": [node | {"graph": "g"}]}, "no node may have a graph"),
         ({"nodes": [node | {"features": "x.npy"}]}, "by name"),
-        ({"nodes": [node | {"features": {"kind": "big"}}]}, "needs 'size'"),
+        ({"nodes": [node | {"features": {"kind": "big"}}]}, "needs 'open'"),
         ({"nodes": [node | {"features": rows[0] | {"size": "tall"}}]}, "tall"),
         ({"nodes": [node | {"features": rows[0] | {"SIZE": 1}}]}, "only in case"),
+        ({"nodes": [node | {"features": rows[0] | {"size": 1e300}}]}, "large"),
         ({"nodes": huge}, "'size' is in another unit"),
         ({"nodes": [node], "edges": [{"source": "new", "target": "x"}]}, "Edges name 'x'"),
         ({"ids": ["n001"], "edges": [{"source": 1, "target": 2}], "alone": True}, "no nodes"),
