@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -16,6 +17,7 @@ from gsp_tune.workspace import Workspace
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+REGISTERED = re.compile(r"models:/([^/@]+)(?:@([^/]+)|/(\d+))")
 ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     # By default one call to a server that is down retries for four minutes. The mirror retries for
@@ -32,7 +34,7 @@ def import_mlflow() -> None:
     """MLflow reads some of its settings when it is imported."""
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
-    import mlflow.pyfunc  # noqa: F401
+    import mlflow  # noqa: F401
 
     logging.getLogger("alembic").setLevel(logging.ERROR)
 
@@ -99,12 +101,20 @@ def locate(where: str, workspace: Workspace) -> Path:
         client = open_client(workspace)
         from mlflow.artifacts import download_artifacts
 
-        target = workspace.root / "cache" / "downloads" / digest(client.tracking_uri, where)
+        source = where
+        # MLflow would look a model up in the process's default store, whichever it is given.
+        if (named := REGISTERED.fullmatch(where)) and not os.environ.get("MLFLOW_TRACKING_URI"):
+            name, alias, version = named.groups()
+            version = version or client.get_model_version_by_alias(name, alias).version
+            source = client.get_model_version_download_uri(name, version)
+        target = workspace.root / "cache" / "downloads" / digest(client.tracking_uri, source)
         target.mkdir(parents=True, exist_ok=True)
         uri = tracking_uri(workspace)
         registry = os.environ.get("MLFLOW_REGISTRY_URI") or uri
         return Path(
-            download_artifacts(where, dst_path=str(target), tracking_uri=uri, registry_uri=registry)
+            download_artifacts(
+                source, dst_path=str(target), tracking_uri=uri, registry_uri=registry
+            )
         )
     except Exception as error:  # Whatever the store behind the URI raises.
         raise GspTuneError(

@@ -110,6 +110,7 @@ def test_nodes_without_names_are_known_by_number_and_take_lists():
     for features, cause in (
         ([1.0], "a list of 12 numbers"),
         ([1e39] * 12, "not a finite number"),
+        ([3.4e38] * 12, "too large"),
         (["1"] * 12, "not a finite number"),
         ([None] * 12, "missing feature"),
     ):
@@ -135,7 +136,6 @@ def test_a_bad_request_is_refused_with_its_cause_and_what_is_left_out_is_said(tm
         ({"nodes": [node | {"features": {"kind": "big"}}]}, "needs 'open'"),
         ({"nodes": [node | {"features": rows[0] | {"size": "tall"}}]}, "tall"),
         ({"nodes": [node | {"features": rows[0] | {"SIZE": 1}}]}, "only in case"),
-        ({"nodes": [node | {"features": rows[0] | {"size": 1e300}}]}, "large"),
         ({"nodes": huge}, "'size' is in another unit"),
         ({"nodes": [node], "edges": [{"source": "new", "target": "x"}]}, "Edges name 'x'"),
         ({"ids": ["n001"], "edges": [{"source": 1, "target": 2}], "alone": True}, "no nodes"),
