@@ -87,7 +87,8 @@ assert of_run.predict("example").equals(model.predict("example"))
 def test_a_workspace_of_the_first_release_reports_resumes_and_predicts(harness, tmp_path_factory):
     old, home = released("36cf1c2", tmp_path_factory.mktemp("old")), harness.home
     shutil.copytree(EXAMPLE, home / "example")
-    sweep = [*COMMAND, "sweep", "recommended", "dataset=example", "pretrain.epochs=3"]
+    space = Path(old["PYTHONPATH"], "search_spaces/recommended.yaml")  # Today's is another.
+    sweep = [*COMMAND, "sweep", space, "dataset=example", "pretrain.epochs=3"]
     sweep += ["tracking.register_as=shops", "tracking.alias=best"]
 
     def run(*command, **environment):
