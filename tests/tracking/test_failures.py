@@ -11,7 +11,7 @@ import pytest
 import gsp_tune
 from gsp_tune.errors import GspTuneError
 from gsp_tune.tracking.writer import Connection
-from tests.cluster.harness import until
+from tests.cluster.harness import alive, until
 from tests.helpers import SMALL, free_port
 from tests.tracking.sample import Notes, reported, running, runs_by_key, sweep_folder, trial_of
 
@@ -72,7 +72,7 @@ def test_a_reserved_alias_is_said_once_and_blocks_nothing(client, workspace, tmp
         assert "reserved" in note and "tracking.alias" in note and "reserved" in mirror.error
 
         # A writer that dies is replaced.
-        children = psutil.Process().children()
+        children = filter(alive, psutil.Process().children())
         (writer,) = (own for own in children if "gsp_tune.tracking.process" in own.cmdline())
         writer.kill()
         mirror.trial_ended(trial_of(folder, 3, 2, "complete"))
