@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -9,13 +10,14 @@ from urllib.parse import urlsplit
 from filelock import AcquireReturnProxy
 
 from gsp_tune.errors import GspTuneError, one_line
-from gsp_tune.storage import digest, exclusive
+from gsp_tune.storage import digest, exclusive, replacing
 from gsp_tune.tracking.layout import LAYOUT
 from gsp_tune.workspace import Workspace
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+REGISTERED = re.compile(r"models:/([^/@]+)(?:@([^/]+)|/(\d+))")
 ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     # By default one call to a server that is down retries for four minutes. The mirror retries for
@@ -32,7 +34,7 @@ def import_mlflow() -> None:
     """MLflow reads some of its settings when it is imported."""
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
-    import mlflow.pyfunc  # noqa: F401
+    import mlflow  # noqa: F401
 
     logging.getLogger("alembic").setLevel(logging.ERROR)
 
@@ -40,6 +42,18 @@ def import_mlflow() -> None:
 def tracking_uri(workspace: Workspace) -> str:
     """`MLFLOW_TRACKING_URI`, else SQLite in the workspace."""
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{workspace.root / 'mlflow.db'}"
+
+
+def sqlite_file(uri: str) -> Path | None:
+    """The file of a plain SQLite URI, and None for any other."""
+    path = uri.removeprefix("sqlite:///")
+    return None if path == uri or {"?", "%"} & set(path) or path == ":memory:" else Path(path)
+
+
+def is_unmade(workspace: Workspace) -> bool:
+    """Whether the store is the workspace's own, and does not exist yet."""
+    own = workspace.root / "mlflow.db"
+    return tracking_uri(workspace) == f"sqlite:///{own}" and not own.exists()
 
 
 def is_server(uri: str) -> bool:
@@ -53,9 +67,10 @@ def without_credentials(uri: str) -> str:
     return uri.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1).partition("?")[0]
 
 
-def runs_page(base: str, experiment_id: str) -> str:
-    """Without `workflowType` the UI opens its page for language models."""
-    query = f"workflowType=machine_learning&viewStateShareKey={LAYOUT}"
+def runs_page(base: str, experiment_id: str, shared: bool = True) -> str:
+    """`shared` asks for the prepared layout, which only `gsp-tune ui` shows unasked."""
+    # Without `workflowType` the UI opens its page for language models.
+    query = "workflowType=machine_learning" + f"&viewStateShareKey={LAYOUT}" * shared
     return f"{base.rstrip('/')}/#/experiments/{experiment_id}/runs?{query}"
 
 
@@ -67,6 +82,9 @@ def open_client(workspace: Workspace) -> "MlflowClient":
     uri = tracking_uri(workspace)
     # Two processes that create a database's tables at once both crash.
     with store_lock(workspace):
+        if is_unmade(workspace):  # Aside, since one that is killed halfway could never be opened.
+            with replacing(workspace.root / "mlflow.db") as new:
+                MlflowClient(f"sqlite:///{new}")
         return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
 
 
@@ -83,12 +101,20 @@ def locate(where: str, workspace: Workspace) -> Path:
         client = open_client(workspace)
         from mlflow.artifacts import download_artifacts
 
-        target = workspace.root / "cache" / "downloads" / digest(client.tracking_uri, where)
+        source = where
+        # MLflow would look a model up in the process's default store, whichever it is given.
+        if (named := REGISTERED.fullmatch(where)) and not os.environ.get("MLFLOW_TRACKING_URI"):
+            name, alias, version = named.groups()
+            version = version or client.get_model_version_by_alias(name, alias).version
+            source = client.get_model_version_download_uri(name, version)
+        target = workspace.root / "cache" / "downloads" / digest(client.tracking_uri, source)
         target.mkdir(parents=True, exist_ok=True)
         uri = tracking_uri(workspace)
         registry = os.environ.get("MLFLOW_REGISTRY_URI") or uri
         return Path(
-            download_artifacts(where, dst_path=str(target), tracking_uri=uri, registry_uri=registry)
+            download_artifacts(
+                source, dst_path=str(target), tracking_uri=uri, registry_uri=registry
+            )
         )
     except Exception as error:  # Whatever the store behind the URI raises.
         raise GspTuneError(
