@@ -7,7 +7,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_geometric.nn import GATConv, GCNConv, SAGEConv
+from torch_geometric.nn import MLP, GATConv, GCNConv, GINConv, SAGEConv, TransformerConv
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import to_torch_csr_tensor
 
 from gsp_tune.config.trial import Config
@@ -22,15 +23,51 @@ Step = Callable[[], object]
 def _conv(backbone: str, inputs: int, outputs: int) -> nn.Module:
     if backbone == "gcn":
         return GCNConv(inputs, outputs, cached=True)
-    return {"gat": GATConv, "sage": SAGEConv}[backbone](inputs, outputs)
+    if backbone == "gin":
+        return GINConv(MLP([inputs, outputs, outputs], norm=None))
+    kinds = {"gat": GATConv, "sage": SAGEConv, "transformer": TransformerConv}
+    return kinds[backbone](inputs, outputs)
+
+
+class _EdgePrompted(GCNConv):
+    """With one anchor it is EdgePrompt's layer, and with more EdgePrompt+'s."""
+
+    def __init__(self, inputs: int, outputs: int, anchors: int) -> None:
+        super().__init__(inputs, outputs, cached=True)
+        self.requires_grad_(False)
+        self.anchors, self.scorer = (
+            nn.Linear(anchors, inputs, bias=False),
+            nn.Linear(2 * inputs, anchors),
+        )
+        self.normalised: tuple[Tensor, Tensor] | None = None
+
+    def forward(self, x: Tensor, edges: Tensor) -> Tensor:
+        self.normalised = self.normalised or gcn_norm(edges, num_nodes=len(x))
+        return (
+            self.lin(self.propagate(self.normalised[0], x=x, edge_weight=self.normalised[1]))
+            + self.bias
+        )
+
+    def message(self, x_i: Tensor, x_j: Tensor, edge_weight: Tensor) -> Tensor:
+        shares = x_j.new_ones(1, 1)
+        if self.anchors.in_features > 1:
+            shares = F.leaky_relu(self.scorer(torch.cat([x_j, x_i], 1))).softmax(1)
+        return edge_weight[:, None] * (x_j + self.anchors(shares))
+
+
+def _fire(a: Tensor, threshold: float) -> Tensor:
+    ramp = (a / threshold).clamp(0, 1)
+    return ramp + ((4 * ramp).floor() / 4 - ramp).detach()
 
 
 class _Encoder(nn.ModuleList):
     def __init__(self, config: Config) -> None:
-        super().__init__(
-            _conv(config.network.backbone, *pair)
-            for pair in pairwise(Architecture.of(config).widths)
-        )
+        pairs = pairwise(Architecture.of(config).widths)
+        if config.method.startswith("edgeprompt"):
+            super().__init__(_EdgePrompted(*pair, config.own.get("anchors", 1)) for pair in pairs)
+        else:
+            super().__init__(_conv(config.network.backbone, *pair) for pair in pairs)
+            self.requires_grad_(False)
 
     def forward(self, x: Tensor, edges: Tensor) -> Tensor:
         *inner, last = self
@@ -56,14 +93,14 @@ def prompt_tuning(config: Config, problem: Problem, sparse: bool) -> tuple[Step,
     adapter: nn.Module = nn.Linear(x.shape[1], INPUT_WIDTH, bias=False)
     if config.adapter == "svd":
         x, adapter = x @ torch.tensor(problem.projection, device=device), nn.Identity()
-    k = config.values.get("k", 1)
-    encoder = _Encoder(config).requires_grad_(False).to(device)
+    k = config.own.get("k") or config.own.get("atoms", 1)
+    encoder = _Encoder(config).to(device)
     head, attention = (
         nn.Linear(config.network.hidden, splits.n_classes),
         nn.Linear(INPUT_WIDTH, k, bias=False),
     )
     prompt = torch.zeros(INPUT_WIDTH, k, device=device, requires_grad=True)
-    trained = nn.ModuleList([adapter, head, attention]).to(device)
+    trained = nn.ModuleList([adapter, head, attention, encoder]).to(device)
     optimizer = torch.optim.Adam(
         [prompt, *trained.parameters()], config.lr, weight_decay=config.weight_decay
     )
@@ -71,7 +108,11 @@ def prompt_tuning(config: Config, problem: Problem, sparse: bool) -> tuple[Step,
 
     def logits(items: Tensor) -> Tensor:
         h = adapter(x)
-        h = h + (attention(h).softmax(1) @ prompt.T if config.method == "gsmfp" else prompt.T)
+        if config.method == "spiking-gpf":
+            u = _fire(attention(h), 0.1).softmax(1) @ prompt.T
+            h = h + u.sign() * _fire(u.abs(), 0.3)
+        elif config.method in ("gsfp", "gsmfp"):
+            h = h + (attention(h).softmax(1) @ prompt.T if config.method == "gsmfp" else prompt.T)
         return head(encoder(h, edges)[items])
 
     def step() -> None:
@@ -92,7 +133,7 @@ def graphmae(
 ) -> Step:
     x, edges = _tensors(graph, sparse, device)
     x = x @ torch.tensor(projection, device=device)
-    encoder = _Encoder(config).to(device)
+    encoder = _Encoder(config).requires_grad_().to(device)
     decoder = _conv(config.network.backbone, config.network.hidden, INPUT_WIDTH).to(device)
     token = torch.zeros(INPUT_WIDTH, device=device, requires_grad=True)
     optimizer = torch.optim.Adam([token, *encoder.parameters(), *decoder.parameters()])

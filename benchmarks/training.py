@@ -46,6 +46,8 @@ TRIALS: list[dict[str, Any]] = [
     {"dataset": "Cora", "backbone": "gat"},
     {"dataset": "Cora", "backbone": "sage"},
 ]
+OTHERS = [("backbone", name) for name in ("gin", "transformer")]
+OTHERS += [("method", name) for name in ("edgeprompt", "edgeprompt-plus", "spiking-gpf")]
 SMALL_FIELDS = [
     {"dataset": name, "adapter": adapter}
     for name in ("MUTAG", "Wisconsin")
@@ -98,12 +100,12 @@ def cold_trial(config: Config, problem: Problem) -> None:
     trained(config, fresh).validate()
 
 
-def _against_baselines(config: Config, problem: Problem, ours: float) -> str:
-    """`ours` is the seconds for one trial."""
+def _against_baselines(config: Config, problem: Problem, ours: float, count: int = 2) -> str:
+    """`ours` is the seconds for one trial. Not every model has the second, sparse form."""
     from benchmarks import baseline
 
     line = ""
-    for name, sparse in (("edge_index", False), ("sparse", True)):
+    for name, sparse in (("edge_index", False), ("sparse", True))[:count]:
         step, validate = baseline.prompt_tuning(config, problem, sparse)
         first = seconds(step)
         rest = (config.epochs - 1) * seconds(step, BASELINE_STEPS)
@@ -122,6 +124,15 @@ def trials(device: torch.device) -> Iterator[str]:
                 times.append(seconds(partial(cold_trial, config, problem)))
             line = f"{' '.join(keys.values()):12} ours {median(times):6.2f} s"
             yield line + _against_baselines(config, problem, median(times))
+
+
+def others(device: torch.device) -> Iterator[str]:
+    """the same on Cora, for the later backbones and methods"""
+    for key, name in OTHERS:
+        config, problem = prepared({"dataset": "Cora", key: name}, device)
+        with computing(1):
+            ours = seconds(partial(cold_trial, config, problem))
+            yield f"{name:16} ours {ours:6.2f} s" + _against_baselines(config, problem, ours, 1)
 
 
 def packs(device: torch.device) -> Iterator[str]:

@@ -15,6 +15,7 @@ _PUBLIC = {
     "save_encoder": "gsp_tune.models.pyg_import",
     "load_encoder": "gsp_tune.api",
     "Method": "gsp_tune.methods.base",
+    "Edges": "gsp_tune.models.edges",
     "L1": "gsp_tune.methods.sparsity",
     "L21": "gsp_tune.methods.sparsity",
     "AtMost": "gsp_tune.methods.sparsity",

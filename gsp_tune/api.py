@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gsp_tune.config.dimensions import DATASET_KEYS
+from gsp_tune.config.registry import is_plugin, own_source
 from gsp_tune.config.space import Space, load_space
 from gsp_tune.config.spacefile import flattened, overridden, owner_of
 from gsp_tune.data.load import as_spec
@@ -162,9 +163,15 @@ def load(
     return FittedModel.read(path, trust_code)
 
 
-def load_encoder(source: str | Path) -> Encoder:
-    """An encoder checkpoint, from a file or an MLflow URI. `.embed(x, edge_index)` applies it."""
-    return Encoder.from_bundle(read_checkpoint(locate(str(source), Workspace.from_environment())))
+def load_encoder(source: str | Path, backbone: str | None = None) -> Encoder:
+    """An encoder checkpoint, from a file or an MLflow URI. `.embed(x, edge_index)` applies it.
+
+    A checkpoint holds no code, so one of your own `backbone` needs its `file.py:Class`.
+    """
+    bundle = read_checkpoint(locate(str(source), Workspace.from_environment()))
+    return Encoder.from_bundle(
+        bundle, dict([own_source(backbone)]) if backbone and is_plugin(backbone) else {}
+    )
 
 
 def _space(space: SpaceLike, overrides: Mapping[str, Any], workspace: Workspace) -> Space:

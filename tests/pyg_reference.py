@@ -5,11 +5,12 @@ from itertools import pairwise
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch_geometric.nn import GATConv, GCNConv, SAGEConv
+from torch_geometric.nn import MLP, GATConv, GCNConv, GINConv, SAGEConv, TransformerConv
 
 from gsp_tune.data.graph import Graph, adjacency_of, compact
 
-LAYERS = {"gcn": GCNConv, "gat": GATConv, "sage": SAGEConv}
+LAYERS = {"gcn": GCNConv, "gat": GATConv, "sage": SAGEConv, "transformer": TransformerConv}
+LAYERS["gin"] = lambda inputs, outputs: GINConv(MLP([inputs, outputs, outputs], norm=None))
 
 
 class PygEncoder(torch.nn.Module):

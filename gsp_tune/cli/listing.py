@@ -25,7 +25,9 @@ def listing(what: str) -> list[list[str]]:
     if what == "keys":
         keys = dict(CORE_KEYS)
         for registry, prefix in ((METHODS, ""), (OBJECTIVES, "pretrain.")):
-            keys |= keys_of(*(own.Options for own in registry.classes().values()), prefix=prefix)
+            for own in registry.classes().values():  # The first to declare a key describes it.
+                declared = keys_of(own.Options, prefix=prefix)
+                keys |= {name: key for name, key in declared.items() if name not in keys}
         rows = [["Key", "Default", "Meaning", "Applies"]]
         for name, key in (keys | SETTING_KEYS).items():
             rows.append([name, key.default_text, key.field.description or "", key.when.words])

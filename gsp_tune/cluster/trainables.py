@@ -77,7 +77,7 @@ def _room(job: Job, device: torch.device) -> int:
     if device.type == "cuda":
         share = 0.5 if job.resources.gpus == "auto" else min(job.resources.gpus, 0.5)
         free = int(share * torch.cuda.mem_get_info()[0])
-    architecture = Architecture(**problem.encoder.meta["architecture"]) if problem.encoder else None
+    architecture = Architecture.read(problem.encoder) if problem.encoder else None
     return pack_room(config, problem.cutter.graph, problem.splits, architecture, device.type, free)
 
 

@@ -1,4 +1,4 @@
-"""The keys that the paper's four prompts share. Any other method declares its own, in its file."""
+"""The keys that several prompts share. A method declares any others, in its file."""
 
 from typing import Literal
 
@@ -37,3 +37,9 @@ class GPFPlusOptions(GPFOptions):
 
 class GSmFPOptions(GSFPOptions, GPFPlusOptions):
     """Of one that is both."""
+
+
+class DenseOptions(SparseOptions):
+    """Of a prompt that its source does not make sparse, and that can be."""
+
+    lam: float = key(0.0, "λ", PENALISED, ge=0)

@@ -1,4 +1,4 @@
-"""Methods and objectives by name: the bundled ones, and users' own as `file.py:Class`."""
+"""Methods, objectives and backbones by name: bundled ones, and users' own as `file.py:Class`."""
 
 import hashlib
 import linecache
@@ -35,9 +35,8 @@ class Registry:
         module, base = _executed(where, sources[name]), _imported(self.base)
         found = getattr(module, class_name, None)
         if not (isinstance(found, type) and issubclass(found, base)):
-            raise GspTuneError(
-                f"{where} has no class {class_name} that extends gsp_tune.{base.__name__}."
-            )
+            public = re.sub(r"^(gsp_tune).*:|:", r"\1.", self.base)
+            raise GspTuneError(f"{where} has no class {class_name} that extends {public}.")
         return found
 
     def classes(self) -> dict[str, Any]:
@@ -66,6 +65,9 @@ METHODS = Registry(
         "all-in-one": "gsp_tune.methods.all_in_one:AllInOne",
         "graphprompt": "gsp_tune.methods.graphprompt:GraphPrompt",
         "gppt": "gsp_tune.methods.gppt:GPPT",
+        "edgeprompt": "gsp_tune.methods.edgeprompt:EdgePrompt",
+        "edgeprompt-plus": "gsp_tune.methods.edgeprompt:EdgePromptPlus",
+        "spiking-gpf": "gsp_tune.methods.spiking_gpf:SpikingGPF",
         "propagate": "gsp_tune.methods.propagate:Propagate",
     },
 )
@@ -82,11 +84,28 @@ OBJECTIVES = Registry(
         "none": "gsp_tune.pretrain.base:Untrained",
     },
 )
+BACKBONES = Registry(
+    "backbone",
+    "torch.nn:Module",
+    {
+        "gcn": "gsp_tune.models.layers:GCN",
+        "gat": "gsp_tune.models.layers:GAT",
+        "sage": "gsp_tune.models.layers:SAGE",
+        "gin": "gsp_tune.models.layers:GIN",
+        "transformer": "gsp_tune.models.layers:Transformer",
+    },
+)
 
 
 def is_plugin(name: str) -> bool:
     """Whether it names a user's own class."""
     return ":" in name
+
+
+def own_source(name: str) -> tuple[str, str]:
+    """What a user's class is called wherever its file is, and that file's text."""
+    where, class_name = name.rsplit(":", 1)
+    return f"{Path(where).name}:{class_name}", read_source(name)
 
 
 def read_source(name: str) -> str:

@@ -16,7 +16,7 @@ from gsp_tune.config.datasets import FILE_KEYS, DatasetKeys
 from gsp_tune.config.dimensions import AUTO, DATASET_KEYS, LISTS, RANGES, Dimension, shown
 from gsp_tune.config.keys import Key, Mark, built, keys_of
 from gsp_tune.config.options import GSmFPOptions
-from gsp_tune.config.registry import METHODS, OBJECTIVES, is_plugin, read_source
+from gsp_tune.config.registry import BACKBONES, METHODS, OBJECTIVES, is_plugin, own_source
 from gsp_tune.config.settings import Resources, Search, Settings, Sweep, Tracking
 from gsp_tune.config.trial import CORE_KEYS, DatasetSpec, changes_encoder
 from gsp_tune.errors import GspTuneError, suggestion
@@ -160,30 +160,28 @@ class _Checker:
         if key in ("name", "tracking.experiment") and isinstance(raw, int | float):
             raw = str(raw)
         value = _typed(key, self.keys[key].field, raw)
-        if key in COMPONENTS:
+        if key in COMPONENTS or key == "backbone":
             return self._component(key, value)
         if key == "pretrain.checkpoint" and value and ":/" not in value:
             return str(self._path(key, value))
         return value
 
     def _component(self, key: str, name: str) -> str:
-        registry, prefix = COMPONENTS[key]
+        registry, prefix = COMPONENTS.get(key, (BACKBONES, ""))
         if not is_plugin(name):
             if name.casefold() not in registry.bundled:
                 raise GspTuneError(f"'{name}' is unknown. {suggestion(name, registry.bundled)}")
             return name.casefold()
         before, self.unreadable_plugin = self.unreadable_plugin, True
         where, class_name = name.rsplit(":", 1)
-        if where.endswith(".py"):
-            path = self._path(key, where)
-            source, name = read_source(f"{path}:{class_name}"), f"{path.name}:{class_name}"
-        else:
-            source = read_source(name)
+        found = self._path(key, where) if where.endswith(".py") else where
+        name, source = own_source(f"{found}:{class_name}")
         same_file = (n for n in self.sources if n.rsplit(":", 1)[0] == name.rsplit(":", 1)[0])
         if any(self.sources[other] != source for other in same_file):
             raise GspTuneError(f"two different files are called {Path(where).name}. Rename one.")
         self.sources[name] = source
-        own = keys_of(registry.resolve(name, self.sources).Options, prefix=prefix)
+        kind = registry.resolve(name, self.sources)
+        own = keys_of(kind.Options, prefix=prefix) if key in COMPONENTS else {}
         for own_key, declared in own.items():
             if own_key in CORE_KEYS or own_key in SETTING_KEYS or own_key in spacefile.SECTIONS:
                 raise GspTuneError(f"{name} declares '{own_key}', as every space does. Rename it.")

@@ -9,7 +9,7 @@ from pydantic_core import PydanticCustomError
 
 from gsp_tune.config.keys import ALWAYS, Mark, Off, Part, When, built, key, keys_of
 from gsp_tune.config.options import SparseOptions
-from gsp_tune.config.registry import METHODS, OBJECTIVES
+from gsp_tune.config.registry import METHODS, OBJECTIVES, is_plugin
 
 # Part of every fingerprint and cache key. Raise it when a release changes what a space computes.
 RESULTS_VERSION = 1
@@ -52,6 +52,11 @@ SMOOTHED = When("with the `smoothed` view", lambda v, m: "smoothed" in (v["views
 POOLED = When("to graphs, with views but `size`", lambda v, m: v["views"] not in (None, "size"))
 PROTOTYPES = When("with `head: prototypes`", lambda v, m: v["head"] == "prototypes")
 BUILT = When("with an encoder, and no checkpoint", lambda v, m: _encodes(v) and not _loads(v, m))
+# A checkpoint holds weights and no code, so a user's backbone is named beside it.
+NAMED = When(
+    "with an encoder; with a checkpoint, only your own",
+    lambda v, m: BUILT.holds(v, m) or (_encodes(v) and is_plugin(v["backbone"])),
+)
 LOADED = When("where the method takes a pre-trained encoder", _loads)
 # With `none`, a checkpoint gives its architecture random weights: the `random-encoder` control.
 CHOSEN = When(
@@ -129,7 +134,9 @@ class Network(Part):
     """The shape of an encoder that is built here."""
 
     when = BUILT
-    backbone: Literal["gcn", "gat", "sage"] = key("gcn", "Or `gat`, `sage`", ENCODER)
+    backbone: str = key(
+        "gcn", "Or `gat`, `sage`, `gin`, `transformer`, or `file.py:Class`", ENCODER, NAMED
+    )
     layers: int = key(3, "The encoder's depth", ENCODER, Off("one-layer", 1), ge=1, le=16)
     hidden: int = key(256, "The encoder's width", ENCODER, ge=1, le=8192)
 
@@ -183,7 +190,7 @@ class Config(Trial):
     own: dict[str, Any]
     """The method's own keys, and under `pretrain.` the objective's."""
     sources: dict[str, str]
-    """The text of users' own methods and objectives, by name."""
+    """The text of users' own methods, objectives and backbones, by name."""
     preset: int | None
     """Which of the method's presets made the parts, if it has any."""
 
@@ -212,7 +219,7 @@ class Config(Trial):
             found = {field: values.get(part.prefix + field) for field in part.model_fields}
             present = part is Origin or any(found.values())
             parts[name] = part.model_construct(**found) if present else None
-        names = (values["method"], values.get("pretrain.objective"))
+        names = (values["method"], values.get("pretrain.objective"), values.get("backbone"))
         sources = {name: text for name, text in sources.items() if name in names}
         parts |= {"own": own, "sources": sources, "preset": preset if fixed else None}
         return cls.model_construct(**parts)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from gsp_tune.data.subgraphs import Union, graph_means
+from gsp_tune.data.subgraphs import Union
 
 Operators = Sequence[sp.csr_array]
 
@@ -40,14 +40,6 @@ def cut_around(items: np.ndarray, operators: Operators, readout: sp.csr_array, l
     return Cut(items, rows, blocks, readout)
 
 
-def cut_union(items: np.ndarray, operators: Operators, union: Union, layers: int) -> Cut:
-    """For items that are subgraphs. A node in many of them is still read, and adapted, once."""
-    nodes, position = np.unique(union.nodes, return_inverse=True)
-    first = [_renumbered(operator, position.astype(np.int32), len(nodes)) for operator in operators]
-    blocks: list[Operators] = [first, *[operators] * (layers - 1)]
-    return Cut(items, nodes, blocks, graph_means(union.offsets), union)
-
-
 def selection(rows: np.ndarray, n_columns: int) -> sp.csr_array:
     """The matrix that picks `rows`."""
     parts = (np.ones(len(rows), np.float32), rows, np.arange(len(rows) + 1))
@@ -61,9 +53,10 @@ def _without_empty_columns(matrices: Operators) -> tuple[np.ndarray, Operators]:
     columns = np.flatnonzero(used)
     position = np.empty(len(used), np.int32)
     position[columns] = np.arange(len(columns))
-    return columns, [_renumbered(matrix, position, len(columns)) for matrix in matrices]
+    return columns, [renumbered(matrix, position, len(columns)) for matrix in matrices]
 
 
-def _renumbered(matrix: sp.csr_array, position: np.ndarray, n_columns: int) -> sp.csr_array:
+def renumbered(matrix: sp.csr_array, position: np.ndarray, n_columns: int) -> sp.csr_array:
+    """With each column j at `position[j]`."""
     parts = (matrix.data, position[matrix.indices], matrix.indptr)
     return sp.csr_array(parts, shape=(matrix.shape[0], n_columns))

@@ -128,7 +128,7 @@ class FittedModel:
         config = Config.of(self.config.values, self.config.sources, int(learned.pop("preset", 0)))
         prepared = Preprocessing(self.scaling, config.undirected, self.arrays)
         graph = prepared(replace(data.graph, ego=EgoRule(**self.ego)))
-        encoder = Encoder.from_bundle(self.encoder) if self.encoder else None
+        encoder = Encoder.from_bundle(self.encoder, config.sources) if self.encoder else None
         parts = (graph, encoder, self.arrays.get("projection"), len(self.classes))
         models = Model.for_splits(1, config, *parts)
         load_weights(models[0], learned)

@@ -4,12 +4,13 @@ from collections.abc import Collection
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
 from gsp_tune.config import keys
 from gsp_tune.data.graph import adjacency_of
-from gsp_tune.data.receptive import Cut, selection
+from gsp_tune.data.receptive import Cut
 from gsp_tune.data.subgraphs import mean_pooling
 from gsp_tune.methods.base import Method, Sizes
 from gsp_tune.models.encoder import Encoder
@@ -70,12 +71,7 @@ def _with_tokens(cut: Cut, inner: np.ndarray, cross: np.ndarray, encoder: Encode
     size = n_rows + n_tokens * n_graphs
     adjacency = union.adjacency.copy()
     adjacency.resize(size, size)
-    operators = architecture.layer.operators(
-        adjacency + adjacency_of(sources, np.r_[node, between[1]], size)
-    )
-
-    reads = np.r_[position, len(cut.nodes) + np.tile(np.arange(n_tokens), n_graphs)]
-    first = [op @ selection(reads, len(cut.nodes) + n_tokens) for op in operators]
+    adjacency = sp.csr_array(adjacency + adjacency_of(sources, np.r_[node, between[1]], size))
+    copied = np.r_[position, len(cut.nodes) + np.tile(np.arange(n_tokens), n_graphs)]
     owner = np.r_[union.owner, np.repeat(np.arange(n_graphs), n_tokens)]
-    blocks = [first, *[operators] * (architecture.depth - 1)]
-    return Cut(cut.items, cut.nodes, blocks, mean_pooling(owner))
+    return architecture.cut_of_copies(cut.items, adjacency, copied, mean_pooling(owner))

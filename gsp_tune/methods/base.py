@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from gsp_tune.config import keys
 from gsp_tune.data.graph import UNLABELLED
 from gsp_tune.methods.sparsity import Rule
-from gsp_tune.models.encoder import Encoder
+from gsp_tune.models.encoder import Encoder, Hooks
 from gsp_tune.models.field import Field
 
 
@@ -23,6 +23,8 @@ class Sizes:
     embedding: int
     classes: int
     epochs: int = 1
+    layers: Sequence[int] = ()
+    """The width of the encoder's input, then of each layer's output. Empty without an encoder."""
 
 
 def linear_weight(inputs: int, outputs: int) -> nn.Parameter:
@@ -30,11 +32,12 @@ def linear_weight(inputs: int, outputs: int) -> nn.Parameter:
     return nn.Parameter(torch.empty(inputs, outputs).uniform_(-1, 1) / inputs**0.5)
 
 
-class Method(nn.Module):
+class Method(nn.Module, Hooks):
     """features → adapter → `prompt` → encoder → readout → `logits` → `loss`, for one split.
 
-    As it stands this trains a linear head. Override the steps that your method changes. Keep all
-    that prediction needs in parameters and buffers: they are what a checkpoint holds.
+    As it stands this trains a linear head. Override the steps that your method changes;
+    `prompt_edges` and `prompt_layer` act inside the encoder. Keep all that prediction needs in
+    parameters and buffers: they are what a checkpoint holds.
 
     >>> class Shift(Method):
     ...     def __init__(self, options, sizes):
@@ -88,13 +91,18 @@ class Method(nn.Module):
         kept = all(getattr(cls, s) is getattr(Method, s) for s in ("embed", "logits", "loss"))
         return kept and not cls.tunes_encoder
 
+    @classmethod
+    def has_hooks(cls) -> bool:
+        """Whether it acts on the encoder's layers, through `prompt_edges` or `prompt_layer`."""
+        return (cls.prompt_edges, cls.prompt_layer) != (Hooks.prompt_edges, Hooks.prompt_layer)
+
     def prompt(self, x: Tensor) -> Tensor:
         """nodes × features, to the same. `x` holds only some nodes: treat each row on its own."""
         return x
 
     def embed(self, x: Tensor, field: Field, encoder: Encoder) -> Tensor:
         """nodes × features, to items × embedding. Override it to change the graph too."""
-        return encoder(self.prompt(x), field.blocks)
+        return encoder(self.prompt(x), field.blocks, self)
 
     def logits(self, z: Tensor) -> Tensor:
         """items × embedding, to items × classes."""

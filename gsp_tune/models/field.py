@@ -11,11 +11,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 from gsp_tune.data.features import scale_rows
 from gsp_tune.data.graph import Features, Graph
-from gsp_tune.data.receptive import Cut, Operators, cut_around, cut_union, selection
-from gsp_tune.data.subgraphs import ego_nodes, graph_means, in_chunks, union_of
+from gsp_tune.data.receptive import Cut, Operators, cut_around, selection
+from gsp_tune.data.subgraphs import ego_nodes, graph_means, in_chunks
 from gsp_tune.models.encoder import Encoder
 from gsp_tune.models.layers import with_self_loops
 from gsp_tune.models.matrix import Matrix
+from gsp_tune.models.own_cuts import OwnCuts, keeps_subgraphs_apart
 
 # Rows of subgraphs embedded at once: bounds memory, whatever the number of items.
 CHUNK_ROWS = 4096
@@ -69,7 +70,8 @@ class Cutter:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self._operators: dict[str, Operators] = {}
+        self._operators: dict[tuple[str, bool], Operators] = {}
+        self._own = OwnCuts(graph)
         self._egos: dict[int, np.ndarray] = {}
 
     def cuts(
@@ -84,20 +86,22 @@ class Cutter:
             yield Cut(items, items[:0], [], selection(items[:0], 0))
             return
         graph, architecture = self.graph, encoder.architecture
-        layer = architecture.layer
         if graph.offsets is not None or readout == "subgraph":
-            left = items
-            for chunk in in_chunks([self._members(item) for item in items], rows or CHUNK_ROWS):
-                union = union_of(graph.adjacency, chunk)
-                own, left = np.split(left, [len(chunk)])
-                yield cut_union(own, layer.operators(union.adjacency), union, architecture.depth)
+            members = [self._members(item) for item in items]
+            together = not architecture.is_own or keeps_subgraphs_apart(encoder, graph, members)
+            for chunk in in_chunks(members, (rows or CHUNK_ROWS) if together else 1):
+                own, items = np.split(items, [len(chunk)])
+                yield architecture.cut_of_subgraphs(graph, own, chunk)
             return
-        if architecture.backbone not in self._operators:
-            self._operators[architecture.backbone] = layer.operators(graph.adjacency)
-        rows = selection(items, graph.n_nodes)
+        means = selection(items, graph.n_nodes)
         if readout == "neighbourhood":
-            rows = rows @ self._neighbourhoods
-        yield cut_around(items, self._operators[architecture.backbone], rows, architecture.depth)
+            means = means @ self._neighbourhoods
+        if architecture.is_own:
+            yield self._own.cut(encoder, items, means)
+            return
+        if (key := (architecture.backbone, architecture.exposed)) not in self._operators:
+            self._operators[key] = architecture.operators(graph.adjacency)
+        yield cut_around(items, self._operators[key], means, architecture.depth)
 
     @cached_property
     def _neighbourhoods(self) -> sp.csr_array:

@@ -1,11 +1,12 @@
-"""GCN, GraphSAGE and GAT layers on rectangular blocks.
+"""The bundled backbones' layers, on rectangular blocks.
 
-They compute what PyG's `GCNConv`, `SAGEConv` and `GATConv` do with default arguments. Each
-aggregates first and transforms second, because a block writes fewer rows than it reads. Inputs and
-parameters may carry a leading axis of stacked splits.
+They compute what PyG's layers of the same names do with default arguments. Each aggregates first
+and transforms second, because a block writes fewer rows than it reads. Inputs and parameters may
+carry a leading axis of stacked splits.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -28,6 +29,19 @@ class Block:
     operators: list[Matrix]
     readout: Matrix | None = None
     """Applied after the operators, where it could not be folded into them."""
+    copied: Matrix | None = None
+    """For a user's backbone, applied first: a node is in several subgraphs, and is read once."""
+
+    def read_out(self, rows: Tensor) -> Tensor:
+        """The items' rows, after the last layer; else `rows`."""
+        return rows if self.readout is None else self.readout @ rows
+
+    @cached_property
+    def edge_index(self) -> Tensor:
+        """The first operator's edges as PyG has them, each as often as it counts."""
+        edges = self.operators[0]
+        ends = torch.stack([edges.rows.columns.long(), edges.entry_rows])
+        return ends.repeat_interleave(edges.rows.values.long(), 1)
 
 
 def glorot(rows: int, columns: int) -> nn.Parameter:
@@ -40,7 +54,7 @@ class Layer(nn.Module):
 
     n_operators: ClassVar[int] = 1
     linear: ClassVar[bool] = True
-    """Whether the operators are constants, and so commute with adapter, prompt and readout."""
+    """Whether that is all, so that its operators commute with adapter, prompt and readout."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -55,6 +69,8 @@ class Layer(nn.Module):
     def forward(self, x: Tensor, block: Block) -> Tensor:
         """rows read × inputs, to rows written × outputs."""
         operators, rows = block.operators, block.operators[0].shape[0]
+        if not self.linear:
+            return self.finish(operators[0].reweighted(self.weights(x, block), x), x, block)
         if torch.is_grad_enabled() or operators[0].stack or rows <= ROWS_AT_ONCE:
             return self.transform([operator @ x for operator in operators])
         # On a whole large graph the aggregates would take several times the output's memory.
@@ -63,6 +79,15 @@ class Layer(nn.Module):
             stop = start + ROWS_AT_ONCE
             out[start:stop] = self.transform([op.rows_times(start, stop, x) for op in operators])
         return out
+
+    def weights(self, x: Tensor, block: Block) -> Tensor | None:
+        """For each edge of the first operator; None where they are its own entries."""
+        return None
+
+    def finish(self, mixed: Tensor, x: Tensor, block: Block) -> Tensor:
+        """The layer's output, from the weighted sums of `x` over those edges."""
+        products = [mixed, *(op @ x for op in block.operators[1 : self.n_operators])]
+        return self.transform([block.read_out(product) for product in products])
 
     def transform(self, products: list[Tensor]) -> Tensor:
         """[O₁x, O₂x, …] W + b, given the products."""
@@ -88,7 +113,7 @@ class SAGE(Layer):
 
     @staticmethod
     def operators(adjacency: sp.csr_array) -> Operators:
-        return [scale_rows(adjacency, adjacency.sum(axis=1)), _identity(adjacency)]
+        return [scale_rows(adjacency, adjacency.sum(axis=1)), identity(adjacency)]
 
 
 class GAT(Layer):
@@ -102,24 +127,69 @@ class GAT(Layer):
 
     @staticmethod
     def operators(adjacency: sp.csr_array) -> Operators:
-        return [with_self_loops(adjacency), _identity(adjacency)]
+        return [with_self_loops(adjacency), identity(adjacency)]
 
-    def forward(self, x: Tensor, block: Block) -> Tensor:
-        edges, own = block.operators
-        targets, (_, sources, counts) = edges.entry_rows, edges.rows
+    def weights(self, x: Tensor, block: Block) -> Tensor:
+        edges, own, *_ = block.operators
         as_source, as_target = (x @ (self.weight @ self.attention)).split(1, -1)
-        as_target = (own @ as_target).flatten()
-        scores = as_source.flatten().index_select(0, sources) + as_target.index_select(0, targets)
-        scores = F.leaky_relu(scores, 0.2)
-        zeros = torch.zeros_like(as_target)
-        peak = zeros.scatter_reduce(0, targets, scores.detach(), "amax", include_self=False)
-        weights = counts * (scores - peak.index_select(0, targets)).exp()
-        weights = weights / zeros.index_add(0, targets, weights).index_select(0, targets)
-        mixed = edges.reweighted(weights, x)
-        return self.transform([mixed if block.readout is None else block.readout @ mixed])
+        scores = as_source.flatten().index_select(0, edges.rows.columns)
+        scores = scores + (own @ as_target).flatten().index_select(0, edges.entry_rows)
+        return _softmax_by_row(F.leaky_relu(scores, 0.2), edges)
 
 
-BACKBONES: dict[str, type[Layer]] = {"gcn": GCN, "gat": GAT, "sage": SAGE}
+class GIN(Layer):
+    """ReLU((x + Σⱼ xⱼ) W + b) W₂ + b₂."""
+
+    linear = False
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        self.second, self.second_bias = (
+            glorot(outputs, outputs),
+            nn.Parameter(torch.zeros(1, outputs)),
+        )
+
+    @staticmethod
+    def operators(adjacency: sp.csr_array) -> Operators:
+        return [sp.csr_array(adjacency + identity(adjacency))]
+
+    def finish(self, mixed: Tensor, x: Tensor, block: Block) -> Tensor:
+        return block.read_out(self.transform([mixed]).relu_()) @ self.second + self.second_bias
+
+
+class Transformer(Layer):
+    """[Σⱼ αᵢⱼ xⱼ, xᵢ] W + b + (Σⱼ αᵢⱼ) b_v, with αᵢ = softmaxⱼ (xᵢ Q + b_q)·(xⱼ K) / √width.
+
+    One head. A bias on the keys would add the same to all of a node's scores, so there is none.
+    """
+
+    n_operators, linear = 2, False
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        self.query, self.key = glorot(inputs, outputs), glorot(inputs, outputs)
+        self.query_bias, self.value_bias = (nn.Parameter(torch.zeros(1, outputs)) for _ in range(2))
+
+    @staticmethod
+    def operators(adjacency: sp.csr_array) -> Operators:
+        return [adjacency, identity(adjacency)]
+
+    def weights(self, x: Tensor, block: Block) -> Tensor:
+        edges, own, *_ = block.operators
+        queries = ((own @ x) @ self.query + self.query_bias) / self.query.shape[-1] ** 0.5
+        return _softmax_by_row(edges.sampled(queries @ self.key.mT, x), edges)
+
+    def finish(self, mixed: Tensor, x: Tensor, block: Block) -> Tensor:
+        has_neighbours = block.read_out(block.operators[0].row_sums.clamp_max(1))
+        return super().finish(mixed, x, block) + has_neighbours * self.value_bias
+
+
+def _softmax_by_row(scores: Tensor, edges: Matrix) -> Tensor:
+    """An edge that is there twice counts twice."""
+    targets, zeros = edges.entry_rows, scores.new_zeros(len(edges.rows.pointers) - 1)
+    peak = zeros.scatter_reduce(0, targets, scores.detach(), "amax", include_self=False)
+    weights = edges.rows.values * (scores - peak.index_select(0, targets)).exp()
+    return weights / zeros.index_add(0, targets, weights).index_select(0, targets)
 
 
 def with_self_loops(adjacency: sp.csr_array) -> sp.csr_array:
@@ -127,5 +197,6 @@ def with_self_loops(adjacency: sp.csr_array) -> sp.csr_array:
     return sp.csr_array(adjacency + sp.diags_array(1 - adjacency.diagonal(), format="csr"))
 
 
-def _identity(adjacency: sp.csr_array) -> sp.csr_array:
+def identity(adjacency: sp.csr_array) -> sp.csr_array:
+    """The operator that gives each node its own row."""
     return sp.eye_array(adjacency.shape[0], dtype=np.float32, format="csr")

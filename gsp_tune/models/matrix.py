@@ -35,7 +35,7 @@ class Rows(NamedTuple):
     def times(self, x: Tensor, values: Tensor | None = None) -> Tensor:
         """rows × width from columns × width, without gradients."""
         # On CPU this kernel is three to four times as fast as torch.sparse.mm.
-        weights = self.values if values is None else values.detach()
+        weights = self.values if values is None else values.detach().contiguous()
         return F.embedding_bag(
             self.columns,
             x.detach().contiguous(),
@@ -44,6 +44,12 @@ class Rows(NamedTuple):
             per_sample_weights=weights,
             include_last_offset=True,
         )
+
+    def sampled(self, left: Tensor, right: Tensor) -> Tensor:
+        """The entries of left · rightᵀ that lie where these do, without gradients."""
+        pattern = torch.sparse_csr_tensor(*self, (len(left), len(right)), check_invariants=False)
+        left, right = left.detach().contiguous(), right.detach()
+        return torch.sparse.sampled_addmm(pattern, left, right.T, beta=0).values().clone()
 
     def repeated(self, copies: int, n_columns: int) -> "Rows":
         """That many copies along the diagonal."""
@@ -91,6 +97,11 @@ class Matrix:
             return _Product.apply(x, values, self)
         flat = x.expand(*self.stack, -1, -1).flatten(0, 1)
         return _Product.apply(flat, values, self).unflatten(0, (*self.stack, -1))
+
+    def sampled(self, left: Tensor, right: Tensor) -> Tensor:
+        """For each stored entry (i, j), row i of `left` times row j of `right`."""
+        flat = (x.expand(*self.stack, -1, -1).flatten(0, -2) for x in (left, right))
+        return _Sampled.apply(*flat, self)
 
     @cached_property
     def row_sums(self) -> Tensor:
@@ -178,9 +189,17 @@ class _Product(torch.autograd.Function):
         if not ctx.saved_tensors:
             return transposed.times(grad), None, None
         x, values = ctx.saved_tensors
-        rows = ctx.matrix.rows
-        pattern = torch.sparse_csr_tensor(
-            rows.pointers, rows.columns, rows.values, (len(grad), len(x)), check_invariants=False
-        )
-        grad_values = torch.sparse.sampled_addmm(pattern, grad.contiguous(), x.T, beta=0).values()
-        return transposed.times(grad, values[old_position]), grad_values, None
+        return transposed.times(grad, values[old_position]), ctx.matrix.rows.sampled(grad, x), None
+
+
+class _Sampled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor, matrix: Matrix) -> Tensor:
+        ctx.matrix = matrix
+        ctx.save_for_backward(left, right)
+        return matrix.rows.sampled(left, right)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        (left, right), (transposed, old_position) = ctx.saved_tensors, ctx.matrix.transposed
+        return ctx.matrix.rows.times(right, grad), transposed.times(left, grad[old_position]), None

@@ -8,11 +8,14 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from gsp_tune.errors import GspTuneError, suggestion
+from gsp_tune.config.registry import BACKBONES, is_plugin, own_source
+from gsp_tune.errors import GspTuneError, one_line, suggestion
 from gsp_tune.models.encoder import ACTIVATIONS, Architecture, Encoder
-from gsp_tune.models.layers import BACKBONES
 
-_TENSOR = re.compile(r"(.*?)((?:lin|lin_l|lin_r)\.(?:weight|bias)|att_src|att_dst|bias)")
+LINEARS = {"sage": ("lin_l", "lin_r"), "transformer": ("lin_value", "lin_skip")}
+"""Whose weights are stacked into a layer's, where that is not `lin`'s alone."""
+_LINEAR = r"(?:lin|lin_[lr]|lin_(?:key|query|value|skip)|nn\.(?:lins\.)?\d)"
+_TENSOR = re.compile(rf"(.*?)({_LINEAR}\.weight)")
 
 
 def save_encoder(
@@ -23,18 +26,25 @@ def save_encoder(
     widths: Sequence[int],
     activation: str = "leaky_relu",
 ) -> Path:
-    """Save a stack of `GCNConv`, `SAGEConv` or one-head `GATConv` for `pretrain.checkpoint`.
+    """Save a bundled backbone's PyG layers, or your own module, for `pretrain.checkpoint`.
 
     `widths` is the input's width, then each layer's. Layers may have any names, and run in the
     order of the numbers in their names (`conv1`, `convs.0`), else in that of `state_dict`.
     """
-    for name, value, valid in (
-        ("backbone", backbone, BACKBONES),
-        ("activation", activation, ACTIVATIONS),
-    ):
-        if value not in valid:
-            raise GspTuneError(f"Unknown {name} '{value}'. {suggestion(value, valid)}")
-    encoder = from_pyg_state(state_dict, Architecture(backbone, list(widths), activation))
+    if activation not in ACTIVATIONS:
+        raise GspTuneError(
+            f"Unknown activation '{activation}'. {suggestion(activation, ACTIVATIONS)}"
+        )
+    if is_plugin(backbone):
+        name, source = own_source(backbone)
+        encoder = Encoder(Architecture(name, list(widths), source=source))
+        try:
+            encoder.layers[0].net.load_state_dict(state_dict)
+        except RuntimeError as error:
+            raise GspTuneError(f"The state dict does not fit {name}. {one_line(error)}") from error
+    else:
+        BACKBONES.resolve(backbone, {})
+        encoder = from_pyg_state(state_dict, Architecture(backbone, list(widths), activation))
     encoder.bundle().write(Path(path))
     return Path(path)
 
@@ -61,14 +71,27 @@ def from_pyg_state(state_dict: Mapping[str, Tensor], architecture: Architecture)
     encoder = Encoder(architecture).requires_grad_(False)
     widths = pairwise(architecture.widths)
     for layer, prefix, (inputs, outputs) in zip(encoder.layers, prefixes, widths, strict=True):
-        sage = architecture.backbone == "sage"
-        linears = ("lin_l", "lin_r") if sage else ("lin",)
+        linears = LINEARS.get(architecture.backbone, ("lin",))
+        if architecture.backbone == "gin":  # A `Sequential`, or PyG's `MLP`.
+            linears = ("nn.0",) if f"{prefix}nn.0.weight" in left else ("nn.lins.0",)
+            second = prefix + ("nn.2" if linears == ("nn.0",) else "nn.lins.1")
+            layer.second.copy_(take(f"{second}.weight", outputs, outputs).T)
+            layer.second_bias.copy_(take(f"{second}.bias", outputs))
+            if left.pop(f"{prefix}eps", torch.zeros(1)).any():
+                raise GspTuneError(f"{prefix}eps is not 0. Use the model as your own backbone.")
         weights = [take(f"{prefix}{name}.weight", outputs, inputs).T for name in linears]
         layer.weight.copy_(torch.cat(weights))
-        layer.bias.copy_(take(prefix + ("lin_l.bias" if sage else "bias"), outputs))
+        bias = {"sage": "lin_l.", "gin": f"{linears[0]}.", "transformer": "lin_skip."}
+        layer.bias.copy_(take(f"{prefix}{bias.get(architecture.backbone, '')}bias", outputs))
         if architecture.backbone == "gat":
             vectors = [take(prefix + name, 1, 1, outputs) for name in ("att_src", "att_dst")]
             layer.attention.copy_(torch.cat(vectors).flatten(1).T)
+        if architecture.backbone == "transformer":
+            for name in ("query", "key"):
+                getattr(layer, name).copy_(take(f"{prefix}lin_{name}.weight", outputs, inputs).T)
+            layer.query_bias.copy_(take(f"{prefix}lin_query.bias", outputs))
+            layer.value_bias.copy_(take(f"{prefix}lin_value.bias", outputs))
+            take(f"{prefix}lin_key.bias", outputs)  # It changes no attention.
     if left:
         raise GspTuneError(
             f"A {architecture.backbone} has no place for {', '.join(left)}. "
@@ -79,7 +102,7 @@ def from_pyg_state(state_dict: Mapping[str, Tensor], architecture: Architecture)
 
 def _layer_prefixes(state_dict: Mapping[str, Tensor]) -> list[str]:
     matches = (_TENSOR.fullmatch(name) for name in state_dict)
-    prefixes = list(dict.fromkeys(m[1] for m in matches if m and m[2].endswith("weight")))
+    prefixes = list(dict.fromkeys(m[1] for m in matches if m))
     # A state dict that went through safetensors has lost its order.
     if len({re.sub(r"\d+", "", prefix) for prefix in prefixes}) == 1:
         prefixes.sort(key=lambda prefix: [int(n) for n in re.findall(r"\d+", prefix)])

@@ -40,6 +40,14 @@ class Batch:
         """`encoder(batch.x, batch.blocks)` embeds every node."""
         return self.blocks_for(self.adjacency)
 
+    @cached_property
+    def layer_block(self) -> Block:
+        """The block for one more `architecture.layer`, such as a decoder."""
+        if not self.architecture.is_own:
+            return self.blocks[0]
+        operators = self.architecture.operators(self.adjacency)
+        return Block([Matrix([operator], self.x.device) for operator in operators])
+
     def blocks_for(self, adjacency: sp.csr_array) -> list[Block]:
         """Those of other edges among the same nodes."""
         return self.architecture.whole_graph(adjacency, self.x.device)

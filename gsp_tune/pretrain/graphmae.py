@@ -26,7 +26,7 @@ class GraphMAE(Objective):
         count = max(1, round(self.options.mask_rate * len(batch.x)))
         masked = batch.tensor(batch.rng.permutation(len(batch.x))[:count])
         z = encoder(batch.x.index_put((masked,), self.token), batch.blocks)
-        rebuilt = self.decoder(z.index_fill(0, masked, 0), batch.blocks[0])
+        rebuilt = self.decoder(z.index_fill(0, masked, 0), batch.layer_block)
         error = 1 - F.cosine_similarity(rebuilt.index_select(0, masked), batch.x[masked])
         # Rounding can put a cosine above one, and a fractional power of a negative is NaN.
         return error.clamp_min(0).pow(self.options.gamma).mean()

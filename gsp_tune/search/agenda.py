@@ -27,7 +27,7 @@ from gsp_tune.search.cells import ROUND, Cell
 from gsp_tune.search.finals import Finals
 from gsp_tune.search.plan import Plan
 from gsp_tune.search.study import CellStudy
-from gsp_tune.training.packing import NUMBERS
+from gsp_tune.training.packing import NUMBERS, can_pack
 
 # A cell stops when this many of its trials have failed and none has succeeded.
 FAILURES_TO_GIVE_UP = 8
@@ -83,7 +83,7 @@ class Agenda:
 
     def _size(self, study: CellStudy, jobs: Jobs, config: Config) -> int:
         """Of a pack that starts with `config`."""
-        if not config.method_class.packable:
+        if not can_pack(config):
             return 1
         if (asked := jobs.cluster.resources.pack) != "auto":
             return asked

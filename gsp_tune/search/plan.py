@@ -10,10 +10,13 @@ from typing import Any
 
 from gsp_tune.config.catalog import benchmark_named
 from gsp_tune.config.dimensions import AUTO, DATASET_KEYS, PATH_KEYS, shown
+from gsp_tune.config.options import DenseOptions
+from gsp_tune.config.registry import METHODS
 from gsp_tune.config.space import Space
 from gsp_tune.config.trial import RESULTS_VERSION, Config, DatasetSpec
 from gsp_tune.data.inspection import Inspection
 from gsp_tune.errors import GspTuneError
+from gsp_tune.models.encoder import Architecture
 from gsp_tune.record.documents import CellEntry, DatasetEntry, Manifest, left_aside
 from gsp_tune.search.cells import DECIDING, Cell, combinations
 from gsp_tune.search.controls import controls_of
@@ -109,6 +112,7 @@ class Plan:
             self.inputs.splits(cell.default)
             task = self.inputs.dataset(cell.default.dataset).graph.task
             for config in cell.encoder_variants() if self.space.sources else ():
+                _check_backbone(config, self.inputs.architecture(config))
                 rehearsals[task, *config.sources] = config
             architecture = self.inputs.architecture(cell.default)
             if architecture and "none" in cell.values_of("adapter"):
@@ -160,11 +164,13 @@ class Plan:
     def identity(self) -> dict[str, Any]:
         """All that results depend on, with files standing for their content."""
         space, search = self.space, self.space.settings.search
+        methods = (METHODS.resolve(name, space.sources) for name in space.values_of("method"))
+        unsettled = ["k"] + ["lam"] * any(issubclass(own.Options, DenseOptions) for own in methods)
         identity = {
             key: self._content(key, value)
             for key, value in space.fixed.items()
-            # Spelling out a default is no change, unless the task or a user's class has another.
-            if value != space.keys[key].field.default or key == "k" or space.sources
+            # Spelling out a default is no change, unless the task or a class has another.
+            if value != space.keys[key].field.default or key in unsettled or space.sources
         }
         for key, dimension in space.dimensions.items():
             listed = {dimension.form: [self._content(key, v) for v in dimension.values]}
@@ -199,3 +205,16 @@ class Plan:
         # Cells and trials refer to a listed file by its name, so there the name counts too.
         named = key in self.space.dimensions or benchmark_named(value)
         return f"{shown(key, value)} ({content})" if named else content
+
+
+def _check_backbone(config: Config, architecture: Architecture | None) -> None:
+    if architecture and (named := config.values.get("backbone")) not in (
+        None,
+        architecture.backbone,
+    ):
+        raise GspTuneError(f"backbone is {named}, but the checkpoint is a {architecture.backbone}.")
+    if architecture and architecture.is_own and config.method_class.has_hooks():
+        raise GspTuneError(
+            f"{config.method} acts on each layer, and those of {architecture.backbone} are out of "
+            "its reach. Use a bundled backbone with it."
+        )

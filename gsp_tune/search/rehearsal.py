@@ -24,18 +24,18 @@ def rehearse(config: Config, task: str) -> None:
     graph = dataset.graph
     projection = svd_projection(graph.features, INPUT_WIDTH)
     try:
-        if config.pretraining and is_plugin(name := str(config.origin.objective)):
+        own_backbone = is_plugin(config.values.get("backbone", ""))
+        encoder = untrained_encoder(Architecture.of(config), 0).bundle() if config.network else None
+        if config.pretraining and (own_backbone or is_plugin(str(config.origin.objective))):
             pretrain(config, graph, projection)
-        if is_plugin(name := config.method):
-            encoder = (
-                untrained_encoder(Architecture.of(config), 0).bundle() if config.network else None
-            )
+        if own_backbone or is_plugin(config.method):
             splits = make_splits(dataset, 2, 2, 0)
             learner = trained(config, Problem(Cutter(graph), splits, encoder, projection))
             learner.validate()
             learner.prompt_arrays()
     except Exception as error:
-        raise GspTuneError(f"{name} fails on a small test graph. {explain(error)}") from error
+        names = " with ".join(config.sources)
+        raise GspTuneError(f"{names} fails on a small test graph. {explain(error)}") from error
 
 
 def _toy(task: str) -> Dataset:

@@ -17,7 +17,7 @@ from gsp_tune.training.model import Model
 
 def fastest_forward(model: Model, field: Field) -> Callable[[], Tensor]:
     """`model(field)`, in the order that leaves least to do at each of many steps."""
-    if not (model.encoder and model.is_additive and model.encoder.architecture.layer.linear):
+    if not (model.encoder and model.is_additive and model.encoder.architecture.is_linear):
         return partial(model, field)
     layer = model.encoder.layers[0]
     if not (model.adapter.requires_grad or layer.weight.requires_grad):

@@ -77,11 +77,15 @@ class Inputs:
     def architecture(self, config: Config) -> Architecture | None:
         """None where there is no encoder."""
         if config.origin.checkpoint:
-            return Architecture(**self._checkpoint(config.origin.checkpoint).meta["architecture"])
+            return Architecture.read(self._checkpoint(config.origin.checkpoint), config.sources)
         return Architecture.of(config) if config.network else None
 
     def encoder_key(self, config: Config) -> str:
         """Covers all that the encoder's weights depend on, and so no label. Empty without one."""
+        key, code = self._weights_key(config), config.sources.get(config.values.get("backbone", ""))
+        return digest(key, code) if code else key
+
+    def _weights_key(self, config: Config) -> str:
         origin = config.origin
         if origin.checkpoint and origin.objective is None:
             bundle = self._checkpoint(origin.checkpoint)
@@ -89,7 +93,7 @@ class Inputs:
             return self._once(("key", origin.checkpoint), lambda: digest(*parts))
         if config.pretraining is None:
             architecture = self.architecture(config)
-            return digest(vars(architecture), config.seed) if architecture else ""
+            return digest(architecture.stored, config.seed) if architecture else ""
         settings = encoder_settings(config)
         for key in ("features", "undirected", "pretrain.dataset", "seed"):
             del settings[key]

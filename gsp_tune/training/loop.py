@@ -20,6 +20,7 @@ from gsp_tune.models.prototypes import class_means
 from gsp_tune.training.capture import Captured
 from gsp_tune.training.first_layer import fastest_forward
 from gsp_tune.training.model import Model, stack, unstack
+from gsp_tune.training.packing import can_pack
 
 # Splits train as one batch while its padded rows stay below this. Past it, on CPU, padding and
 # cache misses cost more than the calls saved; on a GPU the limit only bounds memory.
@@ -62,7 +63,7 @@ class Stack:
         self.optimizer = Optimizer(self.model.parameters(), config.optimizer, *rates, proximal)
         # The share of the epochs that is done stays where a replayed step can read it.
         self._epoch, self._progress = 0, z.new_zeros(())
-        self.captured = Captured() if method.packable and z.is_cuda else None
+        self.captured = Captured() if z.is_cuda and can_pack(config) else None
 
     def embed(self) -> Tensor:
         """The training items × embedding, after the stack's axis if it has several models."""

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,13 +40,19 @@ class Model(nn.Module):
         )
         self.views, self.readout = views, kind.readout or config.readout
         embedding = views.width if views else encoder.architecture.widths[-1] if encoder else 0
-        sizes = Sizes(adapter.shape[not self.in_attributes], embedding, n_classes, config.epochs)
+        features, layers = (
+            adapter.shape[not self.in_attributes],
+            encoder.architecture.widths if encoder else (),
+        )
+        sizes = Sizes(features, embedding, n_classes, config.epochs, layers)
         self.method: Method = kind(built(kind.Options, config.own), sizes)
+        if encoder and kind.has_hooks():
+            encoder.architecture = replace(encoder.architecture, exposed=True)
         self.encoder = copy.deepcopy(encoder).requires_grad_() if kind.tunes_encoder else encoder
         # Without an encoder nothing reads a projection's zero padding: it is no feature to select.
         self.n_prompted = views.filled if views and not (encoder or self.in_attributes) else None
-        self.prompts = kind.prompt is not Method.prompt
-        self._embeds = kind.embed is not Method.embed
+        self.prompts = kind.prompt is not Method.prompt or kind.has_hooks()
+        self._embeds = kind.embed is not Method.embed or kind.has_hooks()
         self.is_additive = not self._embeds and kind.prompt in (
             Method.prompt,
             AdditivePrompt.prompt,
@@ -125,7 +132,8 @@ class Model(nn.Module):
         method = self.method
         loose = (v for m in method.modules() for v in vars(m).values() if isinstance(v, Tensor))
         tensors = (*method.parameters(), *method.buffers(), *loose)
-        return method.stackable and all(tensor.requires_grad for tensor in tensors)
+        plain = not (method.has_hooks() or (self.encoder and self.encoder.architecture.is_own))
+        return method.stackable and plain and all(tensor.requires_grad for tensor in tensors)
 
     def prompt_matrix(self) -> Tensor | None:
         """features × k, without a projection's unread padding."""

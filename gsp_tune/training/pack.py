@@ -49,7 +49,9 @@ class Pack:
         self._points: dict[int, dict[str, Tensor]] = {}
         self._refined: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         graph, splits, device = problem.cutter.graph, problem.splits, problem.device
-        encoder = Encoder.from_bundle(problem.encoder) if problem.encoder else None
+        encoder = (
+            Encoder.from_bundle(problem.encoder, self.config.sources) if problem.encoder else None
+        )
         parts = (graph, encoder, problem.projection, splits.n_classes, device)
         first, *_ = self.models = Model.for_splits(len(splits.train), self.config, *parts)
         """One for each split. With several members, its parameters have a leading axis of them."""
@@ -59,7 +61,9 @@ class Pack:
                 encoded = (first.encoder(f.features @ first.adapter, f.blocks) for f in fields)
                 first.views.fit(torch.cat(list(encoded)) if encoder else None)
         rows = STACK_ROWS["cuda"] if device.type == "cuda" else None
-        cuts = [list(problem.cutter.cuts(t, first.readout, encoder, rows)) for t in splits.train]
+        cuts = [
+            list(problem.cutter.cuts(t, first.readout, first.encoder, rows)) for t in splits.train
+        ]
         self.stacks = []
         for members in stacked(cuts, first.can_stack, device):
             chunks = zip(*(cuts[split] for split in members), strict=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gsp_tune.config.registry import is_plugin
 from gsp_tune.config.trial import Config
 from gsp_tune.data.graph import Graph
 from gsp_tune.data.splits import Splits
@@ -25,6 +26,12 @@ SPARE_BYTES = {"cpu": 2**28, "cuda": 2**34}
 IDLE_BYTES = 800 * 2**20
 # How many arrays of nodes × width a pass over the graph holds at once.
 ARRAYS_AT_ONCE = 5
+
+
+def can_pack(config: Config) -> bool:
+    """Whether trials like it can train as one batch. A user's backbone takes one at a time."""
+    kind = config.method_class
+    return kind.packable and not (kind.has_hooks() or is_plugin(config.values.get("backbone", "")))
 
 
 def shape_of(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -111,7 +111,7 @@ def test_sgd_is_the_papers_algorithm_1():
     assert_close(method.head, head)
 
 
-@pytest.mark.parametrize("backbone", ["gcn", "gat", "sage"])
+@pytest.mark.parametrize("backbone", ["gcn", "gat", "sage", "gin", "transformer"])
 def test_all_in_one_is_pyg_on_each_subgraph_with_its_tokens(backbone):
     torch.manual_seed(0)
     graph, x, _ = awkward_graph(1)

@@ -21,7 +21,7 @@ def encoder_from(graph, objective, epochs=40, **keys):
     return pretrain(config, graph, svd_projection(graph.features, 100))
 
 
-@pytest.mark.parametrize("backbone", ["gcn", "gat", "sage"])
+@pytest.mark.parametrize("backbone", ["gcn", "gat", "sage", "gin", "transformer"])
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("objective", TRAINING)
 def test_every_objective_learns_on_both_kinds_of_source(objective, source, backbone):

@@ -20,7 +20,7 @@ from gsp_tune.training import first_layer, loop
 from tests.helpers import graph_dataset, learner, model_on, node_dataset, trained
 from tests.pyg_reference import PygEncoder, awkward_graph
 
-BACKBONES = ["gcn", "gat", "sage"]
+BACKBONES = ["gcn", "gat", "sage", "gin", "transformer"]
 CLOSE = {"rtol": 1e-4, "atol": 1e-5}
 
 
@@ -122,7 +122,7 @@ def test_splits_trained_as_one_batch_match_splits_trained_alone(
 ):
     # Cross-validation gives splits of unequal sizes; plain descent does not amplify rounding.
     keys = {"backbone": backbone, "method": method, "adapter": adapter, "shots": "all", "splits": 4}
-    keys |= {"optimizer": "sgd", "lr": 0.3, "epochs": 5}
+    keys |= {"optimizer": "sgd", "lr": 0.003 if backbone == "gin" else 0.3, "epochs": 5}
     together = trained(dataset, **keys)
     monkeypatch.setitem(loop.STACK_ROWS, "cpu", 0)
     alone = trained(dataset, **keys)

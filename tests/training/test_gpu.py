@@ -12,7 +12,7 @@ from tests.helpers import config_of, learner, node_dataset, trained
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
-@pytest.mark.parametrize("backbone", ["gcn", "gat", "sage"])
+@pytest.mark.parametrize("backbone", ["gcn", "gat", "sage", "gin", "transformer"])
 @pytest.mark.parametrize("readout", ["node", "subgraph"])
 @pytest.mark.parametrize("method", [m for m in METHODS.bundled if m != "propagate"])
 def test_training_on_a_gpu_matches_the_cpu(method, readout, backbone):

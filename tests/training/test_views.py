@@ -180,7 +180,8 @@ def test_views_apply_to_the_methods_that_only_prompt():
     having = {
         m for m in METHODS.bundled if "views" in config_of(method=m, head="prototypes").values
     }
-    assert having == {"gsfp", "gsmfp", "gpf", "gpf-plus", "no-prompt"}
+    later = {"edgeprompt", "edgeprompt-plus", "spiking-gpf"}
+    assert having == {"gsfp", "gsmfp", "gpf", "gpf-plus", "no-prompt"} | later
 
 
 def test_only_the_encoded_view_needs_pre_training():

@@ -1,0 +1,68 @@
+"""EdgePrompt and EdgePrompt+ (Fu et al. 2025).
+
+On another backbone than GCN, Â is that backbone's own weights or attention.
+The prompts start at zero, so that a sparsity rule selects by their gradients.
+"""
+
+from itertools import accumulate
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from gsp_tune.config import keys
+from gsp_tune.config.options import DenseOptions
+from gsp_tune.methods.base import Method, Sizes, linear_weight
+from gsp_tune.methods.sparsity import L21
+from gsp_tune.models.edges import Edges
+
+
+class EdgePrompt(Method):
+    """Each layer adds its own vector to every message: Σⱼ Âᵢⱼ W(hⱼ + p)."""
+
+    Options = DenseOptions
+
+    def __init__(self, options: DenseOptions, sizes: Sizes, k: int = 1) -> None:
+        super().__init__(options, sizes)
+        widths = sizes.layers[:-1] or [sizes.features]
+        self._rows = [
+            slice(end - own, end) for own, end in zip(widths, accumulate(widths), strict=True)
+        ]
+        # All layers' inputs × k in one matrix, so that one budget covers them.
+        self.anchors = nn.Parameter(torch.zeros(sum(widths), k))
+        self.sparsity_rule = L21.of("anchors", options)
+
+    def prompt_edges(self, edges: Edges, layer: int) -> Tensor:
+        shares = edges.total(self.mixture(edges, layer))
+        return edges.sum() + shares @ self.anchors[self._rows[layer]].T
+
+    def mixture(self, edges: Edges, layer: int) -> Tensor:
+        """edges × k, or 1 × k for all alike: how much of each anchor a message gets."""
+        return edges.weight.new_ones(1, 1)
+
+    def prompt_matrix(self) -> Tensor:
+        return self.anchors
+
+
+class EdgePromptPlus(EdgePrompt):
+    """The vector is each edge's own mix of anchors, by softmax(LeakyReLU(U[hⱼ ‖ hᵢ] + c))."""
+
+    class Options(DenseOptions):
+        anchors: int = keys.key(
+            10, "Prompt vectors of each layer, in `edgeprompt-plus`", ge=1, le=1000
+        )
+
+    def __init__(self, options: Options, sizes: Sizes) -> None:
+        super().__init__(options, sizes, k := options.anchors)
+        widths = (rows.stop - rows.start for rows in self._rows)
+        self.scorers = nn.ParameterList(linear_weight(2 * width, k) for width in widths)
+        self.offsets = nn.Parameter(torch.zeros(len(self._rows), k))
+
+    def mixture(self, edges: Edges, layer: int) -> Tensor:
+        of_source, of_target = self.scorers[layer].chunk(2)
+        scores = (edges.sources @ of_source).index_select(0, edges.source)
+        scores = scores + (edges.targets @ of_target + self.offsets[layer]).index_select(
+            0, edges.target
+        )
+        # Along a short last axis PyTorch's CPU softmax is several times slower.
+        return F.leaky_relu(scores).T.softmax(0).T
