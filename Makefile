@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: install quickstart ui test test-cluster test-data test-packaging test-served lint benchmark
+.PHONY: install quickstart ui test test-cluster test-data test-packaging test-served test-gpu lint benchmark
 
 install: .venv/installed
 
@@ -31,6 +31,12 @@ test-packaging: install
 
 test-served: install
 	$(PYTEST) -m served
+
+test-gpu: install
+	$(BIN)/python -c 'import sys; from gsp_tune.models.runtime import card_failure; sys.exit(card_failure() or 0)'
+	$(PYTEST) tests/training/test_gpu.py tests/training/test_packs.py
+	$(BIN)/python -m benchmarks --device cuda
+	$(BIN)/gsp-tune sweep cora resources.gpus=0.25 --fresh
 
 lint: install
 	$(BIN)/ruff check .

@@ -9,6 +9,8 @@ import torch
 # By module and function. Those of `training` need neither Ray nor MLflow.
 SECTIONS = {
     "trials": "training:trials",
+    "packs": "training:packs",
+    "others": "training:others",
     "pretraining": "training:pretraining",
     "growth": "training:growth",
     "hubs": "training:hubs",
@@ -18,6 +20,7 @@ SECTIONS = {
     "busy": "system:busy",
     "memory": "system:memory",
     "driver": "system:driver",
+    "packed-search": "system:packed_search",
     "files": "system:files",
     "mirror": "serving:mirror",
     "serving": "serving:serving",
@@ -37,7 +40,7 @@ def main() -> None:
         return
     hardware = torch.cuda.get_device_name() if on_gpu else platform.machine()
     print(f"{hardware}, torch {torch.__version__}, one thread for each training")
-    for name in arguments.sections or (["trials", "pretraining"] if on_gpu else SECTIONS):
+    for name in arguments.sections or (["trials", "packs", "pretraining"] if on_gpu else SECTIONS):
         module, function = SECTIONS[name].split(":")
         run = getattr(import_module(f"benchmarks.{module}"), function)
         print(f"\n## {name}: {run.__doc__}", flush=True)

@@ -85,8 +85,6 @@ def run_sweep(
         plan = plan.named_as_in(resumed) if resumed else plan
         plan.manifest(resumed).write(folder.manifest_path)
         display.folder_opened(folder.path, resumed is not None)
-        if plan.space.settings.tracking.register_as:
-            display.note("The registered model will hold the graph's ids, features and edges.")
 
         mirror = stack.enter_context(_mirrored(folder, workspace, display))
         mirror.begin(Results.read(folder))

@@ -20,15 +20,15 @@ from gsp_tune.errors import CorruptFileError, GspTuneError
 from gsp_tune.migrations import MIGRATIONS
 
 # Raise a version when its layout changes, and migrate older files in `migrations.py`, or by
-# a default in `record/documents.py`.
+# a default in `record/`.
 FORMAT_VERSIONS = {
     "dataset": 2,
     "projection": 1,
     "encoder": 1,
     "model": 2,
-    "evaluation": 1,
-    "sweep": 2,
-    "selection": 1,
+    "evaluation": 2,
+    "sweep": 3,
+    "selection": 2,
     "mlflow-runs": 1,
 }
 

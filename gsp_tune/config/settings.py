@@ -81,6 +81,9 @@ class Tracking(Part):
     tags: dict[str, Any] = key({}, "Of every run")
     register_as: str | None = key(None, "The name to register the fitted model as", pattern=NAME)
     alias: str | None = key(None, "An alias of that version", pattern=r"^[\w-]{1,80}$")
+    with_graph: bool | None = key(
+        None, "Whether that version holds ids, features and edges. Unset: only in a local store"
+    )
 
 
 class Sweep(Part):

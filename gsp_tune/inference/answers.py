@@ -15,7 +15,10 @@ from gsp_tune.inference.fitted import FittedModel
 from gsp_tune.inference.new_nodes import features_of
 from gsp_tune.inference.request import Request, example_for
 
-NO_GRAPH = "Only a model that a sweep has registered holds the graph that it was fitted on."
+NO_GRAPH = (
+    "It does not hold the graph that it was fitted on. For one that does, run the sweep with "
+    "tracking.register_as=NAME tracking.with_graph=true."
+)
 
 
 class Answers:

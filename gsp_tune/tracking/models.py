@@ -5,6 +5,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import mlflow
 from mlflow.entities import LoggedModelOutput, Metric
@@ -16,6 +17,7 @@ from gsp_tune.storage import Bundle
 from gsp_tune.tracking import readmes
 from gsp_tune.tracking.pyfunc import save_model
 from gsp_tune.tracking.steps import Run
+from gsp_tune.tracking.store import is_server
 from gsp_tune.tracking.stored import milliseconds, params_of
 from gsp_tune.workspace import Workspace
 
@@ -26,10 +28,18 @@ class Models:
     """Of one experiment. Logging or registering the same model again changes nothing."""
 
     def __init__(
-        self, client: mlflow.MlflowClient, experiment: str, workspace: Workspace, alias: str | None
+        self,
+        client: mlflow.MlflowClient,
+        experiment: str,
+        workspace: Workspace,
+        tracking: dict[str, Any],
     ) -> None:
         self._client, self._experiment = client, experiment
-        self._workspace, self._alias = workspace, alias
+        self._workspace, self._alias = workspace, tracking["alias"]
+        self._with_graph = tracking["with_graph"]
+        if self._with_graph is None:  # A user's rows go to no shared store unless they say so.
+            files = urlsplit(client.get_experiment(experiment).artifact_location).scheme
+            self._with_graph = not is_server(client.tracking_uri) and files in ("", "file")
 
     def log(self, run_id: str, run: Run, data: Dataset | None = None) -> str:
         """The id of the run's model, or of a second one that also holds the graph of `data`."""
@@ -62,13 +72,13 @@ class Models:
         return model.model_id
 
     def register(self, run_id: str, run: Run, ours: Collection[str]) -> None:
-        """With its graph; else without, and then it raises. `ours` are the sweep's runs' ids."""
+        """Raises afterwards if its graph is wanted and gone. `ours` are the sweep's runs' ids."""
         assert run.model and run.model.register_as
         client, name = self._client, run.model.register_as
         found = client.search_model_versions(f"name = '{name}'", order_by=["version_number DESC"])
         versions = [own for own in found if own.run_id in ours]
         version = next((own for own in versions if own.run_id == run_id), None)
-        lacks_graph = version is None or NO_GRAPH_TAG in version.tags
+        lacks_graph = self._with_graph and (version is None or NO_GRAPH_TAG in version.tags)
         data = self._data_of(run) if lacks_graph else None
         if data or version is None:
             uri, tags = f"models:/{self.log(run_id, run, data)}", {NO_GRAPH_TAG: "true"}

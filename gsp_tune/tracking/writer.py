@@ -53,7 +53,7 @@ class Writer:
             self._experiment_id = self._experiment(workspace)
         self._stored = {run.data.tags[KEY_TAG]: Stored.of(run) for run in self._existing()}
         self._sqlite = SqliteRuns.of(store.sqlite_file(self._uri), self._experiment_id)
-        self._models = Models(self._client, self._experiment_id, workspace, self._tracking["alias"])
+        self._models = Models(self._client, self._experiment_id, workspace, self._tracking)
         self._reply = Reply(run_ids={key: own.run_id for key, own in self._stored.items()})
         self._has_layout = False
 

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from gsp_tune.storage import Bundle
+from gsp_tune.tracking.models import Models
 from gsp_tune.tracking.tally import Tally
 from tests.cluster.harness import ROOT, alive, until
 from tests.tracking.sample import edited, reported, running, runs_by_key, sweep_folder, trial_of
@@ -193,7 +194,7 @@ def test_models_and_checkpoints_are_described_and_load_as_their_notes_say(
     held = Bundle.read(holder, "dataset")
     assert set(held.arrays["labels"]) == {-1} and not held.meta["classes"]
     assert len(mlflow.pyfunc.load_model("models:/shops/1").predict({"ids": ids})) == 150
-    with pytest.raises(Exception, match="Only a model that a sweep has registered"):
+    with pytest.raises(Exception, match="does not hold the graph"):
         mlflow.pyfunc.load_model(f"runs:/{final.info.run_id}/model").predict({"ids": ids})
 
 
@@ -205,3 +206,27 @@ def test_a_tally_keeps_improvements_and_the_latest_and_few_other_points(tmp_path
         one.outcome.val[:] = [score]
         tally.add(one)
     assert tally.curves()["best_val_macro_f1"] == [(1, 0.5), (41, 0.7), (81, 0.7)]
+
+
+@pytest.mark.parametrize(("asked", "held"), [(None, False), (True, True)])
+def test_a_graph_goes_to_a_remote_store_only_when_asked(asked, held, tmp_path, workspace, client):
+    folder = sweep_folder(tmp_path / "sweep", register_as="shops", with_graph=asked)
+    experiment = client.create_experiment("theirs", (tmp_path / "files").as_uri())
+    tracking = folder.manifest().tracking.model_dump()
+    shared = Mock(wraps=client, tracking_uri="https://mlflow.example.org")
+    assert Models(shared, experiment, workspace, tracking)._with_graph is held
+    in_a_bucket = client.create_experiment("bucket", "s3://bucket/files")
+    assert Models(client, in_a_bucket, workspace, tracking)._with_graph is held
+    assert Models(client, experiment, workspace, tracking)._with_graph
+
+
+def test_a_model_is_registered_without_its_graph_until_that_is_asked_for(
+    tmp_path, workspace, client
+):
+    folder = sweep_folder(tmp_path / "sweep", register_as="shops")
+    for asked in (False, True):
+        with edited(folder.manifest_path) as manifest:
+            manifest["tracking"]["with_graph"] = asked
+        assert not reported(folder, workspace)
+        assert len(list(workspace.root.rglob("graph.safetensors"))) == asked
+        assert len(client.search_model_versions()) == 1 + asked
