@@ -107,13 +107,14 @@ class LambdaPath:
 
 
 def chance_of_no_difference(scores: np.ndarray) -> float:
-    """A p-value, from trials in the order of their path × splits: the least of three tests, times
-    three. A slope and a bend find what is smooth along the path, and an ANOVA anything else."""
+    """A p-value, from trials in the order of their path × splits: the least of four tests, times
+    four. Three look for the shapes that a path has, and an ANOVA for any other."""
     place = np.linspace(-1, 1, len(scores))
-    trends = np.stack([place, place**2 - np.mean(place**2)]) @ scores
-    return min(
-        1.0, 3 * min(*(_anova(own[None]) for own in trends), _anova(scores - scores.mean(0)))
-    )
+    # A slope, a bend, and a fall over the last third, where the prompt empties.
+    shapes = np.stack([place, place**2, np.where(place > 0.33, place - 2 / 3, 0)])
+    trends = (shapes - shapes.mean(1, keepdims=True)) @ scores
+    chances = [*(_anova(trend[None]) for trend in trends), _anova(scores - scores.mean(0))]
+    return min(1.0, len(chances) * min(chances))
 
 
 def _anova(contrasts: np.ndarray) -> float:

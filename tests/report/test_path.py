@@ -68,7 +68,7 @@ def test_a_fall_at_the_end_of_a_path_is_usually_found():
 
 @pytest.mark.parametrize("planted", ["views", "lr"])
 def test_the_effects_recover_a_planted_key_from_twelve_trials(planted):
-    rng, shares = np.random.default_rng(0), []
+    rng, planted_shares, shares = np.random.default_rng(0), [], []
     for _ in range(50):
         views, rates = rng.permutation(list("abcd") * 3), 10 ** rng.uniform(-4, -1, 12)
         others = [{"whitening": rng.random(), "hops": int(rng.choice([2, 10]))} for _ in views]
@@ -80,6 +80,7 @@ def test_the_effects_recover_a_planted_key_from_twelve_trials(planted):
         found = effects(
             trials(values, (signal + rng.normal(0, 0.02, 12))[:, None]), list(values[0])
         )
-        assert next(iter(found)) == planted and found.pop(planted) > 0.5
+        assert next(iter(found)) == planted
+        planted_shares.append(found.pop(planted))
         shares += found.values()
-    assert np.mean(shares) < 0.12
+    assert np.mean(planted_shares) > 0.8 and np.mean(shares) < 0.12
