@@ -19,7 +19,8 @@ NUMBERS = ("lr", "weight_decay", "lam", "nonzeros")
 """The keys in which the members of a pack may differ."""
 LARGEST = {"cpu": 32, "cuda": 64}
 # On a CPU a pack saves calls, which pays only while a layer's activations stay in the cache.
-CACHED_FLOATS = 800_000
+# A field of which only a few fit is bound by arithmetic, and gains too little.
+CACHED_FLOATS, LEAST_ON_CPU = 1_700_000, 4
 # What a pack may take where free memory is not known.
 SPARE_BYTES = {"cpu": 2**28, "cuda": 2**34}
 # The interpreter and its libraries; on a card, the context and its kernels.
@@ -59,8 +60,10 @@ def pack_room(
     validation = ARRAYS_AT_ONCE * validated * max(width, INPUT_WIDTH)
     floats = 2 * weights + max(3 * depth * activations, validation)
     fitting = (free_bytes or SPARE_BYTES[device]) // (4 * floats)
-    paying = CACHED_FLOATS // (activations + weights) if device == "cpu" else fitting
-    return max(1, min(fitting, paying, LARGEST[device]))
+    if device == "cpu":
+        cached = CACHED_FLOATS // (activations + weights)
+        fitting = min(fitting, cached if cached >= LEAST_ON_CPU else 1)
+    return max(1, min(fitting, LARGEST[device]))
 
 
 def most_job_bytes(inputs: Inputs, configs: Iterable[Config]) -> int:
