@@ -6,6 +6,8 @@ from importlib import import_module
 
 import torch
 
+from gsp_tune.models.runtime import keep_freed_memory
+
 # By module and function. Those of `training` need neither Ray nor MLflow.
 SECTIONS = {
     "trials": "training:trials",
@@ -38,6 +40,7 @@ def main() -> None:
     if on_gpu and not torch.cuda.is_available():
         print("Skipped: there is no GPU.")
         return
+    keep_freed_memory()  # As a worker does. The baselines gain by it too.
     hardware = torch.cuda.get_device_name() if on_gpu else platform.machine()
     print(f"{hardware}, torch {torch.__version__}, one thread for each training")
     for name in arguments.sections or (["trials", "packs", "pretraining"] if on_gpu else SECTIONS):

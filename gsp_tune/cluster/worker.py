@@ -16,7 +16,7 @@ from ray import tune
 from gsp_tune.cluster.messages import Curves, Job, Parcel, Report, Result, halves
 from gsp_tune.config.registry import explain
 from gsp_tune.config.trial import Config
-from gsp_tune.models.runtime import CPU, CUDA, card_failure, computing
+from gsp_tune.models.runtime import CPU, CUDA, card_failure, computing, keep_freed_memory
 from gsp_tune.record.outcome import Outcome
 
 PROGRESS_SECONDS = 2.0
@@ -57,6 +57,7 @@ def run(
     room: Callable[[Job, torch.device], int] = lambda job, device: 1,
 ) -> None:
     """Do `work` on the job's members, at most `room` at a time."""
+    keep_freed_memory()
     listed = list(job.configs.items())
     size = room(job, _device()[0]) if listed[1:] else 1
     waiting = [dict(listed[start : start + size]) for start in range(0, len(listed), size)]

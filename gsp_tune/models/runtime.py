@@ -1,5 +1,7 @@
 """Devices, and process-wide numerical settings for the length of a computation."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,6 +22,15 @@ def card_failure() -> str:
     except (AssertionError, RuntimeError) as error:  # A build without CUDA raises the first.
         return one_line(error, 200)
     return ""
+
+
+def keep_freed_memory() -> None:
+    """For the rest of this process. glibc would hand a pack's activations back to the kernel after
+    each step, and faulting them in again can take a third of its time."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        mallopt(trim_threshold, 128 * 2**20)
+        mallopt(mmap_threshold, 32 * 2**20)
 
 
 @contextmanager
