@@ -1,4 +1,6 @@
 import os
+import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -6,7 +8,7 @@ from hypothesis import settings
 
 from gsp_tune.config.settings import Resources
 from gsp_tune.models.runtime import computing
-from gsp_tune.tracking.store import ENVIRONMENT
+from gsp_tune.tracking.store import ENVIRONMENT, open_client
 from gsp_tune.workspace import Workspace
 from tests.helpers import write_graph
 
@@ -17,6 +19,8 @@ REAL_DATA = os.environ.get("GSP_TUNE_DATA")
 for name in ("GSP_TUNE_DATA", "GSP_TUNE_HOME", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
     os.environ.pop(name, None)
 os.environ.update(ENVIRONMENT)
+# Under nohup the commands that the tests start would inherit its deafness to a closed terminal.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +45,25 @@ def graph_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def local_ray():
+def empty_store(tmp_path_factory):
+    open_client(Workspace(root := tmp_path_factory.mktemp("store")))
+    return root / "mlflow.db"
+
+
+@pytest.fixture
+def made_store(workspace, empty_store):
+    """Making MLflow's tables takes seconds, so it is done once."""
+    workspace.root.mkdir()
+    shutil.copy(empty_store, workspace.root)
+
+
+@pytest.fixture
+def local_ray(shared_ray, made_store):
+    """For a test that sweeps in this process."""
+
+
+@pytest.fixture(scope="session")
+def shared_ray():
     """One Ray for all the sweeps that run in this process."""
     from gsp_tune.cluster.connection import connect
 

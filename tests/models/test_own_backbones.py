@@ -130,7 +130,7 @@ def test_a_mistake_is_named_before_anything_trains(keys, said, graph_folder):
         plan(KEYS | keys, dataset=str(graph_folder)).check()
 
 
-@pytest.mark.xdist_group("ray")
+@pytest.mark.xdist_group("other-ray")
 def test_the_manuals_gin_goes_from_pre_training_to_a_registered_model(
     graph_folder, workspace, local_ray
 ):

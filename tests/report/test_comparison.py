@@ -9,7 +9,7 @@ from gsp_tune.report.results import Results
 from tests.helpers import run
 from tests.search.test_sweeps import sweep
 
-pytestmark = [pytest.mark.usefixtures("local_ray"), pytest.mark.xdist_group("ray")]
+pytestmark = [pytest.mark.usefixtures("local_ray"), pytest.mark.xdist_group("other-ray")]
 
 
 def compared(*sweeps):

@@ -13,7 +13,7 @@ from gsp_tune.record.folder import SweepFolder
 from tests.helpers import COMMAND, SMALL, mlflow_runs, write_graph
 from tests.record.test_released import released
 
-pytestmark = pytest.mark.xdist_group("ray")
+pytestmark = pytest.mark.xdist_group("other-ray")
 # On so narrow an encoder the prompt helps, so the best is not the sparsest.
 NARROW = SMALL | {"shots": 5, "adapter": "svd", "method": "gsmfp", "hidden": 2, "lr": 0.05}
 PATH = NARROW | {"lam": "auto", "controls": ["dense"]}
