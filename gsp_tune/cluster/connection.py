@@ -15,7 +15,7 @@ from typing import Any
 import ray
 
 from gsp_tune.cluster.environment import RAY, environment
-from gsp_tune.cluster.private_ray import QUIET, private_ray, without_uv_upload
+from gsp_tune.cluster.private_ray import QUIET, private_ray, shut_down, without_uv_upload
 from gsp_tune.cluster.probes import card_bytes, check_versions
 from gsp_tune.config.settings import Resources
 from gsp_tune.errors import GspTuneError, one_line
@@ -134,7 +134,7 @@ def connect(
         if address == "local":
             stack.enter_context(private_ray())
         else:
-            stack.callback(ray.shutdown)
+            stack.callback(shut_down)
             _join(address)
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)  # Ray replaces it with a bare exit.

@@ -1,5 +1,6 @@
 """Every use of Ray's private names. `tests/cluster/test_private_ray.py` fails when one changes."""
 
+import gc
 import logging
 import secrets
 import shutil
@@ -26,6 +27,18 @@ def newest_pending_trial(tune_controller: Any) -> Any:
     """The trial that Tune's controller added last, unless it has started."""
     trials = tune_controller.get_trials()
     return trials[-1] if trials and trials[-1].status == "PENDING" else None
+
+
+def shut_down(wait_for_processes: bool = False) -> None:
+    """Without garbage collection meanwhile. Any of our threads can set one off, and if it frees a
+    reference to an object while Ray's core is ending, Ray ends the process."""
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        ray.shutdown(wait_for_processes=wait_for_processes)
+    finally:
+        if collects:
+            gc.enable()
 
 
 @contextmanager
@@ -57,6 +70,6 @@ def private_ray() -> Iterator[None]:
             ray.init("local", include_dashboard=False, _temp_dir=str(folder), **QUIET)
             yield
         finally:
-            ray.shutdown(wait_for_processes=True)
+            shut_down(wait_for_processes=True)
             AuthenticationTokenLoader.instance().reset_cache()
             shutil.rmtree(folder, ignore_errors=True)

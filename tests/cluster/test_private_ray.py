@@ -3,6 +3,7 @@ upgrade has moved one: mend that file, then widen the bound in `pyproject.toml`.
 
 import inspect
 import re
+import sys
 from pkgutil import resolve_name
 
 import pytest
@@ -32,3 +33,27 @@ def test_private_calls_stay_in_their_files():
     private = re.compile(r"\b(ray|torch)\._[a-z]|tune_controller\.")
     using = {p.name for p in (ROOT / "gsp_tune").rglob("*.py") if private.search(p.read_text())}
     assert using == {"private_ray.py", "optimizer.py"} and len(PATCHED) > 4
+
+
+COLLECTING = """
+import threading, time, ray
+from gsp_tune.cluster.connection import connect
+from gsp_tune.config.settings import Resources
+
+def litter(references):
+    while references:
+        cycle = [references.pop()]
+        cycle.append(cycle)
+        cycle = [[] for _ in range(3000)]
+        time.sleep(0.0005)
+
+with connect(None, Resources()):
+    references = [ray.put(i) for i in range(5000)]
+    threading.Thread(target=litter, args=[references], daemon=True).start()
+print("survived")
+"""
+
+
+@pytest.mark.cluster
+def test_a_thread_that_collects_garbage_while_ray_ends_does_not_end_the_driver(harness):
+    assert "survived" in harness.finish(harness.start([sys.executable, "-c", COLLECTING]))
