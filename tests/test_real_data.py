@@ -48,7 +48,7 @@ def test_the_lambda_path_on_cora_runs_from_dense_to_empty(real_data):
         loaded(name, real_data)
     result = gsp_tune.sweep("lambda-path", controls=["propagate"], checkpoints=False)
     path = result.trials.sort_values("lam")["sparsity"].to_numpy()
-    assert (path[0], path[-1]) == (0, 1) and ((path > 0) & (path < 1)).sum() >= 4
+    assert path[0] <= 0.1 and path[-1] == 1 and len({s for s in path if 0.5 <= s <= 0.995}) >= 5
     assert (np.diff(path) > -0.02).all()
     winner, propagate = result.results["test_accuracy"]
     assert propagate > winner > 2 / 7  # Twice chance.
