@@ -22,13 +22,14 @@ from gsp_tune.migrations import MIGRATIONS
 # Raise a version when its layout changes, and migrate older files in `migrations.py`, or by
 # a default in `record/`.
 FORMAT_VERSIONS = {
-    "dataset": 3,
+    "dataset": 4,
     "projection": 1,
     "encoder": 1,
-    "model": 3,
-    "evaluation": 3,
-    "sweep": 4,
-    "selection": 3,
+    "model": 4,
+    "evaluation": 4,
+    "sweep": 5,
+    "selection": 4,
+    "held-out": 1,
     "mlflow-runs": 1,
 }
 

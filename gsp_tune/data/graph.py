@@ -15,6 +15,7 @@ from gsp_tune.storage import Bundle, digest, prefixed, under
 UNLABELLED = -1
 PARTS = ("train", "val", "test")
 TRAIN, VAL, TEST = range(3)
+ID_FIELDS = ("ids", "node_ids")
 Features: TypeAlias = np.ndarray | sp.csr_array
 
 
@@ -114,6 +115,8 @@ class Dataset:
     reading: Reading = field(default_factory=Reading)
     folds: Folds | None = None
     """Where it has splits other than `parts`. They count only where a space sets `fold`."""
+    node_ids: list[str] | None = None
+    """In a set of graphs whose nodes are named, each node's id."""
 
     @property
     def n_folds(self) -> int:
@@ -147,8 +150,9 @@ class Dataset:
         arrays = self.graph.arrays() | {"labels": self.labels}
         if self.parts is not None:
             arrays["parts"] = self.parts
-        if self.ids is not None:  # Not in the header, which ends at 100 MB.
-            arrays["ids"] = np.frombuffer(json.dumps(self.ids).encode(), np.uint8)
+        for name in ID_FIELDS:  # Not in the header, which ends at 100 MB.
+            if (ids := getattr(self, name)) is not None:
+                arrays[name] = np.frombuffer(json.dumps(ids).encode(), np.uint8)
         meta = {key: getattr(self, key) for key in ("name", "classes", "columns", "schema")}
         meta |= {"ego": vars(self.graph.ego), "reading": vars(self.reading)}
         if self.folds:
@@ -170,8 +174,7 @@ class Dataset:
         )
         reading = meta["reading"] = Reading(**meta["reading"])
         reading.columns = [Column(*column) for column in reading.columns]
-        if "ids" in arrays:
-            meta["ids"] = json.loads(arrays["ids"].tobytes())
+        meta |= {name: json.loads(arrays[name].tobytes()) for name in ID_FIELDS if name in arrays}
         if "folds" in meta:
             meta["folds"] = Folds(**under("folds.", arrays), classes=meta["folds"])
         return cls(graph=graph, labels=arrays["labels"], parts=arrays.get("parts"), **meta)

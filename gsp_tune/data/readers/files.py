@@ -75,7 +75,10 @@ def read_tables(
         features = encoded.features if owner is None else encoded.features[order]
     schema = {"keys": tables.lasting_keys, "features": encoded.recipe}
     graph, ids = Graph(features, adjacency, offsets, tfidf=encoded.tfidf), items.values.tolist()
-    return Dataset(name, graph, labels, classes, ids, names, parts, schema, reading, folds)
+    node_ids = None if owner is None else nodes.values.take(order).tolist()
+    return Dataset(
+        name, graph, labels, classes, ids, names, parts, schema, reading, folds, node_ids
+    )
 
 
 def _adjacency(
