@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,16 +11,13 @@ import pandas as pd
 
 from gsp_tune.config.dimensions import DATASET_KEYS
 from gsp_tune.config.registry import is_plugin, own_source
+from gsp_tune.config.settings import BASELINES
 from gsp_tune.config.space import Space, load_space
 from gsp_tune.config.spacefile import flattened, overridden, owner_of
 from gsp_tune.data.load import as_corpus, as_spec
-from gsp_tune.errors import GspTuneError
+from gsp_tune.in_process import fit_here
 from gsp_tune.inference.fitted import MODEL_FILE, FittedModel
 from gsp_tune.models.encoder import Encoder
-from gsp_tune.models.field import Cutter
-from gsp_tune.models.runtime import CPU, CUDA, card_failure, computing
-from gsp_tune.pretrain.loop import pretrain
-from gsp_tune.record.documents import left_aside
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.report.progress import showing_progress
 from gsp_tune.report.results import Results
@@ -29,7 +26,6 @@ from gsp_tune.report.verdict import overall
 from gsp_tune.search.plan import Plan
 from gsp_tune.tracking.store import locate
 from gsp_tune.training.inputs import Inputs, read_checkpoint
-from gsp_tune.training.learner import Problem, fitted
 from gsp_tune.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -110,38 +106,27 @@ def _result(finished: "Finished") -> SweepResult:
 def fit(
     space: SpaceLike = None, overrides: Mapping[str, Any] | None = None, **keys: Any
 ) -> FittedModel:
-    """Fit one configuration in this process, without Ray or MLflow, as a sweep fits its winner.
+    """Fit a model in this process, without Ray or MLflow. It takes the space as `sweep` does.
+
+    With one value for each key it fits that configuration. Otherwise it runs the search, and
+    returns the model that would predict. It seals no test set, unless the data has one of its own
+    or `shots` is a number.
 
     >>> fit(dataset="digits", views="smoothed", head="prototypes", epochs=5).predict().shape
     (1797, 13)
     """
     workspace = Workspace.from_environment()
     checked = _space(space, {**(overrides or {}), **keys}, workspace)
-    if checked.dimensions:
-        raise GspTuneError(
-            f"fit takes one value per key, but {', '.join(checked.dimensions)} have several. "
-            "Override them, or use sweep."
-        )
-    inputs = Inputs(workspace, checked.most_shots, partial(locate, workspace=workspace))
-    (plan := Plan.of(checked, inputs)).check()
-    read = (plan.inputs.dataset(spec).reading for spec in plan.datasets())
-    if remarks := [line for own in read for line in own.remarks] + left_aside([], plan.lapsed):
+    # Of the controls, only those that can predict in the winner's place have a use here.
+    controls = tuple(role for role in checked.settings.controls if role in BASELINES)
+    settings = checked.settings.model_copy(update={"controls": controls, "checkpoints": True})
+    finder = partial(locate, workspace=workspace)
+    inputs = Inputs(workspace, checked.most_shots, finder, seals=False)
+    (plan := Plan.of(replace(checked, settings=settings), inputs)).check()
+    readings = (inputs.dataset(spec).reading for spec in plan.datasets())
+    if remarks := [line for reading in readings for line in reading.remarks] + plan.remarks():
         warnings.warn(" ".join(remarks), stacklevel=2)
-    config, resources = plan.cells[0].default, checked.settings.resources
-    failure = card_failure() if resources.gpus else "none was asked for"
-    if failure and resources.gpus not in (0, "auto"):
-        raise GspTuneError(
-            f"The GPU cannot be used ({failure}). For the CPU, set resources.gpus=0."
-        )
-    device = CPU if failure else CUDA
-    with computing(resources.threads):
-        if config.pretraining and inputs.encoder(config) is None:
-            inputs.store_encoder(config, pretrain(config, **inputs.source(config), device=device))
-        parts, metric = inputs.parts(config), checked.settings.search.metric
-        problem = Problem(Cutter(inputs.graph(config)), **parts, device=device, metric=metric)
-        learned = fitted(config, problem)
-    on = inputs.labelled(config), inputs.preprocessing(config), parts
-    return FittedModel.assemble(config, *on, *learned)
+    return fit_here(plan)
 
 
 def load(

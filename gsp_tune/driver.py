@@ -10,22 +10,20 @@ from pathlib import Path
 
 from gsp_tune.cluster.connection import connect
 from gsp_tune.cluster.jobs import Jobs
-from gsp_tune.cluster.messages import Result
-from gsp_tune.cluster.runner import Task, run_tasks
-from gsp_tune.cluster.trainables import pretrain_encoder
 from gsp_tune.config.space import Space
-from gsp_tune.config.trial import Config
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.events import Broadcast, Listener
 from gsp_tune.record.folder import FolderBusyError, SweepFolder
 from gsp_tune.report.page import write_report, write_trials
 from gsp_tune.report.results import Results
 from gsp_tune.search.agenda import Agenda
+from gsp_tune.search.outdated import faults_of
 from gsp_tune.search.plan import Plan
+from gsp_tune.search.pretraining import pretrain_missing
 from gsp_tune.storage import Bundle, digest
 from gsp_tune.tracking.mirror import Mirror
 from gsp_tune.tracking.store import locate
-from gsp_tune.training.inputs import Inputs, encoder_title
+from gsp_tune.training.inputs import Inputs
 from gsp_tune.workspace import Workspace
 
 # How long an interrupted sweep waits for MLflow before it leaves the rest to the next run.
@@ -51,7 +49,8 @@ def plan_of(space: Space, workspace: Workspace) -> Plan:
 
 
 def folder_for(plan: Plan, out: str | Path | None, fresh: bool) -> SweepFolder:
-    """The folder that the sweep starts in or resumes. Raises if it holds another."""
+    """The folder that the sweep starts in or resumes. Raises if it holds another, or trials that
+    cannot be trusted."""
     sweeps, name = plan.inputs.workspace.sweeps, plan.space.settings.name
     base = Path(out).expanduser().resolve() if out else sweeps / f"{name}-{plan.fingerprint}"
     # A folder of format 1 is named after the identity alone.
@@ -60,6 +59,13 @@ def folder_for(plan: Plan, out: str | Path | None, fresh: bool) -> SweepFolder:
         base = older.path
     folder = SweepFolder.choose(base, fresh, latest=not out)
     folder.check_usable_for(plan.identity, plan.encodings)
+    if folder.is_started and not (manifest := folder.manifest()).by_id:
+        trials = (trial for cell in folder.trials().values() for trial in cell)
+        if faults := faults_of(manifest, trials):
+            raise GspTuneError(
+                f"An earlier release ran the sweep in {folder.path}, in which {'; '.join(faults)}. "
+                "Add --fresh to run it again. The folder still opens for report and predict."
+            )
     return folder
 
 
@@ -91,7 +97,7 @@ def run_sweep(
         with ExitStack() as cluster:
             jobs = _lazy_jobs(plan, address, cluster, display, mirror.require_usable)
             listener = Broadcast(display, _EncoderKeeper(plan, folder, mirror), mirror)
-            _pretrain(plan, jobs, listener)
+            pretrain_missing(plan, jobs, listener)
             Agenda(plan, folder, listener, started).run(jobs)
         return _publish(folder, mirror, display)
 
@@ -104,7 +110,7 @@ def run_pretraining(
         display.stage("Loading data")
         plan = plan_of(space, workspace)
         display.note("\n".join(plan.notes()))
-        _pretrain(plan, _lazy_jobs(plan, address, cluster, display), display)
+        pretrain_missing(plan, _lazy_jobs(plan, address, cluster, display), display)
         return [plan.inputs.encoder_path(config) for config in plan.encoders()]
 
 
@@ -180,37 +186,6 @@ def _lazy_jobs(
         return Jobs(plan.inputs, cluster, plan.space.settings.search)
 
     return jobs
-
-
-def _pretrain(plan: Plan, jobs: Callable[[], Jobs], display: Listener) -> None:
-    """The first Tune run: each distinct encoder that is not at hand."""
-    inputs, configs, errors = plan.inputs, plan.encoders(), []
-    starts: dict[str, float] = {}
-
-    def progressed(config: Config, curves: dict[int, dict[str, list[float]]]) -> None:
-        (own,), key = curves.values(), inputs.encoder_key(config)
-        meta = {"title": encoder_title(config), "started": starts.setdefault(key, time.time())}
-        display.encoder_progressed(key, meta | {"losses": own.get("loss", [])})
-
-    def task(config: Config) -> Task:
-        job, on_end = jobs().job("pretrain", config), partial(ended, config)
-        return Task(job, on_end, on_progress=partial(progressed, config))
-
-    def ended(config: Config, results: dict[int, Result]) -> None:
-        (result,) = results.values()
-        if result.encoder is None:
-            errors.append(f"{encoder_title(config)}: {result.outcome.error}")
-        else:
-            inputs.store_encoder(config, result.encoder)
-            display.encoder_ready(inputs.encoder_key(config))
-
-    if missing := [config for config in configs if inputs.encoder(config) is None]:
-        cluster = jobs().cluster
-        display.stage("Pre-training", len(configs), len(configs) - len(missing))
-        tasks = map(task, missing)
-        run_tasks(pretrain_encoder, lambda: next(tasks, None), cluster)
-    if errors:
-        raise GspTuneError("\n  ".join(["Pre-training failed:", *errors]))
 
 
 def _publish(

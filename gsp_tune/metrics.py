@@ -11,6 +11,8 @@ METRIC_WORDS = {
     "roc-auc": "ROC AUC",
 }
 CALIBRATION_BINS = 10
+NORMAL_95 = 1.959964
+"""How many standard errors a 95% interval reaches to each side."""
 
 
 def column(part: str, metric: str) -> str:

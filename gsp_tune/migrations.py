@@ -39,4 +39,11 @@ def _model_1(meta: Meta, arrays: Arrays) -> None:
     }
 
 
-MIGRATIONS = {("dataset", 1): _dataset_1, ("model", 1): _model_1}
+def _model_3(meta: Meta, arrays: Arrays) -> None:
+    """Version 3 did not say which methods have weights for single nodes. Only its code can tell
+    for a user's own, and that must not run here."""
+    own_code = "".join(meta["sources"].values())
+    meta["has_node_weights"] = meta["config"]["method"] == "uniprompt" or "see_graph" in own_code
+
+
+MIGRATIONS = {("dataset", 1): _dataset_1, ("model", 1): _model_1, ("model", 3): _model_3}

@@ -8,8 +8,7 @@ from pydantic import ValidationError
 
 from gsp_tune.cluster.connection import connect
 from gsp_tune.cluster.jobs import Jobs
-from gsp_tune.cluster.runner import Task, run_tasks
-from gsp_tune.cluster.trainables import tune_prompt
+from gsp_tune.cluster.tasks import Task
 from gsp_tune.driver import Finished, rebuild
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.documents import Choice, Rule
@@ -17,7 +16,8 @@ from gsp_tune.record.events import Listener
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.report.path import LambdaPath
 from gsp_tune.report.results import CellResult, Results
-from gsp_tune.search.finals import Finals
+from gsp_tune.search.finals import Decision, Finals
+from gsp_tune.search.outdated import faults_of
 from gsp_tune.search.reselection import Reselection
 from gsp_tune.tracking.store import locate
 from gsp_tune.training.inputs import Inputs
@@ -46,7 +46,12 @@ def reselect(
         display.stage("Loading data")
         shots = (own.fixed["shots"] for own in manifest.cells)
         most_shots = max((n for n in shots if isinstance(n, int)), default=None)
-        inputs = Inputs(workspace, most_shots, partial(locate, workspace=workspace))
+        inputs = Inputs(workspace, most_shots, partial(locate, workspace=workspace), manifest.by_id)
+        if faults := faults_of(manifest, (trial for own in chosen for trial in own.trials)):
+            display.note(
+                f"An earlier release ran these trials, in which {'; '.join(faults)}. The new "
+                "winner is trained by today's code, and may validate otherwise than its trial did."
+            )
         for new in chosen.values():
             new.load(folder, manifest, inputs)
         for own, new in chosen.items():
@@ -64,14 +69,17 @@ def reselect(
         due: list[Callable[[Jobs], Task]] = []
         for own, new in chosen.items():
             finals = Finals(folder, inputs, new.space)
-            due += finals.conclude(new.config, new.trial.number, partial(ended, own.name))
+            decision = Decision(
+                own.name, new.config, wanted, new.trial.number, own.trials, new.rivals
+            )
+            due += finals.conclude(decision, own.choice, partial(ended, own.name))
         if due:
             display.stage("Testing the winner and its controls")
             settings = new.space.settings
             needs = settings.resources, most_job_bytes(inputs, [c.config for c in chosen.values()])
             with connect(address, *needs, display.note) as cluster:
                 tasks = (task(Jobs(inputs, cluster, settings.search)) for task in due)
-                run_tasks(tune_prompt, lambda: next(tasks, None), cluster)
+                cluster.run(lambda: next(tasks, None))
     finished = rebuild(folder, workspace, display, cell)
     if failures:
         raise GspTuneError("\n".join(failures))

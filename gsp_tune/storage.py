@@ -30,6 +30,7 @@ FORMAT_VERSIONS = {
     "sweep": 5,
     "selection": 4,
     "held-out": 1,
+    "fit": 1,
     "mlflow-runs": 1,
 }
 

@@ -9,6 +9,7 @@ lr: {loguniform: [1e-3, 2e-2]}
 weight_decay: 0
 epochs: 30
 features: standardised
+undirected: {choice: [true, false]}
 head: {choice: [prototypes, kernel]}
 refinements: {choice: [10, 0]}
 views:

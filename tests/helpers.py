@@ -16,7 +16,7 @@ from gsp_tune.models.encoder import Architecture
 from gsp_tune.models.field import Cutter
 from gsp_tune.pretrain.loop import untrained_encoder
 from gsp_tune.training.inputs import projection_width
-from gsp_tune.training.learner import Learner, Problem, best_preset
+from gsp_tune.training.learner import Learner, Problem
 from gsp_tune.training.model import Model
 
 CLASSES = ["a", "b", "c"]
@@ -63,7 +63,7 @@ def learner(dataset=None, device="cpu", given=None, **keys):
     width = projection_width(config, graph, encoder)
     svd = svd_projection(graph.features, width) if config.adapter == "svd" else None
     problem = Problem(Cutter(graph), splits, encoder, svd, torch.device(device))
-    return Learner(best_preset(config, problem), problem)
+    return Learner.of(config, problem)
 
 
 def model_on(encoder, **keys):

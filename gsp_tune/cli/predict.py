@@ -6,8 +6,8 @@ from gsp_tune.cli.terminal import say
 from gsp_tune.config.space import dataset_from
 from gsp_tune.data.inspection import Inspection
 from gsp_tune.inference.fitted import FittedModel
+from gsp_tune.inference.fitting import refitted
 from gsp_tune.record.folder import SweepFolder
-from gsp_tune.report.formats import percent
 from gsp_tune.report.predictions import PredictionFile
 from gsp_tune.report.results import Results
 from gsp_tune.report.verdict import settings_of
@@ -23,20 +23,27 @@ def write_predictions(
     refit: bool,
     trust_code: bool,
 ) -> None:
-    """Says what was read, then what was written. `words` may name other data than the model's."""
+    """Says what was read, what to expect and what was written.
+
+    `words` may name other data than the model's."""
     results = Results.read(SweepFolder.existing(folder))
     path, which = results.model(cell, role)
     model, found = FittedModel.read(path, trust_code), results.cell(cell)
     if which == "winner":
         which = f"the winner, {settings_of(found.roles[which].values, found.entry.searched)}"
     elif role is None:
-        ours, theirs = (percent(found.roles[own].outcome.score) for own in ("winner", which))
-        which += f", which validated at {theirs} against the winner's {ours}"
+        which += ", which validated better than the winner"
     (file := PredictionFile(to, Workspace.from_environment())).require_replaceable()
     spec = dataset_from(words, model.config.dataset) if words else None
     say(*Inspection.of(data := model.read_data(spec)).brief())
     if refit:
-        model = model.refitted(data, spec or model.config.dataset, results.manifest.metric)
+        named = spec or model.config.dataset
+        model, warning = refitted(model, data, named, results.manifest.metric)
         which += ", refitted on this data's labels"
+        say(*filter(None, [warning]))
+    if model.estimate:
+        say(*model.estimate.sentences(model.task))
+        if words and not refit:
+            say("That figure holds as far as this data is like the data that it was fitted on.")
     remark = file.write(table := model.table_for(data))
     say(f"Wrote {len(table):,} predictions to {to}, from {which}.{remark}")

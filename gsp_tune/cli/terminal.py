@@ -46,19 +46,23 @@ def print_rows(headers: list[str], rows: Iterable[list[str]]) -> None:
 def print_summary(finished: "Finished", workspace: "Workspace") -> None:
     """A sweep's table and verdict, and where to find the rest."""
     from gsp_tune.report.tables import cells_table, roles_table
-    from gsp_tune.report.verdict import overall
+    from gsp_tune.report.verdict import expectation, overall
     from gsp_tune.tracking.store import is_server, runs_page, tracking_uri, without_credentials
 
     results = finished.results
     path, cells = results.folder.path, results.cells
     say("")
+    lines = overall(results)
+    leading = [] if cells[1:] else expectation(cells[0])
+    if leading:
+        say(*leading, "")
     if len(cells) > MOST_CELLS_LISTED:
         say(f"The table of all {len(cells)} cells is in the report.")
     elif cells[1:] or (cells[0].winner and cells[0].winner.outcome.score is not None):
         table = cells_table(results) if cells[1:] else roles_table(cells[0])
         say(table.title)
         print_rows(table.headers, table.rows)
-    say(*overall(results))
+    say(*lines[len(leading) :])
     trials = [trial for cell in cells for trial in cell.trials]
     if failed := sum(trial.state == "failed" for trial in trials):
         say(f"{failed} of {len(trials)} trials failed; trials.csv says why.")
@@ -99,7 +103,7 @@ def print_plan(
     if not (missing := [own.name for own in benchmarks if not is_on_disk(own, workspace)]):
         plan.check()
     say(*plan.notes(missing))
-    rows, total = [], 0
+    rows, total, rivals = [], 0, dict[str, int]()
     for cell in plan.cells:
         known = cell.fixed["dataset"] not in missing
         splits = plan.inputs.splits(cell.default) if known else None
@@ -107,9 +111,14 @@ def print_plan(
         counts = " / ".join(map(str, splits.counts.values())) if splits else "needs the data"
         rows.append([cell.name, str(trials), ", ".join(cell.searched), counts])
         total += trials
+        rivals |= {
+            r.name: r.budget for r in (plan.tested_rivals(cell) if known else plan.rivals[cell])
+        }
     print_rows(["Cell", "Trials", "Searched", "Labels: train / validation / test"], rows)
     encoders = plan.pretraining_variants if missing else plan.encoders()
     say(f"Cells: {len(rows)}. Trials: {total}. Encoders: {len(encoders)}.")
+    if rivals:
+        say(f"Trials that tune controls as hard, for search.rivals: {sum(rivals.values())}.")
     for config in encoders:
         state = "" if missing else " (cached)" if plan.inputs.encoder(config) else " (to train)"
         say(f"  {encoder_title(config)}, seed {config.seed}{state}")

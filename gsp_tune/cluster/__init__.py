@@ -1,1 +1,1 @@
-"""Ray: connecting to it, and running jobs on its workers."""
+"""Running jobs: on Ray's workers, or in this process."""

@@ -17,6 +17,9 @@ import ray
 from gsp_tune.cluster.environment import RAY, environment
 from gsp_tune.cluster.private_ray import QUIET, private_ray, shut_down, without_uv_upload
 from gsp_tune.cluster.probes import card_bytes, check_versions
+from gsp_tune.cluster.runner import run_tasks
+from gsp_tune.cluster.tasks import Task
+from gsp_tune.cluster.worker import pretrain_encoder, tune_prompt
 from gsp_tune.config.settings import Resources
 from gsp_tune.errors import GspTuneError, one_line
 
@@ -78,6 +81,10 @@ class Cluster:
         if id(value) not in self._shared:
             self._shared[id(value)] = value, ray.put(value)
         return self._shared[id(value)][1]
+
+    def run(self, next_task: Callable[[], Task | None], pretraining: bool = False) -> None:
+        """Runs tasks as one Ray Tune experiment, until `next_task` has none and none is running."""
+        run_tasks(pretrain_encoder if pretraining else tune_prompt, next_task, self)
 
     def card_unusable(self, why: str) -> None:
         """A worker's card has failed its first kernel. Raises if GPUs were asked for by number."""

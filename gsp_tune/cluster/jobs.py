@@ -1,10 +1,10 @@
-"""Turns configurations into a job that any worker of the cluster can run."""
+"""Turns configurations into a job that any worker can run."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gsp_tune.cluster.connection import Cluster
 from gsp_tune.cluster.messages import Job, Kind
+from gsp_tune.cluster.tasks import Runner
 from gsp_tune.config.settings import Search
 from gsp_tune.config.trial import Config
 from gsp_tune.training.inputs import Inputs
@@ -19,10 +19,10 @@ LEAST_LONG_TIMEOUT = 3600
 
 @dataclass(frozen=True)
 class Jobs:
-    """Makes them for one running cluster."""
+    """Makes them for one runner."""
 
     inputs: Inputs
-    cluster: Cluster
+    runner: Runner
     search: Search
 
     def job(self, kind: Kind, config: Config, keep_weights: bool = False) -> Job:
@@ -35,25 +35,25 @@ class Jobs:
 
     def room(self, config: Config) -> int:
         """How many trials like this one are worth sending as a pack."""
-        inputs, device = self.inputs, "cuda" if self.cluster.gpus else "cpu"
+        inputs, device = self.inputs, "cuda" if self.runner.gpus else "cpu"
         if device == "cpu" and self.search.pruner != "none":
             return 1  # A pruned member goes on costing its share until its whole pack stops.
         on = inputs.graph(config), inputs.splits(config), inputs.architecture(config)
         return pack_room(config, *on, device)
 
     def _job(self, kind: Kind, configs: Mapping[int, Config], keep_weights: bool) -> Job:
-        """Its inputs go into Ray's object store, once for all jobs that share them."""
+        """Its inputs are shared once for all jobs that have them."""
         inputs, search, timeout = self.inputs, self.search, self.search.trial_timeout
         config, *_ = configs.values()
         if kind == "pretrain":
             parts = inputs.source(config)
         else:
             parts = inputs.parts(config) | {"graph": inputs.graph(config)}
-        shared = {name: self.cluster.share(v) for name, v in parts.items() if v is not None}
+        shared = {name: self.runner.share(v) for name, v in parts.items() if v is not None}
         rungs = {
             step: epoch for step, share in RUNGS.items() if (epoch := round(share * config.epochs))
         }
         if kind != "trial":
             timeout = max(LEAST_LONG_TIMEOUT, LONG_JOB_FACTOR * timeout)
         how = (search.metric, rungs if search.pruner != "none" else {}, keep_weights)
-        return Job(kind, dict(configs), shared, timeout, self.cluster.resources, *how)
+        return Job(kind, dict(configs), shared, timeout, self.runner.resources, *how)

@@ -12,6 +12,8 @@ from gsp_tune.storage import Bundle
 
 Kind = Literal["pretrain", "trial", "evaluate", "refit"]
 Curves = dict[str, list[float]]
+HELD_OUT = "held_out"
+"""Among a result's arrays: its kept scores, and then those of the presets that it passed over."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,7 +24,7 @@ class Job:
     configs: dict[int, Config]
     """Its members: a pack's trials by their numbers, or one configuration."""
     shared: dict[str, Any]
-    """References into Ray's object store: `graph`, `splits`, `encoder` and `projection`."""
+    """References from `Runner.share`: `graph`, `splits`, `encoder` and `projection`."""
     timeout: float
     resources: Resources
     metric: str

@@ -12,46 +12,29 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
-from gsp_tune.cluster.connection import Cluster
-from gsp_tune.cluster.messages import Curves, Job, Report, Result, halves
+from gsp_tune.cluster.messages import Report, Result, halves
 from gsp_tune.cluster.private_ray import newest_pending_trial
-from gsp_tune.config.trial import Config
+from gsp_tune.cluster.tasks import Task
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.outcome import Outcome
 
-
-@dataclass
-class Task:
-    """A job, and what the driver does with its results. All are by the job's member."""
-
-    job: Job
-    on_end: Callable[[dict[int, Result]], None]
-    """Called exactly once for each member, unless the run is interrupted."""
-    should_stop: Callable[[int, Result], bool] = lambda member, result: False
-    """Asked at each rung. If it says so, that rung's result is the member's last."""
-    on_progress: Callable[[dict[int, Curves]], None] = lambda curves: None
-    """Called as members start, and then every few seconds, with their curves so far."""
-    started: float | None = None
-    retried: bool = False
-
-    def with_only(self, members: dict[int, Config]) -> "Task":
-        """For some of its members."""
-        return replace(self, job=replace(self.job, configs=members))
+if TYPE_CHECKING:
+    from gsp_tune.cluster.connection import Cluster
 
 
 def run_tasks(
     trainable: Callable[[dict[str, Any]], None],
     next_task: Callable[[], Task | None],
-    cluster: Cluster,
+    cluster: "Cluster",
 ) -> None:
     """Run tasks until `next_task` has none and none is in flight."""
     dispatcher = _Dispatcher(next_task, cluster)
@@ -80,7 +63,7 @@ def run_tasks(
 class _Dispatcher:
     """The state behind Tune's searcher, scheduler and stopper."""
 
-    def __init__(self, next_task: Callable[[], Task | None], cluster: Cluster) -> None:
+    def __init__(self, next_task: Callable[[], Task | None], cluster: "Cluster") -> None:
         self._next_task, self._cluster = next_task, cluster
         self._in_flight: dict[str, Task | None] = {}
         self._again: deque[Task] = deque()
@@ -112,19 +95,8 @@ class _Dispatcher:
         with self._guarded():
             if report.unusable_card:
                 self._cluster.card_unusable(report.unusable_card)
-            members = task.job.configs
-            if curves := {m: own for m, own in report.curves.items() if m in members}:
-                task.on_progress(curves)
-            ended = {
-                member: result
-                for member, result in report.results.items()
-                if member in members and (result.step is None or task.should_stop(member, result))
-            }
-            left = {member: own for member, own in members.items() if member not in ended}
-            self._in_flight[trial_id] = task.with_only(left) if left else None
-            if ended:
-                task.on_end(ended)
-            return not left
+            self._in_flight[trial_id] = left = task.after(report)
+            return left is None
         return True
 
     def ended(self, trial_id: str) -> None:
@@ -139,7 +111,7 @@ class _Dispatcher:
             if self._failed_starts > 3 * self._cluster.slots + 3:
                 self.failure = GspTuneError(
                     "Ray's workers die before they start a trial. Check that "
-                    "`python -c 'import gsp_tune.cluster.trainables'` works on every node."
+                    "`python -c 'import gsp_tune.cluster.worker'` works on every node."
                 )
             return
         seconds = time.monotonic() - started

@@ -31,6 +31,7 @@ Ablation = Literal[
 ]
 Role = Literal[Control, Ablation]
 Roles = Annotated[tuple[Role, ...], BeforeValidator(lambda r: get_args(Role) if r == "all" else r)]
+Rivals = tuple[Literal["no-prompt", "dense"], ...]
 NAME = r"^\w[\w. -]{0,79}$"
 
 
@@ -58,6 +59,11 @@ class Search(Part):
     )
     pruner: Literal["none", "halving", "median"] = key(
         "none", "Or `halving`, `median`: stops poor trials at a ninth and a third of the epochs"
+    )
+    rivals: Rivals = key(
+        ("no-prompt",),
+        "Which of the controls `no-prompt` and `dense` get a search of their own, where there is "
+        "a test set",
     )
     trial_timeout: float = key(
         3600, "Seconds. Other jobs get ten times as long, and at least an hour", gt=0, le=1e7

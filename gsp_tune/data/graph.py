@@ -65,6 +65,11 @@ class Graph:
         """How many things there are to classify: nodes, or graphs."""
         return self.n_nodes if self.offsets is None else len(self.offsets) - 1
 
+    @cached_property
+    def directed(self) -> bool:
+        """Whether any edge lacks its reverse, or weighs otherwise than that."""
+        return (self.adjacency != self.adjacency.T).nnz > 0
+
     def arrays(self) -> dict[str, np.ndarray]:
         """What stands for it in a file."""
         arrays = prefixed("adjacency.", _csr_arrays(self.adjacency))
@@ -123,6 +128,11 @@ class Dataset:
         """How many splits of its own it has."""
         return len(self.folds.parts) if self.folds else int(self.parts is not None)
 
+    @cached_property
+    def item_ids(self) -> list[str]:
+        """Its `ids`; where items have no names, their positions."""
+        return self.ids or list(map(str, range(self.graph.n_items)))
+
     @property
     def learnable_classes(self) -> list[str]:
         """All but those that only a given test set has, which come last."""
@@ -143,7 +153,9 @@ class Dataset:
     def without_labels(self) -> "Dataset":
         """Its ids, features and edges: no label, no split, and nothing that reading it noted."""
         unknown = np.full(self.graph.n_items, UNLABELLED, self.labels.dtype)
-        return Dataset(self.name, self.graph, unknown, [], self.ids, self.columns)
+        return Dataset(
+            self.name, self.graph, unknown, [], self.ids, self.columns, node_ids=self.node_ids
+        )
 
     def bundle(self) -> Bundle:
         """For saving it."""

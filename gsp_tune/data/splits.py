@@ -1,18 +1,18 @@
 """The sealed test set, and training and validation splits of the labels outside it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from gsp_tune.data.graph import TEST, UNLABELLED, VAL, Dataset
+from gsp_tune.data.graph import TEST, TRAIN, UNLABELLED, VAL, Dataset
 from gsp_tune.data.reading import listed
+from gsp_tune.data.sealing import sealed_by_id, sealed_by_position
 from gsp_tune.errors import GspTuneError
 from gsp_tune.storage import digest
 
 FOLDS = 5
-# With fewer labels a fifth of them is too noisy a test to be worth not training on.
-LEAST_LABELS_TO_SEAL = 500
+MOST_OF_THE_POOL = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,16 @@ class Splits:
         return len(self.val[0]) > 0
 
     @property
+    def trains_on_most(self) -> bool:
+        """Whether each split has nearly as many labels as a model that is fitted on all."""
+        return min(map(len, self.train)) >= MOST_OF_THE_POOL * len(self.pool)
+
+    @property
+    def label_counts(self) -> np.ndarray:
+        """How many labels each class has in the pool."""
+        return np.bincount(self.labels[self.pool])
+
+    @property
     def counts(self) -> dict[str, int]:
         """Labels per split, on average."""
         return {
@@ -57,18 +67,24 @@ class Splits:
 
 
 def make_splits(
-    dataset: Dataset, shots: int | str, count: int, seed: int, most_shots: int | None = None
+    dataset: Dataset,
+    shots: int | str,
+    count: int,
+    seed: int,
+    most_shots: int | None = None,
+    by_id: bool = False,
 ) -> Splits:
     """Seal a test set, then draw `count` splits from the remaining pool.
 
     The test set depends on `most_shots`, the largest `shots` of the space, and not on `shots` or
-    `count`, so that all cells of a dataset and seed are tested on the same items.
+    `count`, so that all cells of a dataset and seed are tested on the same items. With `by_id` it
+    also stays sealed when the data grows.
     """
     if dataset.reading.objection:
         raise GspTuneError(dataset.reading.objection)
     _require_two_classes(dataset, dataset.labels, "")
     numbered = shots if isinstance(shots, int) else None
-    test = _sealed(dataset, most_shots or numbered, np.random.default_rng([seed, 0]))
+    test = _sealed(dataset, most_shots or numbered, seed, by_id)
     labels = dataset.labels.copy()
     labels[test] = UNLABELLED
     pool = np.flatnonzero(labels != UNLABELLED)
@@ -88,21 +104,20 @@ def make_splits(
     return Splits(labels, len(members), train, val, test)
 
 
-def _sealed(dataset: Dataset, shots: int | None, rng: np.random.Generator) -> np.ndarray:
-    labelled = dataset.labels != UNLABELLED
+def with_nothing_to_seal(dataset: Dataset) -> Dataset:
+    """For a fit that nothing will test. Only a test set of the data's own stays sealed."""
     if dataset.parts is not None:
-        return np.flatnonzero(labelled & (dataset.parts == TEST))
-    members = [np.flatnonzero(dataset.labels == c) for c in range(len(dataset.classes))]
+        return dataset
+    return replace(dataset, parts=np.full(dataset.graph.n_items, TRAIN))
+
+
+def _sealed(dataset: Dataset, shots: int | None, seed: int, by_id: bool) -> np.ndarray:
+    if dataset.parts is not None:
+        return np.flatnonzero((dataset.labels != UNLABELLED) & (dataset.parts == TEST))
     if shots:
-        # A class with nothing to spare is trained on and left out of validation and test.
+        members = [np.flatnonzero(dataset.labels == c) for c in range(len(dataset.classes))]
         _require(dataset, members, shots, "in all")
-        kept = [shots + max(1, round((len(items) - shots) / 10)) for items in members]
-    elif labelled.sum() >= LEAST_LABELS_TO_SEAL:
-        kept = [len(items) - len(items) // 5 for items in members]
-    else:
-        kept = [len(items) for items in members]
-    sealed = [rng.permutation(items)[n:] for items, n in zip(members, kept, strict=True)]
-    return np.sort(np.concatenate(sealed))
+    return (sealed_by_id if by_id else sealed_by_position)(dataset, shots, seed)
 
 
 def _require_two_classes(dataset: Dataset, labels: np.ndarray, where: str) -> None:

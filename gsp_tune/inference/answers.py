@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from gsp_tune.data.edge_weights import check_unit
 from gsp_tune.data.features import STRUCTURAL_COLUMNS, structural_features
 from gsp_tune.data.graph import UNLABELLED, Dataset, Features, Graph, adjacency_of, dense
 from gsp_tune.data.readers.weights import NOT_FOR_THE_MODEL, representable
@@ -53,8 +54,8 @@ class Answers:
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        ids = (self._held.ids or range(self._held.graph.n_items)) if self._held else ()
-        return {str(name): position for position, name in enumerate(ids)}
+        ids = self._held.item_ids if self._held else ()
+        return {name: position for position, name in enumerate(ids)}
 
     @cached_property
     def _known(self) -> pd.DataFrame:
@@ -89,6 +90,7 @@ class Answers:
         adjacency = adjacency_of(
             ends[0], ends[1], first + len(nodes), self._weights(request, notes)
         )
+        check_unit(adjacency, model.arrays, "the request")
         x = features_of(nodes, model.schema, model.n_features, notes) if nodes else None
         items = np.arange(first, first + len(names))
         if joined:
@@ -99,8 +101,14 @@ class Answers:
         distinct, order = np.unique(items, return_inverse=True)
         labels = np.full(graph.n_items, UNLABELLED)
         labels[:first] = joined.labels if joined else UNLABELLED
-        data = Dataset("request", graph, labels, joined.classes if joined else [])
-        notes += [NOTHING_TO_SPREAD] * bool(model.fitted_on and not joined)
+        classes, node_ids = joined.classes if joined else [], [node.id for node in nodes]
+        if model.task == "graph":
+            data = Dataset("request", graph, labels, classes, names, node_ids=node_ids)
+        else:
+            ids = joined.item_ids + node_ids if joined else node_ids
+            data = Dataset("request", graph, labels, classes, ids)
+        if model.spreads and not joined:
+            notes.append(NOTHING_TO_SPREAD)
         try:
             table = self._table(data, distinct).take(order).reset_index(drop=True)
         except GspTuneError as error:  # Which would blame the training.

@@ -1,7 +1,7 @@
 """A fitted model: all that it takes to go from a dataset's files to class names."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,30 +9,34 @@ import numpy as np
 import pandas as pd
 
 from gsp_tune.config.catalog import EgoRule
-from gsp_tune.config.trial import Config, DatasetSpec
+from gsp_tune.config.trial import Config
 from gsp_tune.data.edge_weights import check_unit, unit_of
-from gsp_tune.data.features import Preprocessing, svd_projection
-from gsp_tune.data.folds import in_fold
-from gsp_tune.data.graph import TRAIN, UNLABELLED, Dataset, encoding_of
+from gsp_tune.data.features import Preprocessing
+from gsp_tune.data.graph import Dataset, encoding_of
 from gsp_tune.data.load import load_dataset, missing_file
-from gsp_tune.data.splits import make_splits
+from gsp_tune.data.order import in_id_order, item_order
+from gsp_tune.data.reading import counted, listed
 from gsp_tune.errors import GspTuneError
+from gsp_tune.estimate import Estimate
 from gsp_tune.inference import MODEL_FILE as MODEL_FILE
-from gsp_tune.inference.seeds import NOTHING_TO_SPREAD, with_seeds
+from gsp_tune.inference.assessment import Assessment
+from gsp_tune.inference.seeds import notes_on, strength_of, with_seeds
 from gsp_tune.models.encoder import Encoder, load_weights
 from gsp_tune.models.field import Cutter
-from gsp_tune.storage import Bundle, prefixed, under
+from gsp_tune.storage import Bundle, under
 from gsp_tune.training.calibration import tempered
-from gsp_tune.training.inputs import projection_width
-from gsp_tune.training.learner import Problem, fitted, predict
+from gsp_tune.training.learner import predict
 from gsp_tune.training.model import Model
 from gsp_tune.training.spreading import spread
 from gsp_tune.workspace import Workspace
 
+NOT_WEIGHTS = ("preset", "temperature", "unseeded_temperature", "sealed")
+"""What else is stored under `learned.`."""
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class FittedModel:
-    """Trained on all labels outside the test set, so it claims no accuracy of its own.
+    """Trained on all labels outside the test set. Its `estimate` says how it will do on others.
 
     >>> model = gsp_tune.fit(dataset="digits", method="propagate")
     >>> model.predict().columns[:3].tolist()
@@ -52,26 +56,15 @@ class FittedModel:
     sparsity: float | None
     fitted_on: str | None = None
     """Where labels spread, the fingerprint of the graph whose nodes `learned.sealed` marks."""
-
-    @classmethod
-    def assemble(
-        cls,
-        config: Config,
-        data: Dataset,
-        preprocessing: Preprocessing,
-        parts: dict[str, Any],
-        weights: dict[str, np.ndarray],
-        sparsity: float | None,
-    ) -> "FittedModel":
-        """`parts` are those of the problem on which a learner found the `weights`."""
-        encoder, graph = parts["encoder"], data.graph
-        arrays = preprocessing.learned | prefixed("learned.", weights)
-        arrays |= prefixed("encoder.", encoder.arrays) if encoder else {}
-        arrays |= {"projection": parts["projection"]} if config.adapter == "svd" else {}
-        architecture, scaling = encoder and encoder.meta["architecture"], preprocessing.scaling
-        on = (vars(graph.ego), graph.task, graph.n_features, data.learnable_classes, data.schema)
-        fitted_on = graph.fingerprint if "sealed" in weights else None
-        return cls(config, arrays, architecture, scaling, *on, sparsity, fitted_on)
+    sealing: dict[str, Any] | None = None
+    """In place of that, the `shots` and `seed` from which an id tells whether it is sealed."""
+    by_id: bool = False
+    """Whether it takes items in the order of their ids, as it was fitted, and not of their rows."""
+    label_counts: list[int] | None = None
+    """Of each class, in fitting. An earlier release did not record them."""
+    has_node_weights: bool = False
+    """Whether its method learns weights for single nodes or edges."""
+    assessment: Assessment | None = None
 
     @classmethod
     def read(cls, path: Path, trust_code: bool = False) -> "FittedModel":
@@ -82,12 +75,28 @@ class FittedModel:
                 f"This model carries Python code ({', '.join(sources)}), which loading would run. "
                 "If you trust it, pass trust_code=True, or --trust-code."
             )
+        if assessment := bundle.meta.get("assessment"):
+            bundle.meta["assessment"] = Assessment.from_stored(assessment)
         return cls(Config.of(bundle.meta.pop("config"), sources), bundle.arrays, **bundle.meta)
 
     def save(self, path: str | Path) -> None:
         """One safetensors file, which `gsp_tune.load` opens."""
         meta = vars(self) | {"config": self.config.values, "sources": self.config.sources}
+        meta["assessment"] = self.assessment and asdict(self.assessment)
         Bundle("model", meta.pop("arrays"), meta).write(Path(path))
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """What to expect of it on other items: `value`, and `low` and `high` of a 95% interval.
+
+        None if no label could be held out, or if an earlier release fitted it.
+        """
+        return self.assessment.estimate if self.assessment else None
+
+    @property
+    def spreads(self) -> bool:
+        """Whether it spreads the data's known labels over the edges."""
+        return bool(self.config.views and self.config.views.spreading)
 
     @property
     def encoder(self) -> Bundle | None:
@@ -134,35 +143,30 @@ class FittedModel:
                 f"The features of {data.name} are not encoded as the model's were. Give the data "
                 "in the form that the model was fitted on: tables, or a matrix of features."
             )
-        if self.fitted_on and not self._seeds(data):
-            data.reading.notes.append(NOTHING_TO_SPREAD)
+        if unknown := [name for name in data.learnable_classes if name not in self.classes]:
+            data.reading.notes.append(
+                f"The model was fitted without {listed(unknown)}, and never predicts "
+                f"{'them' if unknown[1:] else 'it'}. To learn from these labels, use "
+                "`gsp-tune predict --refit`."
+            )
+        if self.spreads:
+            seeded = self.with_seeds(data)
+            data.reading.notes += notes_on(seeded, self._strength(seeded.labels))
         return data
 
     def table_for(self, data: Dataset, items: np.ndarray | None = None) -> pd.DataFrame:
         """`predict`, for data that `read_data` gave: for all its items, or for those."""
-        every = np.arange(data.graph.n_items)
-        items, learned = every if items is None else items, under("learned.", self.arrays)
-        seeds, temperature = self._seeds(data), learned.pop("temperature", None)
-        if learned.pop("sealed", None) is not None:
-            unseeded = learned.pop("unseeded_temperature")
-            temperature = temperature if seeds else unseeded
-        config = Config.of(self.config.values, self.config.sources, int(learned.pop("preset", 0)))
-        prepared = Preprocessing(self.scaling, config.undirected, self.arrays)
-        graph = prepared(replace(data.graph, ego=EgoRule(**self.ego)))
-        encoder = Encoder.from_bundle(self.encoder, config.sources) if self.encoder else None
-        parts = (graph, encoder, self.arrays.get("projection"), len(self.classes))
-        models = Model.for_splits(1, config, *parts)
-        load_weights(models[0], learned)
-        if config.views and config.views.diffusion:
-            alone = predict(models, Cutter(graph), every)
-            scores = spread(alone, seeds, graph, config.views)[0, items]
-        else:
-            (scores,) = predict(models, Cutter(graph), items)
-        scores = scores if temperature is None else tempered(scores, temperature.item())
+        items = np.arange(data.graph.n_items) if items is None else items
+        seeded, places = self.with_seeds(data), items
+        if self.by_id:
+            order = item_order(data)
+            seeded, places = in_id_order(seeded, order), np.argsort(order)[items]
+        scores = self._scores(seeded, places)
+        known_labels = np.array([*data.classes, None], dtype=object)[data.labels[items]]
         table = {
-            "id": [data.ids[item] for item in items] if data.ids else items.astype(str),
+            "id": [data.item_ids[item] for item in items],
             "label": np.array(self.classes, dtype=object)[scores.argmax(1)],
-            "known_label": np.array([*data.classes, ""], dtype=object)[data.labels[items]],
+            "known_label": pd.array(known_labels, dtype="str"),
         }
         by_class = {f"score_{name}": scores[:, i] for i, name in enumerate(self.classes)}
         return pd.DataFrame(table | by_class)
@@ -171,28 +175,40 @@ class FittedModel:
         """With only the labels that it spreads."""
         return with_seeds(data, vars(self) | {"config": self.config.values}, self.arrays)
 
-    def _seeds(self, data: Dataset) -> list[np.ndarray]:
-        labels = self.with_seeds(data).labels
-        return [labels] if (labels != UNLABELLED).any() else []
+    def _scores(self, seeded: Dataset, items: np.ndarray) -> np.ndarray:
+        """items × classes, calibrated."""
+        learned = under("learned.", self.arrays)
+        beside = {name: learned.pop(name) for name in NOT_WEIGHTS if name in learned}
+        config = Config.of(self.config.values, self.config.sources, int(beside.get("preset", 0)))
+        prepared = Preprocessing(self.scaling, config.undirected, self.arrays)
+        graph = prepared(replace(seeded.graph, ego=EgoRule(**self.ego)))
+        encoder = Encoder.from_bundle(self.encoder, config.sources) if self.encoder else None
+        parts = (graph, encoder, self.arrays.get("projection"), len(self.classes))
+        models = Model.for_splits(1, config, *parts)
+        load_weights(models[0], learned)
+        strength, density = self._strength(seeded.labels), self.arrays.get("label_density")
+        if (views := config.views) and views.diffusion:
+            alone = predict(models, Cutter(graph), np.arange(graph.n_items))
+            views = views.model_copy(update={"spreading": strength * (views.spreading or 0)})
+            shares = None if density is None else density / density.sum()
+            scores = spread(alone, [seeded.labels], graph, views, shares)[0, items]
+        else:
+            (scores,) = predict(models, Cutter(graph), items)
+        if "temperature" not in beside:  # The first releases did not calibrate.
+            return scores
+        seeded_temperature = beside["temperature"].item()
+        unseeded_temperature = beside.get("unseeded_temperature", beside["temperature"]).item()
+        temperature = seeded_temperature**strength * unseeded_temperature ** (1 - strength)
+        if not self.assessment:
+            return tempered(scores, temperature)
+        return self.assessment.with_doubt(
+            tempered(scores, temperature * self.assessment.luck.sharpness)
+        )
 
-    def refitted(self, data: Dataset, spec: DatasetSpec, metric: str) -> "FittedModel":
-        """Its settings and encoder, trained on the labels of `data`, which `spec` names."""
-        config = self.config.changed({"dataset": spec, "shots": "all"})
-        data = in_fold(data, config.fold) if data.folds else data
-        # Nothing will be tested, so nothing is sealed but what the user's own split seals.
-        if data.parts is None:
-            data = replace(data, parts=np.full(data.graph.n_items, TRAIN))
-        prepared = Preprocessing.fit(data.graph, self.scaling, config.undirected)
-        graph = prepared(data.graph)
-        # The new data's own SVD would hand the encoder other axes than it knows.
-        projection = self.arrays.get("projection") if config.preset is None else None
-        if projection is None and (width := projection_width(config, graph, self.encoder)):
-            projection = svd_projection(graph.features, width)
-        splits = make_splits(data, "all", config.splits, config.seed)
-        parts: dict[str, Any] = {
-            "splits": splits,
-            "encoder": self.encoder,
-            "projection": projection,
-        }
-        learned = fitted(config, Problem(Cutter(graph), **parts, metric=metric))
-        return self.assemble(config, data, prepared, parts, *learned)
+    def _strength(self, seeds: np.ndarray) -> float:
+        return strength_of(seeds, self.arrays.get("label_density")) if self.spreads else 0.0
+
+    def __repr__(self) -> str:
+        expected = f"; expect {self.estimate}" if self.estimate else ""
+        classes = f"{counted(len(self.classes), 'class')} of {self.task}s"
+        return f"<FittedModel: {self.config.method}, for {classes}{expected}>"

@@ -8,18 +8,22 @@ import numpy as np
 
 from gsp_tune.data.folds import in_fold
 from gsp_tune.data.graph import TEST, UNLABELLED, Dataset
+from gsp_tune.data.reading import counted, listed
+from gsp_tune.data.sealing import sealed_by_id
 
 NOTHING_TO_SPREAD = (
     "The model spreads known labels over the edges, and these nodes have none of its classes. "
     "It answers without them, and so less well than it validated."
 )
+# With a smaller share of the labels that it was fitted with, a model says that it has too few.
+ENOUGH_STRENGTH = 0.5
 
 
 def with_seeds(data: Dataset, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Dataset:
     """With only the labels that the model of that `meta` and those `arrays` spreads: none of a
-    given test set, and in the graph that it was fitted on none that were sealed."""
+    given test set, and none that its sweep sealed or would seal."""
     bare = data.without_labels()
-    if (sealed := arrays.get("learned.sealed")) is None:
+    if not meta["config"].get("spreading"):
         return bare
     if data.folds and ((fold := meta["config"].get("fold")) or 0) < data.n_folds:
         data = in_fold(data, fold)
@@ -27,6 +31,44 @@ def with_seeds(data: Dataset, meta: Mapping[str, Any], arrays: Mapping[str, np.n
     labels = np.array([*(index.get(c, UNLABELLED) for c in data.classes), UNLABELLED])[data.labels]
     if data.parts is not None:
         labels[data.parts == TEST] = UNLABELLED
+    elif sealing := meta.get("sealing"):
+        labels[sealed_by_id(data, sealing["shots"], sealing["seed"])] = UNLABELLED
+    sealed = arrays.get("learned.sealed", ())
     if len(sealed) == len(labels) and data.graph.fingerprint == meta["fitted_on"]:
         labels[sealed] = UNLABELLED
     return replace(bare, labels=labels, classes=meta["classes"])
+
+
+def strength_of(seeds: np.ndarray, fitted_density: np.ndarray | None) -> float:
+    """From 0 to 1: how much of its `spreading` a model gives to these labels.
+
+    `fitted_density` is each class's labels per node when it was fitted. No label may weigh more
+    than one did then, and no class may gain on another, so the class that is shortest decides. A
+    model that has no record of its density spreads whatever there is.
+    """
+    known = seeds[seeds != UNLABELLED]
+    if fitted_density is None:
+        return float(len(known) > 0)
+    density = np.bincount(known, minlength=len(fitted_density)) / len(seeds)
+    return min(1.0, float((density / fitted_density).min()))
+
+
+def notes_on(seeded: Dataset, strength: float) -> list[str]:
+    """What a user should know of how the labels spread. `seeded` has only those that may."""
+    seeds = seeded.labels[seeded.labels != UNLABELLED]
+    if not len(seeds):
+        return [NOTHING_TO_SPREAD]
+    if not strength:
+        absent = [name for index, name in enumerate(seeded.classes) if index not in seeds]
+        return [
+            f"The model spreads known labels over the edges, but no node here is labelled "
+            f"{listed(absent)}. The other classes' labels alone would mislead it, so it answers "
+            "without any, and less well than it validated."
+        ]
+    if strength < ENOUGH_STRENGTH:
+        return [
+            f"The model spreads known labels over the edges. It has {counted(len(seeds), 'label')} "
+            "here, fewer per node than it was fitted with, so it answers less well than it "
+            "validated."
+        ]
+    return []

@@ -110,6 +110,11 @@ class Method(nn.Module, Hooks):
         return cls.rewires or cls.reads_layers or cls.overrides(*LAYER_HOOKS)
 
     @classmethod
+    def needs_encoder(cls) -> bool:
+        """Whether it acts inside the encoder or on the graph that the encoder reads."""
+        return cls.has_hooks() or cls.lays_out()
+
+    @classmethod
     def lays_out(cls) -> bool:
         """Whether it embeds through `lay_out` and `embed_nodes`."""
         return cls.overrides("lay_out", "embed_nodes")

@@ -5,9 +5,10 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, Field
 
-from gsp_tune.config.settings import Roles, Select, Settings, Tracking
+from gsp_tune.config.settings import Rivals, Roles, Select, Settings, Tracking
 from gsp_tune.data.graph import Dataset
 from gsp_tune.data.inspection import Inspection
+from gsp_tune.estimate import Estimate
 from gsp_tune.storage import read_document, write_document
 
 
@@ -85,6 +86,10 @@ class Manifest(Document):
     """By key and by the name that trials record, where each of its files was for its last run."""
     default_controls: Roles = ("dense", "no-prompt", "random-encoder", "propagate", "majority")
     """Those of the release that began it. A later one's could change which model predicts."""
+    default_rivals: Rivals = ()
+    """Likewise. A later release's would train again in a sweep that has finished."""
+    by_id: bool = False
+    """Whether users' items are ordered and sealed by their ids, and not by their rows."""
 
     def classes_of(self, cell: CellEntry) -> list[str]:
         """As the cell's labels and predictions number them."""
@@ -120,6 +125,16 @@ class Choice(BaseModel):
     """What `gsp-tune select` put in place of the sweep's own."""
     earlier: list[int | None] = []
     """The winners before it, each of which was scored on the test set."""
+    rivals: dict[str, dict[str, Any]] = {}
+    """By role, the winning configuration of each control that had a search of its own."""
+    estimates: dict[str, Estimate] = {}
+    """By role, what to expect of its model."""
+    recalls: list[float | None] = []
+    """Each class's on validation, for the model that predicts and with its choice allowed for."""
+    warnings: dict[str, str] = {}
+    """By model, what went less than well in fitting it."""
+    basis: str = ""
+    """A digest of all that the estimates rest on."""
 
 
 class Selection(Document):

@@ -35,6 +35,9 @@ class Listener:
     def trial_ended(self, trial: TrialRecord) -> None:
         """It is in the record by now."""
 
+    def rival_trial_ended(self) -> None:
+        """One of a control's own search, which is no trial of any cell."""
+
     def cell_searched(self, name: str) -> None:
         """Its winner is chosen, and is about to be tested."""
 

@@ -109,7 +109,7 @@ class SweepFolder:
         """None if it has yet to be computed."""
         return Evaluation.read(self.file("evaluations", key))
 
-    def file(self, kind: Literal["evaluations", "models", "encoders"], key: str) -> Path:
+    def file(self, kind: Literal["evaluations", "fits", "models", "encoders"], key: str) -> Path:
         """Where the bundle of that kind and key is, or would be."""
         return self.path / kind / f"{key}.safetensors"
 

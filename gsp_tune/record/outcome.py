@@ -29,6 +29,8 @@ class Outcome:
     """Of all splits' validation predictions, once calibrated."""
     held_out: int = 0
     """How many different items those are for."""
+    warning: str = ""
+    """What went less than well, though there is a result."""
 
     @classmethod
     def of(cls, scores: dict[str, list[float]], metric: str, **others: Any) -> "Outcome":

@@ -1,9 +1,10 @@
 """Choosing a cell's winner on validation."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from gsp_tune.config.settings import BASELINES
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.trials import TrialRecord
 
@@ -15,8 +16,7 @@ def select(trials: Sequence[TrialRecord], rule: str, min_sparsity: float = 0) ->
     """`best`: the highest score, then the sparsest. `one-se`: the sparsest of those whose
     per-split difference from the best is within its standard error. `likeliest`: the least log loss
     within `LUCKY_ITEMS` of the best. Only complete trials count."""
-    complete = [t for t in trials if t.state == "complete" and _sparsity(t) >= min_sparsity]
-    if not complete:
+    if not (complete := eligible(trials, min_sparsity)):
         return None
     best = max(complete, key=lambda trial: (_score(trial), _sparsity(trial), *_last(trial)))
     if rule == "best":
@@ -25,6 +25,18 @@ def select(trials: Sequence[TrialRecord], rule: str, min_sparsity: float = 0) ->
         return _likeliest(complete, best)
     close = [trial for trial in complete if within_one_se(best, trial)]
     return max(close, key=lambda trial: (_sparsity(trial), _score(trial), *_last(trial)))
+
+
+def eligible(trials: Sequence[TrialRecord], min_sparsity: float) -> list[TrialRecord]:
+    """Those that can win."""
+    return [t for t in trials if t.state == "complete" and _sparsity(t) >= min_sparsity]
+
+
+def predicting_role(scores: Mapping[str, float | None], fitted: Collection[str]) -> str:
+    """Whose model predicts by default: of the winner and the `fitted` baselines, the one with the
+    best validation score. A tie goes to the winner."""
+    roles = ["winner", *(role for role in BASELINES if role in fitted and role in scores)]
+    return max(roles, key=lambda role: round(scores.get(role) or 0, 12))
 
 
 def mean_and_error(by_split: Sequence[float] | np.ndarray) -> tuple[float, float]:

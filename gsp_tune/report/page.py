@@ -15,7 +15,7 @@ from gsp_tune.report import tables
 from gsp_tune.report.formats import TextTable, write_csv
 from gsp_tune.report.path import AXES
 from gsp_tune.report.results import CellResult, Results
-from gsp_tune.report.verdict import overall, verdict
+from gsp_tune.report.verdict import expectation, overall, verdict
 from gsp_tune.storage import write_file
 
 # Every cell has its verdict and tables. Its figures take a second and some 300 kB.
@@ -78,6 +78,7 @@ def write_report(results: Results, detailed: str | None = None) -> None:
         notes=notes + left_aside(manifest.skipped, manifest.lapsed),
         overview=overview,
         opening=opening,
+        expected=[] if several else expectation(first),
         sentence="" if several else first.path.sentence(),
         first=first,
         sections=[(c, verdict(c), own, drawn.get(c)) for c, own in sections.items()],

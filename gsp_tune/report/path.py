@@ -50,7 +50,7 @@ class LambdaPath:
             row = trial.values | {"cell": trial.cell, "trial": trial.number}
             row[name], row[f"{name}_se"] = mean_and_error(outcome.val)
             row["below_best"], row["below_best_se"] = gap(self.marks["best"], trial)
-            row["stability"], row["stability_by_chance"] = outcome.overlap or (None, None)
+            row["stability"], row["stability_by_chance"] = stability_of(trial) or (None, None)
             row |= {rule.replace("-", "_"): own is trial for rule, own in self.marks.items()}
             rows.append(row | {"sparsity": outcome.sparsity, "chosen": trial.number == self.chosen})
         return rows
@@ -62,7 +62,7 @@ class LambdaPath:
         for trial in (trial for trial in self.points if trial.number in kept):
             row = {AXES.get(k, k): number(trial.values.get(k)) for k in (*AXES, *self.others)}
             row = {"Trial": str(trial.number)} | row | {"Validation": _with_error(trial)}
-            row["Sparsity"], overlap = percent(trial.outcome.sparsity), trial.outcome.overlap
+            row["Sparsity"], overlap = percent(trial.outcome.sparsity), stability_of(trial)
             row["Stability (by chance)"] = "{:.0%} ({:.0%})".format(*overlap) if overlap else ""
             rows.append(row | {"Selected by": ", ".join(self._marked(trial))})
         some = f": the best {len(kept)} of {len(self.points)}" * (len(kept) < len(self.points))
@@ -98,12 +98,25 @@ class LambdaPath:
         sparsity = chosen.outcome.sparsity or 0
         if sparsity == 1:
             return "no prompt is sparser"
-        if (other := select(self.points, "best", (1 + sparsity) / 2 - 1e-9)) is None:
-            return "no trial prompts half as many features"
+        # Between trials that differ in other keys too, a difference need not be sparsity's.
+        alike = [trial for trial in self.points if _other_keys(trial) == _other_keys(chosen)]
+        if not alike[1:]:
+            return "no trial differs from it in sparsity alone, so what that costs is not known"
+        if (other := select(alike, "best", (1 + sparsity) / 2 - 1e-9)) is None:
+            return "no trial like it prompts half as many features"
         mean, error = gap(chosen, other)
         cost = f"{'gains' if mean < -1e-12 else 'costs'} {abs(100 * mean):.1f}{_plus_minus(error)}"
         sparser = f"{_named(other)}, {percent(other.outcome.sparsity)}"
         return f"the best prompt of at most half its features ({sparser}) {cost} points"
+
+
+def stability_of(trial: TrialRecord) -> Sequence[float] | None:
+    """How far its splits select the same features, and how far they would by chance. None where
+    that means nothing: a dense prompt selects all, and each split's learned adapter has
+    coordinates of its own."""
+    values = trial.values
+    is_latent = values.get("adapter") == "learned" and values.get("prompt_space") != "attributes"
+    return None if is_latent or not trial.outcome.sparsity else trial.outcome.overlap
 
 
 def chance_of_no_difference(scores: np.ndarray) -> float:
@@ -127,6 +140,10 @@ def _anova(contrasts: np.ndarray) -> float:
         return float(between < 1e-20)
     freedom = within**2 / np.square(products).sum()
     return float(fdtrc(freedom, freedom * (splits - 1), splits * (splits - 1) * between / within))
+
+
+def _other_keys(trial: TrialRecord) -> dict[str, Any]:
+    return {key: value for key, value in trial.values.items() if key not in AXES}
 
 
 def _named(trial: TrialRecord) -> str:

@@ -65,6 +65,10 @@ class ProgressDisplay(Listener):
             detail += ")" if trial.cell == "main" else f") in {trial.cell}"
         self._show(detail)
 
+    def rival_trial_ended(self) -> None:
+        self._done += 1
+        self._show("tuning a control, for a fair comparison")
+
     def cell_searched(self, name: str) -> None:
         if self._title == "Searching" and self._done >= self._total:
             self.stage("Testing the winner and its controls")

@@ -1,5 +1,6 @@
 """A sweep's record, read whole: what tables, figures and verdicts are made from."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from gsp_tune.config.settings import BASELINES
 from gsp_tune.errors import GspTuneError, suggestion
+from gsp_tune.estimate import Estimate
 from gsp_tune.record.documents import CellEntry, Choice, Manifest
 from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.record.folder import SweepFolder
+from gsp_tune.record.selection import predicting_role
 from gsp_tune.record.trials import TrialRecord
 from gsp_tune.report.path import LambdaPath
 from gsp_tune.report.statistics import Difference, paired_difference
@@ -28,6 +30,7 @@ class CellResult:
     """Empty until the cell has ended."""
     roles: dict[str, Evaluation]
     classes: Sequence[str]
+    task: str
 
     @property
     def dataset(self) -> str:
@@ -63,10 +66,32 @@ class CellResult:
     @property
     def predicting_role(self) -> str:
         """Whose model predicts by default: the best on validation, and in a tie the winner's."""
-        fitted = [role for role in BASELINES if role in self.choice.models and role in self.roles]
-        if not fitted:
-            return "winner"
-        return max(["winner", *fitted], key=lambda r: round(self.roles[r].outcome.score or 0, 12))
+        scores = {role: evaluation.outcome.score for role, evaluation in self.roles.items()}
+        return predicting_role(scores, self.choice.models)
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """What to expect of the model that predicts by default."""
+        return self.choice.estimates.get(self.predicting_role) if self.winner else None
+
+    def is_tuned(self, role: str) -> bool:
+        """Whether that control was tuned as hard as the winner: it had a search of its own, or
+        none of its settings was searched."""
+        off = {"no-prompt": {"method"}, "dense": {"lam"}}.get(role)
+        if off is None:
+            return False
+        inherited = (set(self.entry.searched) - off) & self.roles[role].values.keys()
+        return role in self.choice.rivals or not inherited
+
+    @property
+    def troubles(self) -> list[str]:
+        """What failed or went less than well in its trials, controls and models."""
+        warned = Counter(trial.outcome.warning for trial in self.trials if trial.outcome.warning)
+        lines = [f"In {n} of {len(self.trials)} trials: {text}" for text, n in warned.items()]
+        texts = {role: evaluation.outcome.warning for role, evaluation in self.roles.items()}
+        texts |= self.choice.warnings
+        lines += [f"In the {what}: {text}" for what, text in texts.items() if text]
+        return lines + [f"The {what} failed: {why}" for what, why in self.choice.errors.items()]
 
     @property
     def failure(self) -> str:
@@ -96,7 +121,8 @@ class Results:
             roles = {r: own for r, key in choice.roles.items() if (own := folder.evaluation(key))}
             roles = roles if "winner" in roles else {}
             tried, classes = trials.get(entry.name, []), manifest.classes_of(entry)
-            cells.append(CellResult(entry.name, entry, tried, choice, roles, classes))
+            task = manifest.datasets[entry.fixed["dataset"]].task
+            cells.append(CellResult(entry.name, entry, tried, choice, roles, classes, task))
         return cls(folder, manifest, cells)
 
     @property

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-NORMAL = 1.959964
+from gsp_tune.metrics import NORMAL_95
+
 Places = Sequence[tuple[int, int | None]]
 """The seed and the fold of each of a dataset's arrays."""
 
@@ -63,7 +64,7 @@ def paired_difference(
         *map(_errors, datasets, places or [None] * len(datasets)), strict=True
     )
     # Two repeats can agree by chance, but their mean is never surer than its items' noise allows.
-    of_repeats = max(_margin(repeats), NORMAL * sum(least) ** 0.5)
+    of_repeats = max(_margin(repeats), NORMAL_95 * sum(least) ** 0.5)
     margin = np.hypot(of_repeats, _margin(items)) / len(datasets)
     low, high = np.clip([mean - margin, mean + margin], -1, 1).round(12)
     return Difference(mean, float(low), float(high))

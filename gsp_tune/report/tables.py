@@ -7,17 +7,20 @@ import numpy as np
 import pandas as pd
 
 from gsp_tune.config.settings import BASELINES
+from gsp_tune.estimate import Estimate
 from gsp_tune.metrics import METRIC_WORDS, column
 from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.report.formats import TextTable, percent
 from gsp_tune.report.path import AXES
 from gsp_tune.report.results import CellResult, Results
-from gsp_tune.report.verdict import mean_over, pretrained_on, pretraining_of, settings_of
+from gsp_tune.report.verdict import RIVALS, mean_over, pretrained_on, pretraining_of, settings_of
 
 TESTED = ("test_accuracy", "test_accuracy_std", "test_balanced_accuracy", "test_macro_f1")
 CALIBRATION = ("val_calibration_error", "test_calibration_error")
 COUNTS = ("n_train", "n_val", "n_test")
 DIFFERENCE = ("winner_minus_this", "winner_minus_this_low", "winner_minus_this_high")
+ESTIMATE = ("estimate", "estimate_low", "estimate_high")
+EXPECTED = "Expect of its model [95%]"
 MOST_NAMED_FEATURES = MOST_NAMED_CLASSES = 50
 
 
@@ -41,12 +44,22 @@ def results_frame(results: Results) -> pd.DataFrame:
             row = own.values | {"cell": cell.name, "role": role}
             gain = vars(cell.gains[role]).values() if role in cell.gains else ()
             row |= dict(zip(DIFFERENCE, gain, strict=False)) | own.metrics
+            row |= estimate_metrics(cell.choice.estimates.get(role))
+            row["tuned"] = cell.is_tuned(role) if role in RIVALS else None
             row["pretrained_on"] = pretrained_on(own.values)
             row["test_reads"] = (len(cell.choice.earlier) + 1) * own.is_tested
             rows.append(row | {count: getattr(cell.entry, count) for count in COUNTS})
     last = [*TESTED, "sparsity", *COUNTS, *DIFFERENCE, "pretrained_on", "test_reads"]
     last += [*CALIBRATION, *["test_roc_auc"] * (results.manifest.metric == "roc-auc")]
+    last += [*ESTIMATE, "tuned"]
     return _frame(rows, ["cell", "role", *_shared_columns(results), *last])
+
+
+def estimate_metrics(estimate: Estimate | None) -> dict[str, float]:
+    """By their names in `results.csv` and in MLflow."""
+    if estimate is None:
+        return {}
+    return dict(zip(ESTIMATE, (estimate.value, estimate.low, estimate.high), strict=True))
 
 
 def classes_frame(results: Results) -> pd.DataFrame:
@@ -112,7 +125,8 @@ def features_table(selected: pd.DataFrame) -> TextTable:
 def roles_table(cell: CellResult) -> TextTable:
     """A cell's winner beside its controls."""
     rows = [
-        {"Role": role, **_figures(own), "Winner minus this [95%]": str(cell.gains.get(role, ""))}
+        {"Role": role, EXPECTED: _expected(cell.choice.estimates.get(role)), **_figures(own)}
+        | {"Winner minus this [95%]": str(cell.gains.get(role, ""))}
         for role, own in cell.roles.items()
     ]
     return TextTable.of(f"The winner, {pretraining_of([cell])}, and its controls", rows)
@@ -125,7 +139,8 @@ def cells_table(results: Results) -> TextTable:
         row = {"Cell": cell.name.replace(",", ", "), "Trials": str(len(cell.trials))}
         row["Winner"] = "no winner"
         if winner := cell.winner:
-            row |= {"Winner": settings_of(winner.values, cell.entry.searched), **_figures(winner)}
+            row["Winner"] = settings_of(winner.values, cell.entry.searched)
+            row |= {EXPECTED: _expected(cell.estimate), **_figures(winner)}
             row["Pre-trained on"] = pretrained_on(winner.values)
         counts = " / ".join(str(getattr(cell.entry, count)) for count in COUNTS)
         rows.append(row | {"Labels: train / validation / test": counts})
@@ -159,6 +174,12 @@ def datasets_tables(results: Results) -> list[TextTable]:
     ]
 
 
+def _expected(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return ""
+    return f"{percent(estimate.value)} [{100 * estimate.low:.1f}, {100 * estimate.high:.1f}]"
+
+
 def _figures(own: Evaluation) -> dict[str, str]:
     metrics, words = own.metrics, METRIC_WORDS[metric := own.outcome.metric]
     if accuracy := percent(metrics.get("test_accuracy")):
@@ -167,7 +188,7 @@ def _figures(own: Evaluation) -> dict[str, str]:
     if metric != "accuracy":
         found = {f"Validation {words}": found["Validation"], "Test accuracy": accuracy}
         found[f"Test {words}"] = percent(metrics.get(column("test", metric)))
-    error = metrics.get("test_calibration_error", metrics.get("val_calibration_error"))
+    error = metrics.get("test_calibration_error")
     found["Calibration error"] = "" if error is None else f"{100 * error:.1f}"
     return found | {"Sparsity": percent(metrics.get("sparsity"))}
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gsp_tune.config.trial import VIEWS
+from gsp_tune.data.splits import MOST_OF_THE_POOL
 from gsp_tune.metrics import METRIC_WORDS, column
 from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.report.formats import number, percent
@@ -29,8 +30,15 @@ SUBJECTS = {
     "logistic": "The winner against logistic regression",
     "majority": "The winner against always answering the commonest class",
 }
-UNTESTED = "There is no test figure. Validation also chose the winner, so it flatters it a little."
-UNMEASURED = "There is no accuracy to report, since nothing was held out."
+RIVALS = {"no-prompt": "without a prompt", "dense": "with λ = 0"}
+"""The controls against which a gain is claimed only if they were tuned as hard as the winner."""
+NOTHING_HELD_OUT = "There is no accuracy to report, since no label could be held out."
+NO_MODEL = "There is no figure to expect, since no model was fitted. Set checkpoints=true."
+NO_SCORES_KEPT = (
+    "There is no figure to expect, since the trials' held-out scores are not in this folder; "
+    "releases before 0.5 kept none. Validation chose the winner, so its figure can be far too "
+    "high. For an estimate, run the sweep with --fresh."
+)
 
 
 def settings_of(values: dict[str, Any], searched: Sequence[str]) -> str:
@@ -74,11 +82,29 @@ def in_words(difference: Difference) -> str:
 
 
 def verdict(cell: CellResult) -> list[str]:
-    """The choice, its figures, and what each control shows."""
+    """What to expect of the model, how it was chosen, and what each control shows."""
     if (winner := cell.winner) is None:
         return [f"No winner: {cell.failure}"]
-    metrics, chosen = winner.metrics, settings_of(winner.values, cell.entry.searched)
-    metric = winner.outcome.metric
+    lines = expectation(cell) + _choice(cell, winner) + _test(cell, winner)
+    lines += _trustworthiness(cell, winner)
+    lines += [_gain(role, gain, cell.is_tuned(role)) for role, gain in cell.gains.items()]
+    return lines + cell.troubles
+
+
+def expectation(cell: CellResult) -> list[str]:
+    """The estimate for the model that predicts, or why there is none."""
+    if not cell.winner:
+        return []
+    lines = cell.estimate.sentences(cell.task) if cell.estimate else []
+    if not lines and cell.choice.trial is not None and not cell.entry.n_test:
+        lines.append(NO_SCORES_KEPT if cell.choice.models or not cell.choice.basis else NO_MODEL)
+    if (role := cell.predicting_role) != "winner":
+        lines.append(f"{role} validated better than the winner, so it predicts by default.")
+    return lines
+
+
+def _choice(cell: CellResult, winner: Evaluation) -> list[str]:
+    chosen, metric = settings_of(winner.values, cell.entry.searched), winner.outcome.metric
     if cell.choice.trial is None:
         lines = [f"No search was possible: no label is left to validate on. Fitted {chosen}."]
     else:
@@ -89,6 +115,10 @@ def verdict(cell: CellResult) -> list[str]:
             f"Chosen on validation ({score}{named}): {chosen}, "
             f"trial {cell.choice.trial} of {len(cell.trials)}."
         ]
+        if cell.estimate and cell.complete[1:] and not winner.is_tested:
+            lines.append(
+                "The best of many validation figures is partly luck, so go by the figure to expect."
+            )
         if again != score:
             lines.append(
                 f"Trained again for the test, it validates at {again}: a pack or a GPU rounds "
@@ -100,31 +130,50 @@ def verdict(cell: CellResult) -> list[str]:
         lines += filter(None, [cell.path.sentence()])
     if source := pretrained_on(winner.values):
         lines.append(f"Its encoder was pre-trained on {source}.")
-    if (sparsity := metrics.get("sparsity")) is not None and winner.values["method"] != "no-prompt":
+    sparsity = winner.outcome.sparsity
+    if sparsity is not None and winner.values["method"] != "no-prompt":
         some = f"Sparsity: the prompt leaves {percent(sparsity)} of the features untouched."
         empty = "The winning prompt is entirely zero: it changes no feature."
         lines.append(empty if sparsity == 1 else some)
+    return lines
+
+
+def _test(cell: CellResult, winner: Evaluation) -> list[str]:
     n_train, n_val, n_test = cell.entry.n_train, cell.entry.n_val, cell.entry.n_test
     test = f"{n_test} are sealed for the test" if n_test else "none is held out for a test"
-    lines.append(f"Each split trains on {n_train} labels and validates on {n_val}; {test}.")
-    if winner.is_tested:
-        accuracy, spread = percent(metrics["test_accuracy"]), 100 * metrics["test_accuracy_std"]
-        lines.append(f"Test accuracy: {accuracy} ± {spread:.1f} over the splits.")
-        tested = f"Test {METRIC_WORDS[metric]}: {percent(metrics[column('test', metric)])}."
-        lines += [f"{tested} {_compared_in(winner)}"] * (metric != "accuracy")
-        if earlier := cell.choice.earlier:
-            lines.append(
-                f"The test set has been read {len(earlier) + 1} times, for trials "
-                f"{', '.join(map(str, earlier))} and now {cell.choice.trial}. If an earlier "
-                "reading guided this choice, its test figures flatter it."
-            )
-    else:
-        lines.append(UNTESTED if "val_accuracy" in metrics else UNMEASURED)
-    lines += _trustworthiness(cell, winner)
-    lines += [f"{SUBJECTS[role]}: {in_words(gain)}." for role, gain in cell.gains.items()]
-    if (role := cell.predicting_role) != "winner":
-        lines.append(f"{role} validated better than the winner, so it predicts by default.")
-    return lines + [f"The {what} failed: {why}" for what, why in cell.choice.errors.items()]
+    lines = [f"Each split trains on {n_train} labels and validates on {n_val}; {test}."]
+    if not winner.is_tested:
+        return lines if n_val else [*lines, NOTHING_HELD_OUT]
+    metrics, metric = winner.metrics, winner.outcome.metric
+    accuracy, spread = percent(metrics["test_accuracy"]), 100 * metrics["test_accuracy_std"]
+    lines.append(f"Test accuracy: {accuracy} ± {spread:.1f} over the splits.")
+    if metric != "accuracy":
+        figure = percent(metrics[column("test", metric)])
+        lines.append(f"Test {METRIC_WORDS[metric]}: {figure}. {_compared_in(winner)}")
+    if cell.estimate and n_train < MOST_OF_THE_POOL * (fitted := sum(cell.estimate.label_counts)):
+        lines.append(
+            f"That is from {n_train} labels. The figure to expect is for the model that predicts, "
+            f"which is fitted on all {fitted} outside the test set."
+        )
+    if earlier := cell.choice.earlier:
+        lines.append(
+            f"The test set has been read {len(earlier) + 1} times, for trials "
+            f"{', '.join(map(str, earlier))} and now {cell.choice.trial}. If an earlier "
+            "reading guided this choice, its test figures flatter it."
+        )
+    return lines
+
+
+def _gain(role: str, gain: Difference, is_tuned: bool, where: str = "") -> str:
+    """The winner against a control. A rival that only has the winner's settings proves no gain."""
+    if role not in RIVALS or is_tuned or gain.low <= 0:
+        tuned = ", tuned as hard" if role in RIVALS and is_tuned else ""
+        return f"{SUBJECTS[role].replace(')', tuned + ')')}{where}: {in_words(gain)}."
+    return (
+        f"{SUBJECTS[role]}{where}: not shown. The winner's own settings lose {gain} points "
+        f"{RIVALS[role]}, but they were chosen to suit it. For a fair answer, run the sweep again "
+        f"with 'search.rivals=[{', '.join(RIVALS)}]'."
+    )
 
 
 def _compared_in(winner: Evaluation) -> str:
@@ -133,15 +182,16 @@ def _compared_in(winner: Evaluation) -> str:
 
 def _trustworthiness(cell: CellResult, winner: Evaluation) -> list[str]:
     """What an accuracy hides: how far its scores are from chances, and the class that it misses."""
-    part, words = ("test", "the test set") if winner.is_tested else ("val", "validation")
-    lines = []
+    lines, recalls, where = [], np.array(cell.choice.recalls, float), "validation"
     if not cell.entry.n_val:
         lines.append("With no label to validate on, its scores are not calibrated to this data.")
-    if (error := winner.metrics.get(f"{part}_calibration_error")) is not None:
-        lines.append(f"Calibration error on {words}: {100 * error:.1f} points.")
-    if (recalls := winner.recalls.get(part)) is not None:
+    if winner.is_tested:
+        recalls, where = winner.recalls["test"], "the test set"
+    if (error := winner.metrics.get("test_calibration_error")) is not None:
+        lines.append(f"Calibration error on the test set: {100 * error:.1f} points.")
+    if len(recalls):
         name = cell.classes[worst := int(np.nanargmin(recalls))][:60]
-        lines.append(f"Its lowest recall on {words} is {percent(recalls[worst])}, for '{name}'.")
+        lines.append(f"The lowest recall on {where} is {percent(recalls[worst])}, for '{name}'.")
     return lines
 
 
@@ -153,11 +203,13 @@ def overall(results: Results) -> list[str]:
     lines = [f"{len(won)} of {len(results.cells)} cells have a winner, {pretraining_of(won)}."]
     if results.manifest.metric != "accuracy" and any(cell.gains for cell in won):
         lines.append(_compared_in(won[0].roles["winner"]))
-    for role, subject in SUBJECTS.items():
+    for role in SUBJECTS:
         if cells := [cell for cell in won if role in cell.gains]:
             gain = mean_over([(cell, cell.gaps(role)) for cell in cells])
-            lines.append(f"{subject}, on average over {len(cells)} cells: {in_words(gain)}.")
+            is_tuned = all(cell.is_tuned(role) for cell in cells)
+            lines.append(_gain(role, gain, is_tuned, f", on average over {len(cells)} cells"))
     lost = [cell for cell in results.cells if not cell.winner]
+    lines += [f"{cell.name}: {trouble}" for cell in won for trouble in cell.troubles][:5]
     return lines + [f"{cell.name} has no winner: {cell.failure}" for cell in lost[:5]]
 
 

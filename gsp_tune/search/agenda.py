@@ -11,20 +11,20 @@ from contextlib import suppress
 from functools import partial
 
 from gsp_tune.cluster.jobs import Jobs
-from gsp_tune.cluster.messages import Curves, Result
-from gsp_tune.cluster.runner import Task, run_tasks
-from gsp_tune.cluster.trainables import tune_prompt
+from gsp_tune.cluster.messages import HELD_OUT, Curves, Result
+from gsp_tune.cluster.tasks import Task
 from gsp_tune.config.dimensions import shown
 from gsp_tune.config.trial import Config
 from gsp_tune.record.documents import Choice, Rule
 from gsp_tune.record.events import Listener
 from gsp_tune.record.folder import SweepFolder
+from gsp_tune.record.held_out import write_held_out
 from gsp_tune.record.outcome import Outcome
 from gsp_tune.record.selection import select
 from gsp_tune.record.trial_writer import TrialWriter
 from gsp_tune.record.trials import TrialRecord, open_storage
 from gsp_tune.search.cells import ROUND, Cell
-from gsp_tune.search.finals import Finals
+from gsp_tune.search.finals import Decision, Finals
 from gsp_tune.search.plan import Plan
 from gsp_tune.search.study import CellStudy
 from gsp_tune.training.packing import NUMBERS, can_pack
@@ -44,8 +44,17 @@ class Agenda:
         self._search = plan.space.settings.search
         self._deadline = started + (self._search.time_budget or float("inf"))
         storage, self._writer = open_storage(folder.optuna_db), TrialWriter(folder.optuna_db)
-        self._studies = [CellStudy(cell, storage, self._writer) for cell in plan.cells]
+        by_name: dict[str, CellStudy] = {}
+        self._rivals: dict[CellStudy, list[CellStudy]] = {}
+        """For the study of each cell that has yet to be concluded, those of its rivals."""
+        for cell in plan.cells:
+            rivals = plan.tested_rivals(cell)
+            for searched in (cell, *rivals):
+                if searched.name not in by_name:  # Cells of different methods share a rival.
+                    by_name[searched.name] = CellStudy(searched, storage, self._writer)
+            self._rivals[by_name[cell.name]] = [by_name[rival.name] for rival in rivals]
         storage.engine.dispose()
+        self._studies = list(by_name.values())
         self._searching = list(self._studies)
         self._failures = dict.fromkeys(self._studies, 0)
         self._finals = Finals(folder, plan.inputs, plan.space)
@@ -61,7 +70,7 @@ class Agenda:
                 self._listener.resumed_with(done)
                 left = sum(study.unstarted for study in self._searching)
                 self._listener.stage("Searching", len(done) + left, len(done))
-                run_tasks(tune_prompt, partial(self._next_task, maker), maker.cluster)
+                maker.runner.run(partial(self._next_task, maker))
         finally:
             # Only a courtesy to optuna-dashboard: a resume takes running trials up again too.
             with suppress(Exception):
@@ -85,11 +94,11 @@ class Agenda:
         """Of a pack that starts with `config`."""
         if not can_pack(config):
             return 1
-        if (asked := jobs.cluster.resources.pack) != "auto":
+        if (asked := jobs.runner.resources.pack) != "auto":
             return asked
         # Every worker gets a share, and a sampled search keeps enough rounds to learn from.
         left = sum(own.unstarted + len(own.open) for own in self._searching)
-        most = math.ceil((min(left, ROUND) if self._is_one_path else left) / jobs.cluster.slots)
+        most = math.ceil((min(left, ROUND) if self._is_one_path else left) / jobs.runner.slots)
         if study.is_sampled:
             rounds = ROUNDS_OF_NUMBERS if study.cell.searched.keys() <= {*NUMBERS} else ROUNDS
             most = min(most, study.cell.budget // rounds)
@@ -109,6 +118,8 @@ class Agenda:
         return study.unstarted > 0 and can_validate and in_time and not hopeless
 
     def _progressed(self, study: CellStudy, encoder: str, curves: dict[int, Curves]) -> None:
+        if study.cell.role:
+            return
         for number, own in curves.items():
             so_far = Outcome(curves=own)
             self._listener.trial_progressed(study.record(number, "running", so_far, encoder))
@@ -119,28 +130,52 @@ class Agenda:
             state = "failed" if result.outcome.error else "pruned" if result.step else "complete"
             self._failures[study] += state == "failed"
             records.append(study.record(number, state, result.outcome, encoder))
+        if not study.cell.role:
+            # First, so that every trial in the record has its scores, however the driver ends.
+            kept = {n: r.arrays[HELD_OUT] for n, r in results.items() if HELD_OUT in r.arrays}
+            write_held_out(self._folder, study.cell.name, kept)
         study.tell(records)
         for record in records:
-            self._listener.trial_ended(record)
+            if study.cell.role:
+                self._listener.rival_trial_ended()
+            else:
+                self._listener.trial_ended(record)
         self._conclude_searched([study])
 
     def _conclude_searched(self, studies: list[CellStudy]) -> None:
-        for study in studies:
-            if study.open or self._may_continue(study):
-                continue
-            self._searching.remove(study)
-            cell = study.cell
-            self._listener.cell_searched(cell.name)
-            # A choice that `gsp-tune select` has made again keeps its rule.
-            kept = before.rule if (before := self._selection.cells.get(cell.name)) else None
-            rule = kept or Rule(select=self._search.select)
-            on_end = partial(self._cell_ended, cell.name, kept)
-            if not self._plan.inputs.splits(cell.default).can_validate:
-                self._due += self._finals.conclude(cell.default, None, on_end)
-            elif best := select(study.records, rule.select, rule.min_sparsity):
-                self._due += self._finals.conclude(_config_of(cell, best), best.number, on_end)
-            else:
-                self._listener.cell_ended(cell.name)
+        """Concludes each cell whose last search, its own or a rival's, is among these and over."""
+        over = [study for study in studies if not study.open and not self._may_continue(study)]
+        if not over:
+            return
+        self._searching = [study for study in self._searching if study not in over]
+        unfinished = set(self._searching)
+        for study, rivals in list(self._rivals.items()):
+            if unfinished.isdisjoint([study, *rivals]):
+                self._conclude(study, self._rivals.pop(study))
+
+    def _conclude(self, study: CellStudy, rivals: list[CellStudy]) -> None:
+        cell, before = study.cell, self._selection.cells.get(study.cell.name)
+        self._listener.cell_searched(cell.name)
+        # A choice that `gsp-tune select` has made again keeps its rule.
+        kept_rule = before.rule if before else None
+        rule = kept_rule or Rule(select=self._search.select)
+        if not self._plan.inputs.splits(cell.default).can_validate:
+            decision = Decision(cell.name, cell.default, rule)
+        elif best := select(study.records, rule.select, rule.min_sparsity):
+            tuned = {
+                rival.cell.role: _config_of(rival.cell, rival_best)
+                for rival in rivals
+                # One that the time budget cut short has not been tuned as hard.
+                if not rival.unstarted or len(rival.records) >= len(study.records)
+                if (rival_best := select(rival.records, self._search.select))
+            }
+            winner = _config_of(cell, best)
+            decision = Decision(cell.name, winner, rule, best.number, study.records, tuned)
+        else:
+            self._listener.cell_ended(cell.name)
+            return
+        on_end = partial(self._cell_ended, cell.name, kept_rule)
+        self._due += self._finals.conclude(decision, before, on_end)
 
     def _cell_ended(self, name: str, rule: Rule | None, choice: Choice) -> None:
         if self._selection.choose(name, choice, rule):

@@ -16,6 +16,7 @@ from gsp_tune.config.registry import METHODS
 from gsp_tune.config.space import Space
 from gsp_tune.config.trial import CORE_KEYS, Config, changes_encoder, marked
 from gsp_tune.errors import GspTuneError
+from gsp_tune.search.controls import controls_of
 from gsp_tune.storage import digest
 
 DEFAULT_TRIALS = 30
@@ -36,16 +37,23 @@ class Cell:
     fixed: dict[str, Any]
     searched: dict[str, Dimension]
     space: Space = field(repr=False)
+    role: str = ""
+    """The control that it is the search for, if it is another cell's rival."""
 
     @classmethod
-    def of(cls, space: Space, each: dict[str, Any], task: str, skipped: list[str]) -> "Cell | None":
-        """None if no method of it suits the `task`; `skipped` gets each one that does not."""
+    def of(
+        cls, space: Space, each: dict[str, Any], task: str, directed: bool, skipped: list[str]
+    ) -> "Cell | None":
+        """None if no method of it suits the `task`; `skipped` gets each one that does not.
+        `directed` is whether the dataset has edges that run one way."""
         fixed, dataset = space.fixed | each, shown("dataset", (space.fixed | each)["dataset"])
         searched = {key: own for key, own in space.dimensions.items() if key not in each}
         few_shot = benchmark_named(fixed["dataset"]) and "fold" not in fixed
         fixed.setdefault("shots", 1 if few_shot else "all")
         for keys, key in product((fixed, searched), NOT_FOR[task]):
             keys.pop(key, None)
+        if not directed and "undirected" in searched and searched["undirected"].form == "choice":
+            fixed["undirected"] = searched.pop("undirected").nearest(True)
         if task == "graph":
             fixed = {"k": GRAPH_TASK_K} | fixed | {"readout": "subgraph"}
         draft = cls({}, fixed, searched, space)
@@ -63,18 +71,36 @@ class Cell:
             return None
         if "method" in searched:
             searched["method"] = replace(searched["method"], values=methods)
-        variants, shown_keys = [config.values for config in draft.variants], {}
+        return draft._with_keys_in_use(each)
+
+    def rival(self, role: str) -> "Cell | None":
+        """The same search without the prompt (`no-prompt`), or without its sparsity (`dense`).
+        None if no trial has that part, or if nothing else is searched."""
+        if not any(controls_of(config, [role]) for config in self.variants):
+            return None
+        imposed: dict[str, Any] = {"method": "no-prompt"} if role == "no-prompt" else {"lam": 0.0}
+        dropped = {*imposed, "nonzeros"}
+        fixed = {key: value for key, value in self.fixed.items() if key not in dropped} | imposed
+        searched = {key: values for key, values in self.searched.items() if key not in dropped}
+        each = {key: self.fixed[key] for key in self.keys if key not in dropped}
+        rival = Cell({}, fixed, searched, self.space, role)._with_keys_in_use(each)
+        return rival if rival.searched else None
+
+    def _with_keys_in_use(self, each: Mapping[str, Any]) -> "Cell":
+        """Named by those of the `each` keys, and searching those keys, that some trial has."""
+        variants, shown_keys = [config.values for config in self.variants], {}
         for key, value in each.items():
             if taken := [values[key] for values in variants if key in values]:
                 shown_keys[key] = shown(key, value if value in taken else taken[0])
-        order = sorted(searched, key=lambda key: (*DECIDING, key).index(key))
-        searched = {key: searched[key] for key in order if any(key in own for own in variants)}
-        return cls(shown_keys, fixed, searched, space)
+        order = sorted(self.searched, key=lambda key: (*DECIDING, key).index(key))
+        used = [key for key in order if any(key in values for values in variants)]
+        return replace(self, keys=shown_keys, searched={key: self.searched[key] for key in used})
 
     @property
     def name(self) -> str:
-        """Such as `dataset=Cora,method=gsfp`, or `main`."""
-        return ",".join(f"{key}={value}" for key, value in self.keys.items()) or "main"
+        """Such as `dataset=Cora,method=gsfp`, or `main`. A rival's starts with its role."""
+        name = ",".join(f"{key}={value}" for key, value in self.keys.items()) or "main"
+        return f"{self.role} rival of {name}" if self.role else name
 
     def values_of(self, key: str) -> list[Any]:
         """All that a core key without a range may be."""
@@ -87,7 +113,14 @@ class Cell:
         # Whether `lam` applies depends on there being a budget, and not on which.
         budget = {key: self.searched[key].values[0] for key in self.searched.keys() & {"nonzeros"}}
         try:
-            return Config.of({**self.fixed, **budget, **drawn}, self.space.sources)
+            given = {**self.fixed, **budget, **drawn}
+            config = Config.of(given, self.space.sources)
+            if config.views and config.preset is None and config.method_class.needs_encoder():
+                # Such a method acts through the encoder, and would do nothing in other views alone.
+                return Config.of(
+                    given | {"views": f"{config.views.views}+encoded"}, self.space.sources
+                )
+            return config
         except ValidationError as error:  # A rule of a user's own Options class.
             problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             raise GspTuneError(f"Cell {self.name}: {'; '.join(problems)}.") from error
@@ -95,7 +128,9 @@ class Cell:
     def applying(self, drawn: Mapping[str, Any]) -> dict[str, Any]:
         """Those drawn values that the configuration uses."""
         values = self.config(drawn).values
-        return {key: values[key] for key in drawn if values.get(key, ...) == drawn[key]}
+        # Drawn views are used also where `config` adds one to them.
+        used = (key for key in drawn if key in values)
+        return {key: drawn[key] for key in used if key == "views" or values[key] == drawn[key]}
 
     @cached_property
     def variants(self) -> list[Config]:

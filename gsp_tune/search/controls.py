@@ -23,7 +23,8 @@ def controls_of(winner: Config, wanted: Collection[str]) -> dict[str, Config]:
         if (off := declared.off) and values.get(name, off.value) != off.value:
             changes[off.role] = {name: off.value}
     for view in views if views != ["raw"] else ():
-        changes[f"no-{view}-view"] = {"views": "+".join(v for v in views if v != view) or "raw"}
+        if view != "encoded" or not winner.method_class.needs_encoder():
+            changes[f"no-{view}-view"] = {"views": "+".join(v for v in views if v != view) or "raw"}
     changes |= {method: {"method": method} for method in BASELINES}
     roles = [role for role in changes if role in wanted and winner.preset is None]
     return {role: winner.changed(changes[role]) for role in roles}

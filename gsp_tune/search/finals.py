@@ -4,8 +4,8 @@ Workers return predictions. Only the driver, here, stores them beside the test l
 """
 
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -13,20 +13,35 @@ import numpy as np
 
 from gsp_tune.cluster.jobs import Jobs
 from gsp_tune.cluster.messages import Result
-from gsp_tune.cluster.runner import Task
+from gsp_tune.cluster.tasks import Task
 from gsp_tune.config.keys import Mark
 from gsp_tune.config.settings import BASELINES
 from gsp_tune.config.space import Space
 from gsp_tune.config.trial import Config, marked
-from gsp_tune.inference.fitted import FittedModel
 from gsp_tune.metrics import validation_scores
-from gsp_tune.record.documents import Choice
+from gsp_tune.record.documents import Choice, Rule
 from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.outcome import Outcome
+from gsp_tune.record.trials import TrialRecord
 from gsp_tune.search.controls import controls_of
-from gsp_tune.storage import Bundle, digest, under
+from gsp_tune.search.keeping import ModelKeeper
+from gsp_tune.storage import digest, under
 from gsp_tune.training.inputs import Inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """What a cell's search came to."""
+
+    cell: str
+    winner: Config
+    rule: Rule
+    trial: int | None = None
+    """The winner's number; None where there was no label to validate on."""
+    trials: Sequence[TrialRecord] = ()
+    rivals: Mapping[str, Config] = field(default_factory=dict)
+    """By role, the winners of the controls that had a search of their own."""
 
 
 class Finals:
@@ -36,14 +51,18 @@ class Finals:
     def __init__(self, folder: SweepFolder, inputs: Inputs, space: Space) -> None:
         self._folder, self._inputs = folder, inputs
         self._settings, self._shown = space.settings, space.shown
+        self._keeper = ModelKeeper(folder, inputs, space.settings.search.metric)
         self._waiting: dict[tuple[str, str, bool], list[Callable[[str], None]]] = {}
         """For each job in flight, whom to call with its error, which is empty after a success."""
 
     def conclude(
-        self, winner: Config, trial: int | None, on_end: Callable[[Choice], None]
+        self, decision: Decision, before: Choice | None, on_end: Callable[[Choice], None]
     ) -> list[Callable[[Jobs], Task]]:
-        """The tasks still needed. After the last, `on_end` gets the cell's choice."""
-        roles = {"winner": winner} | controls_of(winner, self._settings.controls)
+        """The tasks still needed. After the last, `on_end` gets the cell's choice. `before` is its
+        choice in an earlier run."""
+        winner = decision.winner
+        controls = controls_of(winner, self._settings.controls)
+        roles = {"winner": winner} | {r: decision.rivals.get(r, c) for r, c in controls.items()}
         keys = {role: digest(self._shown(config.values)) for role, config in roles.items()}
         kept = [r for r in roles if r in ("winner", *BASELINES) and self._settings.checkpoints]
         left = {f"{role} model": ("refit", role) for role in kept}
@@ -52,20 +71,26 @@ class Finals:
         def ended(name: str, error: str) -> None:
             errors.update({name: error} if error else {})
             del left[name]
-            if not left:
-                tested = {role: keys[role] for role in roles if role not in errors}
-                if "majority" in self._settings.controls:
-                    tested["majority"] = self._majority(winner)
-                models = {role: keys[role] for role in kept if f"{role} model" not in errors}
-                config = winner.values
-                on_end(
-                    Choice(trial=trial, config=config, roles=tested, models=models, errors=errors)
-                )
+            if left:
+                return
+            tested = {role: keys[role] for role in roles if role not in errors}
+            if "majority" in self._settings.controls:
+                tested["majority"] = self._majority(winner)
+            choice = Choice(
+                trial=decision.trial,
+                config=winner.values,
+                roles=tested,
+                models={role: keys[role] for role in kept if f"{role} model" not in errors},
+                errors=errors,
+                rivals={role: config.values for role, config in decision.rivals.items()},
+            )
+            searched = decision.cell, decision.trials, decision.rule
+            on_end(self._keeper.completed(choice, roles, *searched, before))
 
         tasks: list[Callable[[Jobs], Task]] = []
         for name, (kind, role) in list(left.items()):
             job = (kind, keys[role], role == "winner" and self._settings.checkpoints)
-            if self._is_stored(*job, roles[role]):
+            if self._is_stored(*job):
                 ended(name, "")
                 continue
             if job not in self._waiting:
@@ -73,32 +98,22 @@ class Finals:
             self._waiting.setdefault(job, []).append(partial(ended, name))
         return tasks
 
-    def _is_stored(self, kind: str, key: str, weights: bool, config: Config) -> bool:
-        if kind == "evaluate":
-            stored = self._folder.evaluation(key)
-            return stored is not None and (not weights or bool(under("split0.", stored.arrays)))
-        model = Bundle.cached(path := self._folder.file("models", key), "model")
-        # A model knows where its data is, and the sweep may just have found it somewhere else.
-        if model and model.meta["config"] != config.values:
-            replace(model, meta=model.meta | {"config": config.values}).write(path)
-        return model is not None
+    def _is_stored(self, kind: str, key: str, weights: bool) -> bool:
+        if kind == "refit":
+            return self._keeper.has_fit(key)
+        stored = self._folder.evaluation(key)
+        return stored is not None and (not weights or bool(under("split0.", stored.arrays)))
 
     def _task(self, kind: Any, key: str, weights: bool, config: Config, jobs: Jobs) -> Task:
         def store(results: dict[int, Result]) -> None:
             (result,) = results.values()
-            inputs, outcome = self._inputs, result.outcome
-            if not outcome.error and kind == "refit":
-                on = (
-                    inputs.labelled(config),
-                    inputs.preprocessing(config),
-                    inputs.parts(config),
-                )
-                model = FittedModel.assemble(config, *on, result.arrays, outcome.sparsity)
-                model.save(self._folder.file("models", key))
-            elif not outcome.error and not self._is_stored(kind, key, weights, config):
-                self._write(key, config, config.values, inputs.encoder_key(config), result)
+            error = result.outcome.error
+            if not error and kind == "refit":
+                self._keeper.store_fit(key, result)
+            elif not error and not self._is_stored(kind, key, weights):
+                self._write(key, config, config.values, self._inputs.encoder_key(config), result)
             for waiter in self._waiting.pop((kind, key, weights)):
-                waiter(outcome.error)
+                waiter(error)
 
         return Task(jobs.job(kind, config, weights), store)
 

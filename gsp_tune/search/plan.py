@@ -11,8 +11,9 @@ from typing import Any
 from gsp_tune.config.catalog import benchmark_named
 from gsp_tune.config.dimensions import AUTO, DATASET_KEYS, PATH_KEYS, shown
 from gsp_tune.config.options import DenseOptions
+from gsp_tune.config.own_imports import own_imports
 from gsp_tune.config.registry import METHODS
-from gsp_tune.config.settings import Sweep
+from gsp_tune.config.settings import Search, Sweep
 from gsp_tune.config.space import Space
 from gsp_tune.config.trial import RESULTS_VERSION, Config, DatasetSpec
 from gsp_tune.data.folds import require_fold
@@ -49,10 +50,11 @@ class Plan:
         unused = [*space.fixed, *space.dimensions]
         for each in _each(space, inputs):
             if benchmark := benchmark_named(spec := (space.fixed | each)["dataset"]):
-                task = "node" if benchmark.ego else "graph"
+                task, directed = "node" if benchmark.ego else "graph", benchmark.directed
             else:
-                task = inputs.dataset(spec).graph.task
-            if cell := Cell.of(space, each, task, skipped):
+                graph = inputs.dataset(spec).graph
+                task, directed = graph.task, graph.directed
+            if cell := Cell.of(space, each, task, directed, skipped):
                 cells.setdefault(cell.name, cell)
                 unused = [key for key in unused if not cell.uses(key)]
         if not cells:
@@ -66,20 +68,59 @@ class Plan:
 
     def resuming(self, manifest: Manifest) -> "Plan":
         """With the names that a sweep's record has for its files, which may have been moved, and
-        with its default controls."""
+        with the defaults and the order of items of the release that began it."""
         recorded = {key: value for cell in manifest.cells for key, value in cell.fixed.items()}
         paths = recorded.keys() & self.space.fixed.keys() & set(PATH_KEYS)
         names = {k: recorded[k] for k in paths if recorded[k] != shown(k, self.space.fixed[k])}
         if "controls" not in (settings := self.space.settings).model_fields_set:
             settings = settings.model_copy(update={"controls": manifest.default_controls})
+        if "rivals" not in settings.search.model_fields_set:
+            search = settings.search.model_copy(update={"rivals": manifest.default_rivals})
+            settings = settings.model_copy(update={"search": search})
         space = replace(self.space, names=names, settings=settings)
+        if not manifest.by_id:
+            return Plan.of(space, self.inputs.by_position())
         return self if space == self.space else Plan.of(space, self.inputs)
+
+    @cached_property
+    def rivals(self) -> dict[Cell, list[Cell]]:
+        """For each cell, the searches of those controls that are to be tuned as hard as it is."""
+        settings = self.space.settings
+        roles = [
+            role for role in dict.fromkeys(settings.search.rivals) if role in settings.controls
+        ]
+        return {cell: [*filter(None, map(cell.rival, roles))] for cell in self.cells}
+
+    def tested_rivals(self, cell: Cell) -> list[Cell]:
+        """Those that will run. Without a test set there is nothing to compare them on."""
+        splits = self.inputs.splits(cell.default)
+        return self.rivals[cell] if splits.can_validate and len(splits.test) else []
 
     def notes(self, missing: Collection[str] = ()) -> list[str]:
         """What was read, and what will not run. `missing` benchmarks are not loaded for it."""
         found = (self.inputs.dataset(spec) for spec in self.datasets() if spec not in missing)
         read = [line for dataset in found for line in Inspection.of(dataset).brief()]
-        return read + left_aside(self.skipped, self.lapsed)
+        return read + self.remarks()
+
+    def remarks(self) -> list[str]:
+        """What the space leaves unused, of itself and of the data, and what was added to it."""
+        lines = []
+        for cell in self.cells:
+            spec = cell.fixed["dataset"]
+            is_own = not benchmark_named(spec)
+            both_ways = all(config.undirected for config in cell.encoder_variants())
+            if is_own and both_ways and self.inputs.dataset(spec).graph.directed:
+                lines.append(
+                    f"The edges of {shown('dataset', spec)} are used in both directions. If their "
+                    "direction matters, set undirected=false."
+                )
+            if any("encoded" not in (views or "encoded") for views in cell.values_of("views")):
+                lines += [
+                    f"{config.method} acts through the encoder, so its views include encoded."
+                    for config in cell.variants
+                    if config.views and config.method_class.needs_encoder()
+                ]
+        return list(dict.fromkeys(lines)) + left_aside(self.skipped, self.lapsed)
 
     def datasets(self) -> list[DatasetSpec]:
         """Those that are trained or pre-trained on."""
@@ -98,7 +139,8 @@ class Plan:
         def distinct(configs: Iterable[Config]) -> list[Config]:
             return list({digest(encoder_settings(c)): c for c in configs if c.pretraining}.values())
 
-        searched = distinct(config for cell in self.cells for config in cell.encoder_variants())
+        cells = [*self.cells, *(rival for rivals in self.rivals.values() for rival in rivals)]
+        searched = distinct(config for cell in cells for config in cell.encoder_variants())
         # Any of them may win, and some ablations of it have an encoder of their own.
         wanted = self.space.settings.controls
         return distinct(c for own in searched for c in (*controls_of(own, wanted).values(), own))
@@ -150,6 +192,8 @@ class Plan:
             created=before.created if before else time.time(),
             versions=before.versions if before else {name: version(name) for name in PACKAGES},
             default_controls=before.default_controls if before else Sweep().controls,
+            default_rivals=before.default_rivals if before else Search().rivals,
+            by_id=self.inputs.by_id,
             name=space.settings.name,
             identity=self.identity,
             encodings=self.encodings,
@@ -212,7 +256,9 @@ class Plan:
         elif key == "pretrain.checkpoint" and value:
             content = self.inputs.encoder_key(Config.of({"dataset": "", key: value}))
         elif isinstance(value, str) and value in self.space.sources:
-            return f"{value} ({digest(self.space.sources[value])})"
+            source = self.space.sources[value]
+            imports = [f"{module} {content}" for module, content in own_imports(source).items()]
+            return f"{value} ({', '.join([digest(source), *imports])})"
         else:
             return value
         # Cells and trials refer to a listed file by its name, so there the name counts too.

@@ -29,6 +29,8 @@ class Reselection:
     trial: TrialRecord
     config: Config
     space: Space
+    rivals: dict[str, Config]
+    """By role, the winners of the controls' own searches, which no new choice changes."""
 
     @classmethod
     def of(
@@ -56,9 +58,9 @@ class Reselection:
         settings = settings.model_copy(
             update={"resources": Resources(cpus=settings.resources.cpus)}
         )
-        return cls(
-            trial, config, Space(settings, config.values, {}, config.sources, {}, names=renamed)
-        )
+        space = Space(settings, config.values, {}, config.sources, {}, names=renamed)
+        rivals = {role: Config.of(keys, manifest.sources) for role, keys in before.rivals.items()}
+        return cls(trial, config, space, rivals)
 
     def load(self, folder: SweepFolder, manifest: Manifest, inputs: Inputs) -> None:
         """Gives `inputs` the sweep's own encoders. Raises unless the data is as it was."""
@@ -80,7 +82,8 @@ class Reselection:
             raise GspTuneError(
                 f"What the encoder of trial {self.trial.number} came from has changed. Restore it."
             )
-        for own in (config, *controls_of(config, self.space.settings.controls).values()):
+        controls = controls_of(config, self.space.settings.controls) | self.rivals
+        for own in (config, *controls.values()):
             if own.pretraining:
                 key = inputs.encoder_key(own)
                 inputs.encoders[key] = Bundle.cached(folder.file("encoders", key), "encoder")

@@ -13,6 +13,7 @@ from mlflow.entities import LoggedModelOutput, Metric
 from gsp_tune.data.graph import Dataset
 from gsp_tune.data.load import load_as_fitted, missing_file
 from gsp_tune.errors import GspTuneError
+from gsp_tune.inference.disclosure import rows_held
 from gsp_tune.storage import Bundle
 from gsp_tune.tracking import readmes
 from gsp_tune.tracking.pyfunc import save_model
@@ -44,6 +45,12 @@ class Models:
     def log(self, run_id: str, run: Run, data: Dataset | None = None) -> str:
         """The id of the run's model, or of a second one that also holds the graph of `data`."""
         assert run.model and run.ended
+        meta = Bundle.read(run.model.path, "model").meta
+        if (held := rows_held(meta)) and not self._with_graph:
+            raise GspTuneError(
+                f"The model of '{run.name}' stays in the sweep's folder. {held} To store it here "
+                "all the same, set tracking.with_graph=true."
+            )
         client, name = self._client, "model-with-graph" if data else "model"
         wanted = f"source_run_id = '{run_id}' AND name = '{name}'"
         model = next(iter(client.search_logged_models([self._experiment], wanted)), None)
@@ -55,7 +62,9 @@ class Models:
             return model.model_id
         with tempfile.TemporaryDirectory() as scratch:
             saved = save_model(run.model.path, data, Path(scratch), run_id, model.model_id)
-            note = readmes.of_model(run.model.description, f"runs:/{run_id}/{name}", bool(data))
+            note = readmes.of_model(
+                run.model.description, f"runs:/{run_id}/{name}", bool(data), meta
+            )
             (saved / "README.md").write_text(note, "utf-8")
             client.log_model_artifacts(model.model_id, str(saved))
             # MLflow finds a logged model by its run's URI only in the process's default store.

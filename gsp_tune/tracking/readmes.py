@@ -1,5 +1,10 @@
 """The notes that lie beside the files in MLflow: what each is, and the lines that load it."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from gsp_tune.inference.disclosure import rows_held, single_labels
+from gsp_tune.report.formats import markdown_text
 from gsp_tune.tracking.steps import RUN_ID
 
 SWEEP = """\
@@ -40,21 +45,25 @@ weights = safetensors.numpy.load_file(path)
 """
 
 
-def of_model(description: str, uri: str, has_graph: bool) -> str:
-    """For the model at that URI."""
-    holds = (
-        "`data/graph.safetensors` has the ids, features and edges of the graph that it was fitted "
-        "on. It has no label, unless the model spreads them: then those that it was trained on."
-        if has_graph
-        else "It holds no id, row or edge of the graph that it was fitted on."
-    )
+def of_model(description: str, uri: str, has_graph: bool, meta: Mapping[str, Any]) -> str:
+    """For the model at that URI. `meta` is the model file's own description."""
+    holds = [rows_held(meta), markdown_text(single_labels(meta))]
+    if has_graph:
+        holds.append(
+            "`data/graph.safetensors` has the ids, features and edges of the graph that it was "
+            "fitted on. It has no label, unless the model spreads them: then those that it was "
+            "trained on."
+        )
+    elif not any(holds):
+        holds.append("It holds no id, row or edge of the graph that it was fitted on.")
     return f"""\
 # A fitted model
 
 {description}
 
-`data/model.safetensors` has its weights and how it reads columns, and `code/` gsp-tune's source.
-{holds}
+`data/model.safetensors` has its weights and how it reads columns: their names, categories, words
+and typical values. `code/` has gsp-tune's source.
+{" ".join(filter(None, holds))}
 
 ```python
 import mlflow

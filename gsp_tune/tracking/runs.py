@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from gsp_tune.data.reading import listed
-from gsp_tune.metrics import METRIC_WORDS
+from gsp_tune.inference.disclosure import rows_held
 from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.record.folder import SweepFolder, slug
 from gsp_tune.record.outcome import Outcome
 from gsp_tune.record.trials import TrialRecord
-from gsp_tune.report.formats import markdown_text, percent
+from gsp_tune.report.formats import markdown_text
 from gsp_tune.report.results import CellResult, Results
+from gsp_tune.report.tables import estimate_metrics
 from gsp_tune.report.verdict import overall, settings_of, verdict
 from gsp_tune.storage import Bundle, copy_arrays
 from gsp_tune.tracking import readmes
@@ -89,6 +90,7 @@ class Runs:
         metrics = {"trials": float(sum(len(cell.trials) for cell in cells))}
         if not self.has_cell_runs:
             metrics |= {f"winner_{name}": value for name, value in _won(cells[0]).items()}
+            metrics |= estimate_metrics(cells[0].estimate)
         return replace(
             run,
             ended=self._end_of(cells),
@@ -121,7 +123,7 @@ class Runs:
         return replace(
             run,
             ended=max(self._end_of([cell]), run.started),
-            metrics=_won(cell),
+            metrics=estimate_metrics(cell.estimate) | _won(cell),
             tags=run.tags | {NOTE: _note(verdict(cell))},
             files=self._files([f"best-{own}.yaml", f"figures/{own}/*.png"] * with_files),
         )
@@ -197,21 +199,28 @@ class Runs:
         if role == "winner":
             name = f"winner: {settings_of(scored.values, [])}"
             tags[NOTE] = _note(verdict(cell))
-        if role == "winner" and has_model:
+        # The splits' weights hold whatever rows the model does.
+        if role == "winner" and has_model and not self._holds_rows(cell.choice.models[role]):
             # The evaluation also holds the test set's labels, which stay in the folder.
             weights = (self._folder.file("evaluations", key), "evaluation", ("prompts", "split"))
             files["prompts/prompts.safetensors"] = partial(copy_arrays, *weights)
             files["prompts/prompts.json"] = _json(scored.values)
             files["prompts/README.md"] = readmes.PROMPTS
+        run_key = f"final/{cell.name}/{role}/{key}"
+        if has_model:
+            # A longer search can give the same settings another estimate, and so another model.
+            model_key = cell.choice.models[role]
+            run_key += "/model" if model_key == key else f"/model-{model_key}"
         return Run(
-            f"final/{cell.name}/{role}/{key}" + "/model" * has_model,
+            run_key,
             self._parent_in(cell.name),
             self._named(name, cell.name),
             scored.ended - scored.outcome.seconds,
             scored.ended,
             "FINISHED",
             scored.values,
-            _charted(scored.metrics, scored.values),
+            estimate_metrics(cell.choice.estimates.get(role))
+            | _charted(scored.metrics, scored.values),
             _curves(scored.outcome),
             tags,
             (self._dataset(cell.dataset, "evaluation" if scored.is_tested else "training"),),
@@ -219,21 +228,21 @@ class Runs:
             self._model(cell, role, scored) if has_model else None,
         )
 
+    def _holds_rows(self, model_key: str) -> bool:
+        model = Bundle.cached(self._folder.file("models", model_key), "model")
+        return bool(model and rows_held(model.meta))
+
     def _model(self, cell: CellResult, role: str, scored: Evaluation) -> ModelFile:
         name = self.manifest.tracking.register_as if role == cell.predicting_role else None
         if name and self.has_cell_runs:
             name += f"-{slug(cell.name)}"
-        data, outcome = self.manifest.datasets[cell.dataset], scored.outcome
-        lines = [
+        data, estimate = self.manifest.datasets[cell.dataset], cell.choice.estimates.get(role)
+        lines = estimate.sentences(data.task) if estimate else []
+        lines += [
             f"{settings_of(scored.values, cell.entry.searched)}, for the {data.task}s of "
             f"{cell.dataset}.",
             f"Classes: {listed(data.classes)}.",
         ]
-        if outcome.score is not None:
-            lines.append(
-                f"Validation {METRIC_WORDS[outcome.metric]}: {percent(outcome.score)}, before it "
-                "was refitted on all labels outside the test set."
-            )
         return ModelFile(self._folder.file("models", cell.choice.models[role]), _note(lines), name)
 
     def _dataset(self, name: str, context: str) -> DatasetInput:

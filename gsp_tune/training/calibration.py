@@ -3,7 +3,7 @@ the time. It changes no predicted class."""
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.special import softmax
@@ -16,6 +16,8 @@ from gsp_tune.metrics import calibration_error, recalls, validation_scores
 DOUBT = 8
 # It is one number, which these determine well enough.
 MOST_PREDICTIONS, ENOUGH_HELD_OUT = 5000, 200
+# These bound what each trial stores to 400 kB, and still tell accuracy to about a point.
+MOST_KEPT_PREDICTIONS, MOST_KEPT_SCORES = 10_000, 200_000
 COLDEST, HOTTEST = 0.02, 100.0
 USUAL_TEMPERATURE = 2.5
 """For prototypes where nothing is held out: about what one label a class needs on benchmarks."""
@@ -42,6 +44,13 @@ class HeldOut:
         """Accuracy and `metric`, each for every split."""
         return validation_scores(metric, self.splits, self.probabilities)
 
+    def kept(self) -> np.ndarray:
+        """What the estimate needs of them: for the `kept_predictions` × classes, the logarithms of
+        the calibrated scores over the largest. In that form half precision loses no order."""
+        logs = _logs(self._pooled[0][kept_predictions(self.splits)])
+        logs = (logs - logs.max(1, keepdims=True)) / self.calibration[0]
+        return logs.astype(np.float16)
+
     def arrays(self) -> dict[str, np.ndarray]:
         """What an evaluation keeps of them."""
         probabilities, labels = self._pooled
@@ -58,6 +67,16 @@ class HeldOut:
     def _pooled(self) -> tuple[np.ndarray, np.ndarray]:
         labels = self.splits.labels[np.concatenate(self.splits.val)]
         return np.concatenate(self.probabilities), labels
+
+
+@lru_cache(maxsize=8)
+def kept_predictions(splits: Splits) -> np.ndarray:
+    """Which of the splits' validation predictions, taken one split after another, a trial keeps.
+    Where there are too many, it keeps all those for a sample of the items."""
+    items = np.concatenate(splits.val)
+    distinct = np.random.default_rng(0).permutation(np.unique(items))
+    share = min(MOST_KEPT_PREDICTIONS, MOST_KEPT_SCORES / splits.n_classes) / len(items)
+    return np.flatnonzero(np.isin(items, distinct[: math.ceil(share * len(distinct))]))
 
 
 def tempered(probabilities: np.ndarray, temperature: float) -> np.ndarray:
@@ -90,13 +109,13 @@ def fit_temperature(
     return 1 / sharpness, float(np.log(totals).mean() - sharpness * wanted)
 
 
-def with_held_out_folds(splits: Splits) -> Splits:
+def with_held_out_folds(splits: Splits, seed: int) -> Splits:
     """The first split trains on every label outside the test set, and validates on none. Those
     after it hold a fold out, to calibrate it on."""
     whole, pool = splits.for_refit(), splits.pool
     members = [pool[splits.labels[pool] == c] for c in range(whole.n_classes)]
     count = min(len(splits.train), FOLDS, math.ceil(FOLDS * ENOUGH_HELD_OUT / len(pool)))
-    folds = [fold for fold in folds_of(members, FOLDS, 0)[:count] if len(fold)]
+    folds = [fold for fold in folds_of(members, FOLDS, seed)[:count] if len(fold)]
     train = [pool, *(np.setdiff1d(pool, fold) for fold in folds)]
     return Splits(splits.labels, whole.n_classes, train, [pool[:0], *folds], splits.test)
 

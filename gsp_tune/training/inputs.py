@@ -9,12 +9,14 @@ import numpy as np
 
 from gsp_tune.config.catalog import benchmark_named
 from gsp_tune.config.dimensions import shown
+from gsp_tune.config.own_imports import own_imports
 from gsp_tune.config.trial import RESULTS_VERSION, Config, DatasetSpec, changes_encoder
 from gsp_tune.data.features import Preprocessing, svd_projection
 from gsp_tune.data.folds import in_fold
 from gsp_tune.data.graph import Dataset, Graph
 from gsp_tune.data.load import load_as_fitted, load_dataset
-from gsp_tune.data.splits import Splits, make_splits
+from gsp_tune.data.order import in_id_order
+from gsp_tune.data.splits import Splits, make_splits, with_nothing_to_seal
 from gsp_tune.errors import CorruptFileError, GspTuneError
 from gsp_tune.models.encoder import INPUT_WIDTH, Architecture
 from gsp_tune.pretrain.loop import untrained_encoder
@@ -32,43 +34,65 @@ class Inputs:
         workspace: Workspace,
         most_shots: int | None = None,
         locate: Callable[[str], Path] = Path,
+        by_id: bool = True,
+        seals: bool = True,
     ) -> None:
-        """`locate` finds the file behind `pretrain.checkpoint`."""
+        """`locate` finds the file behind `pretrain.checkpoint`. Without `by_id`, a user's items are
+        ordered and sealed by position, as a benchmark's are. Without `seals`, `shots: all` draws
+        no test set."""
+        self.by_id, self._seals = by_id, seals
         self.workspace, self.most_shots, self._locate = workspace, most_shots, locate
         self.encoders: dict[str, Bundle | None] = {}
         """By key. What is here is used in place of the workspace's cache."""
         self._made: dict[Hashable, Any] = {}
 
     def dataset(self, spec: DatasetSpec, model: Bundle | None = None) -> Dataset:
-        """With all its labels, so for the driver alone. A first call may name a stored `model`,
-        to read it as that one's data was."""
+        """As it was read, with all its labels, so for the driver alone. A first call may name a
+        stored `model`, to read it as that one's data was."""
         if model:
             return self._once(digest(spec), lambda: load_as_fitted(spec, model, self.workspace))
         return self._once(digest(spec), lambda: load_dataset(spec, self.workspace))
 
     def labelled(self, config: Config) -> Dataset:
         """The configuration's dataset, with the labels and classes of its `fold`."""
-        how = (self.dataset(config.dataset), config.fold)
-        return self._once(how, lambda: in_fold(*how))
+        how = (self._ordered(config.dataset), config.fold)
+        data = self._once(how, lambda: in_fold(*how))
+        if self._seals or config.shots != "all":
+            return data
+        return self._once(("unsealed", data), lambda: with_nothing_to_seal(data))
+
+    def goes_by_id(self, spec: DatasetSpec) -> bool:
+        """Whether that data's items are ordered and sealed by their ids."""
+        return self.by_id and not benchmark_named(spec)
+
+    def by_position(self) -> "Inputs":
+        """For a sweep that an earlier release began. What has been read is not read again."""
+        inputs = Inputs(self.workspace, self.most_shots, self._locate, by_id=False)
+        inputs._made = {key: made for key, made in self._made.items() if isinstance(key, str)}
+        return inputs
 
     def splits(self, config: Config) -> Splits:
         """The labels that workers may see."""
         assert config.shots is not None
         most = None if config.shots == "all" else self.most_shots
         how = (self.labelled(config), config.shots, config.splits, config.seed, most)
-        return self._once(how, lambda: make_splits(*how))
+        by_id = self.goes_by_id(config.dataset)
+        return self._once(how, lambda: make_splits(*how, by_id=by_id))
 
     def preprocessing(self, config: Config, spec: DatasetSpec | None = None) -> Preprocessing:
         """Fitted on the configuration's own dataset, or on `spec`."""
         spec, scaling = spec or config.dataset, str(config.features)
         if scaling == "paper":
             scaling = benchmark.paper_features if (benchmark := benchmark_named(spec)) else "raw"
-        how = (self.dataset(spec).graph, scaling, config.undirected)
+        how = (self._ordered(spec).graph, scaling, config.undirected)
         return self._once(how, lambda: Preprocessing.fit(*how))
 
     def graph(self, config: Config, spec: DatasetSpec | None = None) -> Graph:
         """That dataset's, preprocessed."""
-        raw, prepared = self.dataset(spec or config.dataset).graph, self.preprocessing(config, spec)
+        raw, prepared = (
+            self._ordered(spec or config.dataset).graph,
+            self.preprocessing(config, spec),
+        )
         return self._once(prepared, lambda: prepared(raw))
 
     def source(self, config: Config) -> dict[str, Any]:
@@ -98,7 +122,7 @@ class Inputs:
 
     def encoder_key(self, config: Config) -> str:
         """Covers all that the encoder's weights depend on, and so no label. Empty without one."""
-        key, code = self._weights_key(config), config.sources.get(config.values.get("backbone", ""))
+        key, code = self._weights_key(config), self._code(config, config.values.get("backbone", ""))
         return digest(key, code) if code else key
 
     def _weights_key(self, config: Config) -> str:
@@ -113,7 +137,7 @@ class Inputs:
         settings = encoder_settings(config)
         for key in ("features", "undirected", "pretrain.dataset", "seed"):
             del settings[key]
-        code = config.sources.get(str(origin.objective))
+        code = self._code(config, str(origin.objective))
         return digest(
             RESULTS_VERSION, self._corpus_fingerprint(config), settings, config.seed, code
         )
@@ -139,6 +163,17 @@ class Inputs:
         data = self._corpus_fingerprint(config)
         described = {"title": encoder_title(config), "settings": settings, "data": data}
         replace(encoder, meta=encoder.meta | described).write(self.encoder_path(config))
+
+    def _ordered(self, spec: DatasetSpec) -> Dataset:
+        data = self.dataset(spec)
+        return self._once(data, lambda: in_id_order(data)) if self.goes_by_id(spec) else data
+
+    def _code(self, config: Config, name: str) -> Any:
+        """What stands for a user's class in a key: its text, and that of its own imports."""
+        if (source := config.sources.get(name)) is None:
+            return None
+        imports = self._once(("imports", source), lambda: own_imports(source))
+        return [source, imports] if imports else source
 
     def _corpus(self, config: Config) -> tuple[Graph, ...]:
         return tuple(self.graph(config, spec) for spec in config.corpus)

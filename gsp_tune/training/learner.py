@@ -1,7 +1,7 @@
 """One configuration's models, one for each split, and what a test or a fitted model takes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from gsp_tune.errors import GspTuneError
 from gsp_tune.metrics import sparsity_of
 from gsp_tune.models.encoder import weights_of
 from gsp_tune.models.field import Cutter
+from gsp_tune.storage import prefixed, under
 from gsp_tune.training.calibration import USUAL_TEMPERATURE, with_held_out_folds
 from gsp_tune.training.heads import SOLVED
 from gsp_tune.training.model import Model
@@ -22,10 +23,18 @@ PICTURED_NODES = 20
 
 
 class Learner(Pack):
-    """A pack of one. Where the method has presets, `best_preset` chooses the configuration."""
+    """A pack of one."""
 
     def __init__(self, config: Config, problem: Problem) -> None:
         super().__init__([config], problem)
+
+    @classmethod
+    def of(cls, config: Config, problem: Problem) -> "Learner":
+        """Not yet trained; where the method has presets, under the one that validates best."""
+        chosen, preset_scores = ranked_presets(config, problem)
+        learner = cls(chosen, problem)
+        learner.passed_over = preset_scores[1:]
+        return learner
 
     @property
     def curves(self) -> dict[str, list[float]]:
@@ -76,41 +85,80 @@ class Learner(Pack):
         return {"prompts": torch.stack(prompts).cpu().numpy(), "added": added.cpu().numpy()}
 
 
-def best_preset(config: Config, problem: Problem) -> Config:
-    """The configuration under the method's preset that validates best; itself without presets."""
+@dataclass(frozen=True)
+class Fit:
+    """What training on every label outside the test set gives."""
+
+    weights: dict[str, np.ndarray]
+    """With the `temperature`, and where labels spread the `unseeded_temperature` without any."""
+    sparsity: float | None
+    warning: str
+    fold_scores: np.ndarray | None
+    """The kept scores of the folds of `with_held_out_folds`; None if no label could be spared."""
+    preset_scores: np.ndarray | None
+    """Where validation chose a preset, each one's kept scores. The chosen one comes first."""
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All of them by name."""
+        scores = {name: getattr(self, name) for name in ("fold_scores", "preset_scores")}
+        present = {name: array for name, array in scores.items() if array is not None}
+        return prefixed("weights.", self.weights) | present
+
+    @classmethod
+    def of(cls, arrays: dict[str, np.ndarray], sparsity: float | None, warning: str) -> "Fit":
+        """The inverse of `arrays`."""
+        scores = arrays.get("fold_scores"), arrays.get("preset_scores")
+        return cls(under("weights.", arrays), sparsity, warning, *scores)
+
+
+def ranked_presets(config: Config, problem: Problem) -> tuple[Config, list[np.ndarray]]:
+    """The configuration under the method's preset that validates best, and the kept scores of all
+    presets, from the best. Without presets, it is the configuration itself and no scores."""
     if config.preset is None or not problem.splits.can_validate:
-        return config
+        return config, []
     numbers = range(len(config.method_class.presets))
     options = [Config.of(config.values, config.sources, number) for number in numbers]
     if problem.cutter.graph.task == "node":
         options = [own for own in options if not (own.views and "size" in own.views.names)]
+    merits, scores = [], []
+    for option in options:
+        (validated,) = Learner(option, problem).train_until(0).held_out()
+        if presets_go_by_loss(option):
+            merits.append(-validated.calibration[1])
+        else:
+            merits.append(float(np.mean(validated.scores(problem.metric)[problem.metric])))
+        scores.append(validated.kept())
+    ranking = np.argsort(np.negative(merits), kind="stable")
+    return options[ranking[0]], [scores[index] for index in ranking]
 
-    def score(own: Config) -> float:
-        (found,) = Learner(own, problem).train_until(0).held_out()
-        if own.views and own.views.head in SOLVED:  # Accuracy barely sees a rare class.
-            return -found.calibration[1]
-        return float(np.mean(found.scores(problem.metric)[problem.metric]))
 
-    return max(options, key=score)
+def presets_go_by_loss(config: Config) -> bool:
+    """A solved head's presets are chosen by log loss, since accuracy barely sees a rare class."""
+    return bool(config.views and config.views.head in SOLVED)
 
 
 def trained(config: Config, problem: Problem) -> Learner:
     """For all its epochs."""
-    return Learner(best_preset(config, problem), problem).train_until(config.epochs)
+    return Learner.of(config, problem).train_until(config.epochs)
 
 
-def fitted(config: Config, problem: Problem) -> tuple[dict[str, np.ndarray], float | None]:
-    """The weights and the sparsity that every label outside the test set gives. The weights also
-    have the `temperature`, and where labels spread which are `sealed` and the one without any."""
-    splits = with_held_out_folds(problem.splits)
-    learner = Learner(best_preset(config, problem), replace(problem, splits=splits))
+def fitted(config: Config, problem: Problem) -> Fit:
+    """On every label outside the test set, beside some folds that calibrate it."""
+    chosen, preset_scores = ranked_presets(config, problem)
+    splits = with_held_out_folds(problem.splits, config.seed)
+    learner = Learner(chosen, replace(problem, splits=splits))
     weights = learner.train_until(config.epochs).weights(0)
     weights["temperature"] = np.array(learner.temperature())
     if config.views and config.views.spreading:
-        weights["sealed"] = np.bincount(splits.test, minlength=len(splits.labels)) > 0
         weights["unseeded_temperature"] = np.array(learner.temperature(labelled=False))
-    untouched = learner.untouched()
-    return weights, None if untouched is None else sparsity_of(untouched[0, 0])
+    untouched, held_out = learner.untouched(), learner.held_out()
+    return Fit(
+        weights,
+        None if untouched is None else sparsity_of(untouched[0, 0]),
+        learner.warning,
+        held_out[0].kept() if held_out else None,
+        np.stack(preset_scores) if preset_scores else None,
+    )
 
 
 def predict(models: Sequence[Model], cutter: Cutter, items: np.ndarray) -> np.ndarray:

@@ -45,7 +45,7 @@ class Stack:
         with torch.no_grad():
             method, z = self.model.method, self.embed()
             head = config.views.head if config.views else "linear"
-            start_head(method, head, z, self.labels, self.copies)
+            self.converged = start_head(method, head, z, self.labels, self.copies)
             method.before_training(z, self.labels)
         unstack(self.model, models, self.copies)
         self._held = [method.head, method.head_bias] if head in SOLVED else []

@@ -56,8 +56,8 @@ class Model(nn.Module):
         # Without an encoder nothing reads a projection's zero padding: it is no feature to select.
         self.n_prompted = views.filled if views and not (encoder or self.in_attributes) else None
         self._lays_out = kind.lays_out()
-        self.prompts = kind.overrides("prompt") or kind.has_hooks() or self._lays_out
-        self._embeds = kind.overrides("embed") or kind.has_hooks() or self._lays_out
+        self.prompts = kind.overrides("prompt") or kind.needs_encoder()
+        self._embeds = kind.overrides("embed") or kind.needs_encoder()
         self._encodes_alike = not (kind.tunes_encoder or kind.overrides("prompt", *LAYER_HOOKS))
         self.is_additive = not self._embeds and kind.prompt in (
             Method.prompt,
@@ -162,7 +162,7 @@ class Model(nn.Module):
         loose = (v for m in method.modules() for v in vars(m).values() if isinstance(v, Tensor))
         tensors = (*method.parameters(), *method.buffers(), *loose)
         own_backbone = self.encoder and self.encoder.architecture.is_own
-        plain = not (method.has_hooks() or self._lays_out or own_backbone)
+        plain = not (method.needs_encoder() or own_backbone)
         return method.stackable and plain and all(tensor.requires_grad for tensor in tensors)
 
     def prompt_matrix(self) -> Tensor | None:

@@ -18,6 +18,7 @@ from gsp_tune.models.prototypes import refined
 from gsp_tune.models.runtime import CPU, seeded
 from gsp_tune.storage import Bundle
 from gsp_tune.training.calibration import HeldOut
+from gsp_tune.training.heads import NOT_CONVERGED
 from gsp_tune.training.loop import STACK_ROWS, Stack, stacked
 from gsp_tune.training.model import Model
 from gsp_tune.training.spreading import spread, training_labels
@@ -47,6 +48,9 @@ class Pack:
         self.configs, self.config, self.problem, self.epoch = configs, configs[0], problem, 0
         self.errors: dict[int, str] = {}
         """By member, for those that have diverged. They do not touch the others."""
+        self.passed_over: list[np.ndarray] = []
+        """The kept scores of the presets that validation chose this configuration over."""
+        self._held_out: dict[bool, list[HeldOut]] = {}
         self._points: dict[int, dict[str, Tensor]] = {}
         self._refined: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         graph, splits, device = problem.cutter.graph, problem.splits, problem.device
@@ -72,9 +76,15 @@ class Pack:
             labels = [torch.tensor(splits.labels[splits.train[s]], device=device) for s in members]
             self.stacks.append(Stack(configs, [self.models[s] for s in members], own, labels))
 
+    @property
+    def warning(self) -> str:
+        """Empty unless a solver has not converged."""
+        return "" if all(stack.converged for stack in self.stacks) else NOT_CONVERGED
+
     def train_until(self, epoch: int, on_point: Callable[[], None] = lambda: None) -> Self:
         """Go on from where training stands. Pausing changes no result. `on_point` is called
         whenever the curves have grown."""
+        self._held_out.clear()
         if epoch > self.epoch:
             self._train(epoch, on_point)
         if self.config.views and self.config.views.refinements:
@@ -175,11 +185,13 @@ class Pack:
         splits = self.problem.splits
         if not len(items := np.unique(np.concatenate(splits.val))):
             return []
-        places = [np.searchsorted(items, val) for val in splits.val]
-        return [
-            HeldOut(splits, [row[own] for row, own in zip(member, places, strict=True)])
-            for member in self.all_probabilities(items, labelled)
-        ]
+        if labelled not in self._held_out:
+            places = [np.searchsorted(items, val) for val in splits.val]
+            self._held_out[labelled] = [
+                HeldOut(splits, [row[own] for row, own in zip(member, places, strict=True)])
+                for member in self.all_probabilities(items, labelled)
+            ]
+        return self._held_out[labelled]
 
     def untouched(self) -> np.ndarray | None:
         """members × splits × features: what each prompt leaves as it is. None without a matrix."""

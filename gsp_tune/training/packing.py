@@ -32,8 +32,8 @@ ARRAYS_AT_ONCE = 5
 def can_pack(config: Config) -> bool:
     """Whether trials like it can train as one batch. A user's backbone takes one at a time."""
     kind = config.method_class
-    alone = kind.has_hooks() or kind.lays_out()
-    return kind.packable and not (alone or is_plugin(config.values.get("backbone", "")))
+    own_backbone = is_plugin(config.values.get("backbone", ""))
+    return kind.packable and not (kind.needs_encoder() or own_backbone)
 
 
 def shape_of(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -26,16 +26,26 @@ def training_labels(splits: Splits, split: int) -> np.ndarray:
 
 
 def spread(
-    probabilities: np.ndarray, seeds: Sequence[np.ndarray], graph: Graph, views: Views
+    probabilities: np.ndarray,
+    seeds: Sequence[np.ndarray],
+    graph: Graph,
+    views: Views,
+    class_shares: np.ndarray | None = None,
 ) -> np.ndarray:
     """models × nodes × classes, to the same. Each model's `seeds` are a class for every node, or
-    `UNLABELLED`. Together they weigh `spreading`, and all nodes' predictions the rest."""
+    `UNLABELLED`. Together they weigh `spreading`, and all nodes' predictions the rest.
+
+    Each label weighs the same, unless `class_shares` says how much each class's weigh together.
+    """
     assert views.diffusion
     operator, share = Matrix(GCN.operators(graph.adjacency), CPU), views.spreading or 0
     start = max(1 - share, LEAST_OWN_SHARE) * probabilities.swapaxes(0, 1)
     for model, labels in enumerate(seeds):
         if len(known := np.flatnonzero(labels != UNLABELLED)):
-            start[known, model, labels[known]] += share * len(labels) / len(known)
+            classes, each = labels[known], 1 / len(known)
+            if class_shares is not None:
+                each = class_shares[classes] / np.bincount(classes)[classes]
+            start[known, model, classes] += share * len(labels) * each
     flat = torch.from_numpy(start.reshape(graph.n_nodes, -1))
     found = diffused(operator, flat, 1 - views.diffusion, HOPS).numpy().reshape(start.shape)
     return (found / found.sum(-1, keepdims=True)).swapaxes(0, 1)

@@ -109,9 +109,15 @@ class Mixer(nn.Module):
             axes = axes / (axes * (covariance @ axes)).sum().sqrt().clamp_min(1e-30)
         self.axes.copy_(axes)
         if self.kernel:
-            chosen = everything[np.random.default_rng(0).permutation(len(everything))[:LANDMARKS]]
-            rows = self._joined(chosen, 0.0, None if encoded is None else encoded[chosen])
-            self.kernel.fit(self._mixed(rows))
+            self.kernel.fit(self._invented_points(axes.T @ covariance @ axes))
+
+    def _invented_points(self, covariance: Tensor) -> Tensor:
+        """Landmarks that are spread as the mixed rows are. A model stores its landmarks, so real
+        rows in their place would give the user's data away."""
+        draws = np.random.default_rng(0).normal(size=(LANDMARKS, len(covariance)))
+        # The axes are principal ones, so the rows vary along each independently.
+        points = covariance.new_tensor(draws) * covariance.diagonal().clamp_min(0).sqrt()
+        return points.float() if self._keeps_lengths else F.normalize(points.float(), dim=-1)
 
     @property
     def _keeps_lengths(self) -> bool:

@@ -1,0 +1,67 @@
+"""`gsp_tune.fit`: a space's model, made in the caller's process without Ray or MLflow."""
+
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+from gsp_tune.cluster.in_process import InProcess
+from gsp_tune.cluster.jobs import Jobs
+from gsp_tune.errors import GspTuneError
+from gsp_tune.inference.fitted import FittedModel
+from gsp_tune.inference.fitting import Material
+from gsp_tune.models.field import Cutter
+from gsp_tune.models.runtime import computing
+from gsp_tune.record.events import Listener
+from gsp_tune.record.folder import SweepFolder
+from gsp_tune.report.results import Results
+from gsp_tune.search.agenda import Agenda
+from gsp_tune.search.plan import Plan
+from gsp_tune.search.pretraining import pretrain_missing
+from gsp_tune.training.learner import Problem, fitted
+
+
+def search_here(plan: Plan, folder: SweepFolder) -> Results:
+    """Runs the plan as a sweep with one worker would, and leaves its record in the folder."""
+    settings, quiet = plan.space.settings, Listener()
+    jobs = Jobs(plan.inputs, InProcess(settings.resources), settings.search)
+    plan.manifest(None).write(folder.manifest_path)
+    started = time.monotonic()
+    pretrain_missing(plan, lambda: jobs, quiet)
+    Agenda(plan, folder, quiet, started).run(lambda: jobs)
+    return Results.read(folder)
+
+
+def fit_here(plan: Plan) -> FittedModel:
+    """The model of the plan's one configuration; or if it searches, the model that predicts."""
+    if plan.cells[1:]:
+        keys = ", ".join(dict.fromkeys(key for cell in plan.cells for key in cell.keys))
+        raise GspTuneError(
+            f"fit returns one model, but each value of {keys} would have its own. "
+            "Set one value, or use sweep."
+        )
+    if not plan.space.dimensions:
+        return _fit_one(plan)
+    with tempfile.TemporaryDirectory(prefix="gsp-tune-") as scratch:
+        results = search_here(plan, SweepFolder(Path(scratch)))
+        (cell,) = results.cells
+        if not cell.winner:
+            raise GspTuneError(f"There is no model, because {cell.failure}")
+        if troubles := cell.troubles:
+            warnings.warn(" ".join(troubles), stacklevel=3)
+        return FittedModel.read(results.model(None, None)[0], trust_code=True)
+
+
+def _fit_one(plan: Plan) -> FittedModel:
+    config, inputs, settings = plan.cells[0].default, plan.inputs, plan.space.settings
+    runner, metric = InProcess(settings.resources), settings.search.metric
+    pretrain_missing(plan, lambda: Jobs(inputs, runner, settings.search), Listener())
+    with computing(settings.resources.threads):
+        material, (device, _) = Material.of(config, inputs), runner.device()
+        cutter = Cutter(inputs.graph(config))
+        fit = fitted(config, Problem(cutter, **material.parts, device=device, metric=metric))
+    if fit.warning:
+        warnings.warn(fit.warning, stacklevel=4)
+    return material.model(
+        fit, material.assessed(fit, material.luck_of_presets(fit, metric), metric)
+    )

@@ -1,0 +1,90 @@
+"""How a fitted model will do on items that have no label, and how sure its scores may be."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+
+from gsp_tune.estimate import Estimate
+from gsp_tune.inference.luck import Luck, Questions
+from gsp_tune.metrics import NORMAL_95
+
+# Folds share their training labels, and another draw of labels would choose another model. So a
+# held-out item tells less than one in a test set does. It counts for this much of one.
+WORTH_OF_AN_ITEM = 0.75
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """An estimate, and what the same evidence says of the model's scores."""
+
+    estimate: Estimate
+    luck: Luck
+    """That the estimate allows for."""
+    doubt: float
+    """The probability that the labels show nothing. That much of each score is a class's share."""
+
+    @classmethod
+    def of(
+        cls, scores: np.ndarray, questions: Questions, luck: Luck, counts: np.ndarray, metric: str
+    ) -> Self:
+        """From the chosen model's kept `scores`, and the `counts` of its labels by class."""
+        seeming = questions.judged(metric, [scores])
+        figure = min(max(seeming.figure - luck.figure, 0.0), 1.0)
+        worth = _worth(questions.class_counts, metric)
+        # A class's only label cannot be held out. Held out, it would be missed, as the classes
+        # without any label are, and there are about as many items of those (Good and Turing).
+        weights = counts if metric == "accuracy" else np.sign(counts)
+        measurable = float(np.average(counts > 1, weights=weights))
+        estimate = Estimate(
+            figure * measurable if metric == "accuracy" else figure,
+            _wilson(figure * measurable, worth)[0],
+            _wilson(figure, worth)[1],
+            metric,
+            _chance(counts, metric),
+            counts.tolist(),
+        )
+        if estimate.beats_chance:
+            return cls(estimate, luck, 0.0)
+        # Schwarz's approximation to the odds that the scores tell more than the shares do.
+        evidence = worth * (seeming.information - luck.information) - math.log(worth) / 2
+        return cls(estimate, luck, float(expit(-evidence)))
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        """From what `dataclasses.asdict` made of one."""
+        return cls(Estimate(**stored["estimate"]), Luck(**stored["luck"]), stored["doubt"])
+
+    def with_doubt(self, scores: np.ndarray) -> np.ndarray:
+        """items × classes, moved towards the classes' shares as far as the labels show nothing."""
+        counts = np.array(self.estimate.label_counts, np.float32)
+        if self.estimate.metric in ("balanced-accuracy", "macro-f1"):
+            counts = np.ones_like(counts)  # They ask that a rare class is answered as readily.
+        return (1 - self.doubt) * scores + self.doubt * counts / counts.sum()
+
+
+def _worth(class_counts: np.ndarray, metric: str) -> float:
+    """How many independent right-or-wrong answers would tell as much as the held-out items do."""
+    counts = class_counts[class_counts > 0]
+    if metric == "accuracy":
+        return WORTH_OF_AN_ITEM * float(counts.sum())
+    # The other metrics count each class alike, so the rare ones set their error.
+    worth = WORTH_OF_AN_ITEM * len(counts) ** 2 / float((1 / counts).sum())
+    # By chance ROC AUC has a variance of 1 / 3n, where a share has 1 / 4n.
+    return 0.75 * worth if metric == "roc-auc" else worth
+
+
+def _chance(counts: np.ndarray, metric: str) -> float:
+    if metric == "accuracy":
+        return float(counts.max() / counts.sum())
+    return 0.5 if metric == "roc-auc" else 1 / int(np.count_nonzero(counts))
+
+
+def _wilson(share: float, count: float) -> tuple[float, float]:
+    """Wilson's 95% interval, which keeps its width at a share of 0 or 1."""
+    extra = NORMAL_95**2
+    middle = (count * share + extra / 2) / (count + extra)
+    margin = math.sqrt(extra * (count * share * (1 - share) + extra / 4)) / (count + extra)
+    return min(max(middle - margin, 0.0), share), max(min(middle + margin, 1.0), share)

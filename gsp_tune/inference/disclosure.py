@@ -1,0 +1,34 @@
+"""What a stored model can tell of single nodes or graphs. Its README says so, word for word."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gsp_tune.data.reading import listed
+
+OLD_KERNEL = (
+    "An earlier release fitted its `kernel` head, which holds the features of up to 128 of the "
+    "nodes or graphs in a form that can be turned back into their values."
+)
+PER_NODE = (
+    "Its method has weights for single nodes or edges. They can tell which nodes are alike, and "
+    "where there are few columns, the nodes' values."
+)
+
+
+def rows_held(meta: Mapping[str, Any]) -> str:
+    """From a model's stored description: which of the data's rows it holds. Empty if none."""
+    if meta.get("has_node_weights"):
+        return PER_NODE
+    is_old = meta.get("label_counts") is None
+    return OLD_KERNEL if is_old and meta["config"].get("head") == "kernel" else ""
+
+
+def single_labels(meta: Mapping[str, Any]) -> str:
+    """The weights of a class with one label are made from that one item. Empty without such."""
+    counts = zip(meta["classes"], meta.get("label_counts") or (), strict=False)
+    if not (alone := [name for name, count in counts if count == 1]):
+        return ""
+    return (
+        f"It has a single label for {listed(alone)}. The weights of such a class come from that "
+        "one item, and can tell roughly what its features are."
+    )

@@ -1,0 +1,58 @@
+"""What to expect of each model of a cell, with the choice among its trials allowed for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gsp_tune.config.trial import Config
+from gsp_tune.inference.luck import Entrants, Judgement, Luck, Questions, without_luck
+from gsp_tune.record.documents import Rule
+from gsp_tune.record.selection import LUCKY_ITEMS, eligible, gap, select
+from gsp_tune.record.trials import TrialRecord
+from gsp_tune.training.learner import presets_go_by_loss
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """All that the model which predicts was chosen among."""
+
+    questions: Questions
+    metric: str
+    groups: dict[str, Entrants]
+    """By role: the trials under `winner`, and each baseline's presets."""
+    chosen: dict[str, np.ndarray]
+    """By role, the kept scores of what it chose."""
+
+    def luck_of(self, role: str, predicts: bool) -> tuple[Luck, Judgement]:
+        """A role's luck, and how it does without it. The role that `predicts` was also picked over
+        the others."""
+        groups = list(self.groups.values()) if predicts else [self.groups[role]]
+        fair = without_luck(groups, self.questions, self.metric)
+        return Luck.between(self.questions.judged(self.metric, [self.chosen[role]]), fair), fair
+
+
+def trials_as_entrants(
+    trials: Sequence[TrialRecord], scores: Mapping[int, np.ndarray], rule: Rule
+) -> Entrants | None:
+    """Under the `rule` that selects among them. None if the scores of any were not kept."""
+    trials = eligible(trials, rule.min_sparsity)
+    if any(trial.number not in scores for trial in trials):
+        return None
+    # A trial that chose among presets enters with each of them.
+    entries = [(trial, kept) for trial in trials for kept in scores[trial.number]]
+    owners, kept_scores = zip(*entries, strict=True)
+    best = select(trials, "best")
+    assert best
+    if rule.select == "likeliest":
+        return Entrants(kept_scores, LUCKY_ITEMS / best.outcome.held_out)
+    sparsities = np.array([trial.outcome.sparsity or 0 for trial in owners])
+    if rule.select == "one-se":
+        errors = np.nan_to_num([gap(best, trial)[1] for trial in owners])
+        return Entrants(kept_scores, errors, sparsities)
+    return Entrants(kept_scores, 0.0, sparsities)
+
+
+def presets_as_entrants(config: Config, scores: np.ndarray) -> Entrants:
+    """Of a baseline."""
+    return Entrants.of_presets(list(scores), presets_go_by_loss(config))

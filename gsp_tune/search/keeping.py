@@ -1,0 +1,130 @@
+"""A cell's fitted models, each stored with the figure to expect of it.
+
+A fit depends only on its configuration, and is kept under `fits/`. Its estimate and calibration
+also depend on what it was chosen among, so a model is made from it anew when that changes.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gsp_tune.cluster.messages import HELD_OUT, Result
+from gsp_tune.config.settings import BASELINES
+from gsp_tune.config.trial import Config
+from gsp_tune.inference.assessment import Assessment
+from gsp_tune.inference.fitting import Material
+from gsp_tune.inference.luck import Questions
+from gsp_tune.record.documents import Choice, Rule
+from gsp_tune.record.folder import SweepFolder
+from gsp_tune.record.held_out import read_held_out
+from gsp_tune.record.selection import predicting_role
+from gsp_tune.record.trials import TrialRecord
+from gsp_tune.search.assessing import Contest, presets_as_entrants, trials_as_entrants
+from gsp_tune.storage import Bundle, digest
+from gsp_tune.training.inputs import Inputs
+from gsp_tune.training.learner import Fit
+
+
+class ModelKeeper:
+    """Of one sweep's folder."""
+
+    def __init__(self, folder: SweepFolder, inputs: Inputs, metric: str) -> None:
+        self._folder, self._inputs, self._metric = folder, inputs, metric
+
+    def has_fit(self, key: str) -> bool:
+        """Whether that configuration need not be fitted. An earlier release kept only its model."""
+        return bool(self._fit(key) or Bundle.cached(self._folder.file("models", key), "model"))
+
+    def store_fit(self, key: str, result: Result) -> None:
+        """From the worker that made it."""
+        meta = {"sparsity": result.outcome.sparsity, "warning": result.outcome.warning}
+        Bundle("fit", result.arrays, meta).write(self._folder.file("fits", key))
+
+    def completed(
+        self,
+        choice: Choice,
+        configs: Mapping[str, Config],
+        cell: str,
+        trials: Sequence[TrialRecord],
+        rule: Rule,
+        before: Choice | None,
+    ) -> Choice:
+        """With its estimates, and with the keys of its models in place of those of their fits."""
+        able = [role for role in ("winner", *BASELINES) if role in choice.roles]
+        entered = {role: (choice.roles[role], role in choice.models) for role in able}
+        basis = digest(cell, [trial.number for trial in trials], rule.model_dump(), entered)
+        if before and before.basis == basis and self._find_models(before.models, configs):
+            unchanged = ("basis", "models", "estimates", "recalls", "warnings")
+            return choice.model_copy(update={name: getattr(before, name) for name in unchanged})
+
+        evaluations = {r: e for r in able if (e := self._folder.evaluation(choice.roles[r]))}
+        scores = {role: evaluation.outcome.score for role, evaluation in evaluations.items()}
+        predicts = predicting_role(scores, choice.models)
+        presets = {
+            role: evaluation.arrays.get(HELD_OUT)
+            for role, evaluation in evaluations.items()
+            if role in BASELINES and role in choice.models
+        }
+        contest = self._contest(choice, configs, cell, trials, rule, presets)
+        choice = choice.model_copy(update={"basis": basis}, deep=True)
+        for role in dict.fromkeys([*evaluations, *choice.models]):
+            material, assessment = Material.of(configs[role], self._inputs), None
+            fit = self._fit(choice.models[role]) if role in choice.models else None
+            if contest and role in contest.groups:
+                luck, fair = contest.luck_of(role, role == predicts)
+                if role == predicts:
+                    choice.recalls = [None if np.isnan(r) else float(r) for r in fair.recalls]
+                if material.splits.trains_on_most:
+                    seeming = contest.chosen[role], contest.questions, luck
+                    assessment = Assessment.of(*seeming, material.splits.label_counts, self._metric)
+                elif (
+                    fit
+                ):  # Trials from a few shots say little of a model that has many more labels.
+                    assessment = material.assessed(fit, luck, self._metric)
+            if assessment:
+                choice.estimates[role] = assessment.estimate
+            if fit:
+                key = digest(choice.models[role], basis) if assessment else choice.models[role]
+                material.model(fit, assessment).save(self._folder.file("models", key))
+                choice.models[role] = key
+                choice.warnings |= {f"{role} model": fit.warning} if fit.warning else {}
+        self._find_models(choice.models, configs)
+        return choice
+
+    def _contest(
+        self,
+        choice: Choice,
+        configs: Mapping[str, Config],
+        cell: str,
+        trials: Sequence[TrialRecord],
+        rule: Rule,
+        presets: Mapping[str, np.ndarray | None],
+    ) -> Contest | None:
+        """None where nothing was validated, or an earlier release kept no scores."""
+        if choice.trial is None or "winner" not in choice.roles:
+            return None
+        scores = read_held_out(self._folder, cell)
+        if (entrants := trials_as_entrants(trials, scores, rule)) is None:
+            return None
+        groups, chosen = {"winner": entrants}, {"winner": scores[choice.trial][0]}
+        for role, kept in presets.items():
+            if kept is None:
+                return None
+            groups[role], chosen[role] = presets_as_entrants(configs[role], kept), kept[0]
+        questions = Questions.of(self._inputs.splits(configs["winner"]))
+        return Contest(questions, self._metric, groups, chosen)
+
+    def _fit(self, key: str) -> Fit | None:
+        bundle = Bundle.cached(self._folder.file("fits", key), "fit")
+        return Fit.of(bundle.arrays, **bundle.meta) if bundle else None
+
+    def _find_models(self, keys: Mapping[str, str], configs: Mapping[str, Config]) -> bool:
+        """Whether all are stored. A model knows where its data is, and the sweep may just have
+        found it somewhere else, so each is told."""
+        for role, key in keys.items():
+            if not (model := Bundle.cached(path := self._folder.file("models", key), "model")):
+                return False
+            if model.meta["config"] != configs[role].values:
+                replace(model, meta=model.meta | {"config": configs[role].values}).write(path)
+        return True
