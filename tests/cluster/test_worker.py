@@ -7,6 +7,7 @@ import torch
 
 from gsp_tune.cluster import worker
 from gsp_tune.cluster.messages import Job, Result
+from gsp_tune.cluster.shift import run_job
 from gsp_tune.config.settings import Resources
 from gsp_tune.record.outcome import Outcome
 
@@ -20,7 +21,7 @@ def card(monkeypatch):
     """`failure` is what its next kernel says, and `reports` what the driver has been sent."""
     card = Mock(failure="", reports=[])
     monkeypatch.setattr(worker, "card_failure", lambda: card.failure)
-    monkeypatch.setattr(worker, "_send", card.reports.append)
+    monkeypatch.setattr(worker.RAY_WORKER, "send", card.reports.append)
     ray = Mock(get_gpu_ids=lambda: [0], get_runtime_context=lambda: Mock(get_node_id=lambda: "n"))
     monkeypatch.setattr(worker, "ray", ray)
     monkeypatch.setattr(worker, "os", Mock(**{"_exit.side_effect": EndedError}))
@@ -31,7 +32,7 @@ def card(monkeypatch):
 
 def run(size, work):
     job = Job("trial", dict.fromkeys(range(size)), {}, 60, Resources(), "accuracy", {}, False)
-    worker.run(job, work, lambda job, device: size)
+    run_job(job, worker.RAY_WORKER, work, lambda job, host: size)
 
 
 def fine(shift):

@@ -15,6 +15,7 @@ from gsp_tune.data.graph import PARTS, Dataset
 from gsp_tune.data.load import load_dataset
 from gsp_tune.data.splits import make_splits
 from gsp_tune.errors import GspTuneError
+from gsp_tune.inference.fitting import refitted
 from tests.data.readers.reading import load, with_columns
 from tests.search.test_plan import plan
 
@@ -153,5 +154,5 @@ def test_a_folder_of_ones_own_goes_before_a_benchmark_of_its_name():
 def test_a_model_of_a_fold_is_refitted_on_that_fold():
     model = gsp_tune.fit(dataset=npz(), method="propagate", fold=2, splits=1)
     flipped = npz("h.npz", node_labels=np.where(PART[2] == 2, 1 - Y, Y))
-    again = model.refitted(model.read_data(flipped), flipped, "accuracy")
+    again, _ = refitted(model, model.read_data(flipped), flipped, "accuracy")
     assert again.predict("g.npz").equals(model.predict("g.npz"))

@@ -9,6 +9,7 @@ from torch_geometric.utils import homophily, remove_self_loops
 
 import gsp_tune
 from gsp_tune.config.registry import METHODS
+from gsp_tune.inference.fitting import refitted
 from tests.helpers import SMALL, graph_dataset, node_dataset, tables_of, write_graph
 from tests.pyg_reference import awkward_graph
 
@@ -45,7 +46,7 @@ def test_a_model_with_views_gives_new_graphs_the_scores_that_it_gave_their_twins
 def test_a_refit_on_other_data_keeps_the_axes_that_the_encoder_knows(graph_folder):
     model = gsp_tune.fit(SMALL, dataset=graph_folder, head="prototypes", features="weighted")
     other = write_graph(Path("other"), node_dataset(120, seed=1))
-    again = model.refitted(model.read_data(other), str(other), "accuracy")
+    again, _ = refitted(model, model.read_data(other), str(other), "accuracy")
     assert (again.arrays["projection"] == model.arrays["projection"]).all()
     table = again.predict()
     assert len(table) == 120 and (table["label"] == table["known_label"]).mean() > 0.8
@@ -91,9 +92,9 @@ def test_inspect_counts_as_pyg_does():
     assert (found.labels, found.unlabelled) == ({"0": 14, "1": 13, "2": 13}, 0)
 
 
-def test_fit_takes_one_configuration():
-    with pytest.raises(gsp_tune.GspTuneError, match="lam have several"):
-        gsp_tune.fit("quickstart")
+def test_fit_makes_one_model():
+    with pytest.raises(gsp_tune.GspTuneError, match="each value of seed would have its own"):
+        gsp_tune.fit("quickstart", seed={"each": [0, 1]})
 
 
 def test_code_in_a_model_runs_only_when_it_is_trusted(graph_folder):

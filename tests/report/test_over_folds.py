@@ -8,6 +8,7 @@ import numpy as np
 
 from gsp_tune.cluster.messages import Result
 from gsp_tune.data.graph import PARTS
+from gsp_tune.record.documents import Rule
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.outcome import Outcome
 from gsp_tune.report.comparison import Comparison
@@ -15,7 +16,7 @@ from gsp_tune.report.results import Results
 from gsp_tune.report.statistics import paired_difference
 from gsp_tune.report.tables import datasets_tables
 from gsp_tune.report.verdict import mean_over
-from gsp_tune.search.finals import Finals
+from gsp_tune.search.finals import Decision, Finals
 from tests.search.test_plan import plan
 
 # Fold 1 tests the only node of class 0, and so numbers that class last.
@@ -33,7 +34,9 @@ def test_each_fold_is_tested_on_its_own_items_and_the_report_averages_them():
     for cell in planned.cells:
         answers = np.full((1, 4), planned.inputs.labelled(cell.default).classes.index("1"))
         (task,) = finals.conclude(
-            cell.default, None, partial(selection.cells.__setitem__, cell.name)
+            Decision(cell.name, cell.default, Rule(select="best")),
+            None,
+            partial(selection.cells.__setitem__, cell.name),
         )
         task(Mock()).on_end({0: Result(Outcome(), {"predictions": answers})})
     selection.write(folder.selection_path)

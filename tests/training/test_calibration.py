@@ -28,7 +28,7 @@ def test_a_few_right_answers_buy_no_certainty():
 
 def test_a_fitted_model_is_calibrated_on_folds_outside_the_test_set():
     splits = make_splits(node_dataset(600), 5, 5, 0)
-    folded = with_held_out_folds(splits)
+    folded = with_held_out_folds(splits, 0)
     assert np.array_equal(folded.train[0], splits.pool) and not len(folded.val[0])
     assert np.array_equal(np.sort(np.concatenate(folded.val)), splits.pool)
     for train, val in zip(folded.train[1:], folded.val[1:], strict=True):
