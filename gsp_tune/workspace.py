@@ -30,6 +30,21 @@ class Workspace:
         """The folders of sweeps without `--out`."""
         return self.root / "sweeps"
 
+    @property
+    def mlflow_db(self) -> Path:
+        """MLflow's store, unless `MLFLOW_TRACKING_URI` names another."""
+        return self.root / "mlflow.db"
+
+    @property
+    def artifacts(self) -> Path:
+        """The files of MLflow's runs and models, unless a tracking server keeps them."""
+        return self.root / "artifacts"
+
+    @property
+    def receipts(self) -> Path:
+        """The digests of the files that commands have written outside their sweeps' folders."""
+        return self.root / "cache" / "predictions"
+
     def cache(self, kind: str, key: str) -> Path:
         """A file that is made again if it is lost."""
         return self.root / "cache" / kind / f"{key}.safetensors"

@@ -138,13 +138,12 @@ def report(
     sweeps = list({path.resolve(): SweepFolder.existing(path) for path in folders}.values())
     workspace = Workspace.from_environment()
     if baseline:
-        from gsp_tune.report.comparison import Comparison
-        from gsp_tune.report.page import write_tables
+        from gsp_tune.report.comparison import Comparison, write_comparison
         from gsp_tune.report.results import Results
 
         comparison = Comparison([Results.read(folder) for folder in sweeps])
         tables = [comparison.accuracy_table(), comparison.difference_table(baseline)]
-        write_tables(tables, to)
+        write_comparison(tables, to, workspace)
         for table in tables:
             say(table.title)
             print_rows(table.headers, table.rows)

@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 from scipy.stats import rankdata
 
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.evaluation import Evaluation
-from gsp_tune.report.formats import TextTable, number
+from gsp_tune.report.formats import TextTable, number, table_files
+from gsp_tune.report.outputs import Outputs
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.verdict import mean_over, pretraining_of
+from gsp_tune.workspace import Workspace
 
 AVERAGED = ("seed", "fold")
 Row = tuple[tuple[str, str], ...]
@@ -64,6 +67,11 @@ class Comparison:
 
     def difference_table(self, baseline: str) -> TextTable:
         """Each row against the baseline row that it has most other keys in common with."""
+        if not self.grid:
+            raise GspTuneError(
+                "There is nothing to compare: no cell has a test figure. Run unfinished sweeps to "
+                "their end, and give the data a test set if it has none."
+            )
         wanted = dict(part.partition("=")[::2] for part in baseline.split(","))
         candidates = [
             row
@@ -81,6 +89,12 @@ class Comparison:
             shared = [len(set(row) & set(candidate)) for candidate in candidates]
             if row not in candidates and shared.count(max(shared)) == 1:
                 paired[row] = self._pairs(row, candidates[shared.index(max(shared))])
+        if not any(paired.values()):
+            raise GspTuneError(
+                f"There is nothing to compare with {baseline}: no other row shares a dataset and "
+                "splits with exactly one such row. Add a sweep of another setup on the same data, "
+                "or narrow the baseline, as in --baseline KEY=VALUE,KEY=VALUE."
+            )
         rows = [[*_labels(row), *self._gains(pairs)] for row, pairs in paired.items()]
         for method in dict.fromkeys(_labels(row)[0] for row in paired):
             own = [pairs for row, pairs in paired.items() if _labels(row)[0] == method]
@@ -114,6 +128,16 @@ class Comparison:
             return [""] * len(self.grid)
         means = [[_by_split(own[name]).mean() for name in common] for own in self.grid.values()]
         return [f"{rank:.1f}" for rank in rankdata(-np.round(means, 12), axis=0).mean(1)]
+
+
+def write_comparison(tables: Sequence[TextTable], stem: Path, workspace: Workspace) -> None:
+    """As `stem.md` and `stem.tex`, or not at all if either is a file of the user's."""
+    if stem.name in ("", ".."):
+        raise GspTuneError(f"{stem} is a folder. Give --to a name in it, such as {stem / 'table'}.")
+    files = table_files(tables, stem)
+    with Outputs(list(files), workspace).drafts() as drafts:
+        for draft, text in zip(drafts, files.values(), strict=True):
+            draft.write_bytes(text.encode())
 
 
 def _row(entry: _Entry, keys: Sequence[str]) -> Row:

@@ -1,6 +1,7 @@
 """Tables as CSV, Markdown and LaTeX. In each, a user's text stays text."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -87,3 +88,11 @@ class TextTable:
         lines += [rf"\begin{{tabular}}{{{'l' * len(self.headers)}}}", r"\toprule", head]
         lines += [r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
         return "\n".join(lines)
+
+
+def table_files(tables: Sequence[TextTable], stem: Path) -> dict[Path, str]:
+    """The contents of `stem.md` and `stem.tex`."""
+    return {
+        Path(f"{stem}.md"): "\n".join(table.markdown() for table in tables),
+        Path(f"{stem}.tex"): "\n".join(table.latex() for table in tables),
+    }

@@ -1,6 +1,7 @@
 """A file of predictions, in the format that its name says. It never replaces a user's work."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from gsp_tune.data.reading import counted
 from gsp_tune.errors import GspTuneError
 from gsp_tune.report.formats import inert, write_csv
-from gsp_tune.storage import digest, replacing, write_file
+from gsp_tune.report.outputs import Outputs
 from gsp_tune.workspace import Workspace
 
 SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
@@ -19,42 +20,28 @@ EXCEL_ROWS, EXCEL_CHARACTERS = 1_048_575, 32_767
 
 @dataclass(frozen=True)
 class PredictionFile:
-    """Where `--to` points. The workspace remembers what was written there."""
+    """Where `--to` points."""
 
     path: Path
     workspace: Workspace
 
     def require_replaceable(self) -> None:
         """Predictions are replaced only as they were written, with nothing added or corrected."""
-        path = self.path
-        if path.is_dir():
-            raise GspTuneError(f"{path} is a folder. Give --to a file name.")
-        if self._suffix not in (*SEPARATORS, ".parquet", ".xlsx"):
-            raise GspTuneError(f"--to takes a .csv, .tsv, .parquet or .xlsx file, not {path.name}.")
-        if not path.exists() or not path.stat().st_size:
-            return
-        if self._receipt.exists() and self._receipt.read_text() == digest(path):
-            return
-        if self._receipt.exists() or not self._holds_only_predictions():
-            raise GspTuneError(
-                f"{path} exists and does not hold predictions alone, as they were written. "
-                "Give --to another name, or delete it."
-            )
+        self._outputs().require_replaceable()
+        self._require_known_format()
 
     def write(self, table: pd.DataFrame) -> str:
         """Returns what the user should know of how ids were written, if anything."""
-        self.require_replaceable()  # Again, since a refit takes time.
-        escaped = []
-        if self._suffix in SEPARATORS:
-            write_csv(table, self.path, SEPARATORS[self._suffix])
-            escaped = [name for name in table["id"].tolist() if inert(name) != name]
-        else:
-            with replacing(self.path) as temporary:
-                if self._suffix == ".parquet":
-                    table.to_parquet(temporary, index=False)
-                else:
-                    _write_workbook(table, temporary)
-        write_file(self._receipt, digest(self.path))
+        self._require_known_format()
+        suffix, escaped = _suffix(self.path), []
+        with self._outputs(table).drafts() as (draft,):
+            if suffix == ".parquet":
+                table.to_parquet(draft, index=False)
+            elif suffix == ".xlsx":
+                _write_workbook(table, draft)
+            else:
+                write_csv(table, draft, SEPARATORS[suffix])
+                escaped = [name for name in table["id"].tolist() if inert(name) != name]
         if not escaped:
             return ""
         return (
@@ -62,37 +49,53 @@ class PredictionFile:
             "which a spreadsheet would run as a formula. For exact ids, write .parquet or .xlsx."
         )
 
-    @property
-    def _suffix(self) -> str:
-        return self.path.suffix.casefold()
+    def _outputs(self, replacement: pd.DataFrame | None = None) -> Outputs:
+        looks_unchanged = partial(_holds_only_predictions, replacement=replacement)
+        return Outputs([self.path], self.workspace, looks_unchanged)
 
-    @property
-    def _receipt(self) -> Path:
-        """Holds the digest of what was last written to this path."""
-        return self.workspace.root / "cache" / "predictions" / digest(str(self.path.resolve()))
+    def _require_known_format(self) -> None:
+        if _suffix(self.path) not in (*SEPARATORS, ".parquet", ".xlsx"):
+            raise GspTuneError(
+                f"--to takes a .csv, .tsv, .parquet or .xlsx file, not {self.path.name}."
+            )
 
-    def _holds_only_predictions(self) -> bool:
-        """For a file with no receipt: it has just our columns, and its labels fit its scores."""
-        try:
-            if self._suffix == ".parquet":
-                table = pd.read_parquet(self.path)
-            elif self._suffix == ".xlsx":
-                (table,) = pd.read_excel(self.path, None, dtype=str, na_filter=False).values()
-            else:
-                separator = SEPARATORS[self._suffix]
-                table = pd.read_csv(self.path, sep=separator, dtype=str, na_filter=False)
-            scores = table.iloc[:, 3:].to_numpy(float)
-        except Exception:  # Whatever it is, it is not ours.
-            return False
-        names = [str(name) for name in table.columns[3:]]
-        if list(table.columns[:3]) != TEXT_COLUMNS or not names:
-            return False
-        if not all(name.startswith("score_") for name in names):
-            return False
-        likeliest = np.array([name.removeprefix("score_") for name in names])[scores.argmax(1)]
-        labels = zip(table["label"], likeliest.tolist(), strict=True)
-        fitting = all(label in (best, inert(best)) for label, best in labels)
-        return fitting and np.allclose(scores.sum(1), 1, atol=1e-3)
+
+def _suffix(path: Path) -> str:
+    return path.suffix.casefold()
+
+
+def _holds_only_predictions(path: Path, replacement: pd.DataFrame | None) -> bool:
+    """Whether the file has just our columns, and labels that fit its scores.
+
+    A user may have typed in a known label, so the `replacement` must have each of those too.
+    """
+    try:
+        if _suffix(path) == ".parquet":
+            table = pd.read_parquet(path)
+        elif _suffix(path) == ".xlsx":
+            (table,) = pd.read_excel(path, None, dtype=str, na_filter=False).values()
+        else:
+            table = pd.read_csv(path, sep=SEPARATORS[_suffix(path)], dtype=str, na_filter=False)
+        scores = table.iloc[:, 3:].to_numpy(float)
+    except Exception:  # Whatever it is, it is not ours.
+        return False
+    names = [str(name) for name in table.columns[3:]]
+    if list(table.columns[:3]) != TEXT_COLUMNS or not names:
+        return False
+    if not all(name.startswith("score_") for name in names):
+        return False
+    if replacement is not None and not _known_labels(table) <= _known_labels(replacement):
+        return False
+    likeliest = np.array([name.removeprefix("score_") for name in names])[scores.argmax(1)]
+    labels = zip(table["label"], likeliest.tolist(), strict=True)
+    fitting = all(label in (best, inert(best)) for label, best in labels)
+    return fitting and np.allclose(scores.sum(1), 1, atol=1e-3)
+
+
+def _known_labels(table: pd.DataFrame) -> set[tuple[str, str]]:
+    """Each id that has one, with its label. Both are escaped, as they would be in a CSV file."""
+    pairs = zip(table["id"].tolist(), table["known_label"].tolist(), strict=True)
+    return {(inert(name), inert(label)) for name, label in pairs if pd.notna(label) and label != ""}
 
 
 def _write_workbook(table: pd.DataFrame, path: Path) -> None:
@@ -100,6 +103,7 @@ def _write_workbook(table: pd.DataFrame, path: Path) -> None:
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
+    table = table.assign(known_label=table["known_label"].astype(object).fillna(""))
     texts = (text for name in TEXT_COLUMNS for text in table[name].unique())
     if len(table) > EXCEL_ROWS or any(
         len(text) > EXCEL_CHARACTERS or ILLEGAL_CHARACTERS_RE.search(text) for text in texts

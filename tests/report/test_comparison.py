@@ -8,12 +8,20 @@ from gsp_tune.report.comparison import Comparison
 from gsp_tune.report.results import Results
 from tests.helpers import run
 from tests.search.test_sweeps import sweep
+from tests.tracking.sample import sweep_folder
 
 pytestmark = [pytest.mark.usefixtures("local_ray"), pytest.mark.xdist_group("other-ray")]
 
 
 def compared(*sweeps):
     return Comparison([Results.read(SweepFolder(result.folder)) for result in sweeps])
+
+
+def test_a_sweep_without_a_tested_cell_has_nothing_to_compare(tmp_path):
+    folder = sweep_folder(tmp_path / "sweep")
+    folder.selection_path.unlink()
+    with pytest.raises(gsp_tune.GspTuneError, match="no cell has a test figure"):
+        Comparison([Results.read(folder)]).difference_table("method=gsmfp")
 
 
 def test_sweeps_merge_into_one_table_against_a_baseline(graph_folder):
@@ -39,6 +47,8 @@ def test_sweeps_merge_into_one_table_against_a_baseline(graph_folder):
     )
     with pytest.raises(gsp_tune.GspTuneError, match="No cell with a test figure has method=gpf"):
         comparison.difference_table("method=gpf")
+    with pytest.raises(gsp_tune.GspTuneError, match="nothing to compare with method=gsfp"):
+        compared(ours).difference_table("method=gsfp")
 
     other_rate = sweep(graph_folder, lam={"grid": [0, 0.01, 1]}, lr=0.1)
     assert [row[:2] for row in compared(ours, other_rate).accuracy_table().rows] == [

@@ -55,16 +55,33 @@ def test_predictions_are_replaced_only_as_they_were_written(workspace, suffix, w
     edited = edit(READERS[suffix](path))
     getattr(edited, f"to_{suffix.replace('xlsx', 'excel')}")(path, index=False)
     before = path.read_bytes()
-    with pytest.raises(GspTuneError, match="does not hold predictions alone"):
+    with pytest.raises(GspTuneError, match="may hold work"):
         file.write(TABLE)
     assert path.read_bytes() == before
 
 
-def test_a_known_label_that_the_user_filled_in_is_kept(workspace):
+@pytest.mark.parametrize("with_receipt", [True, False])
+def test_a_known_label_that_the_user_filled_in_is_kept(workspace, with_receipt):
     (file := PredictionFile(path := Path("p.csv"), workspace)).write(TABLE)
     path.write_text(path.read_text().replace(",,", ",a,", 1))
-    with pytest.raises(GspTuneError, match="does not hold predictions alone"):
+    if not with_receipt:
+        shutil.rmtree(workspace.receipts)
+    with pytest.raises(GspTuneError, match="may hold work"):
         file.write(TABLE)
+
+
+@pytest.mark.parametrize("suffix", READERS)
+@pytest.mark.parametrize(("unknown", "dtype"), [("", "str"), (None, "str"), (None, object)])
+@pytest.mark.parametrize("known", [[], ["=b"]])
+def test_an_unknown_label_is_an_empty_cell(workspace, suffix, unknown, dtype, known):
+    labels = pd.Series(known + [unknown] * (len(IDS) - len(known)), dtype=dtype)
+    table, path = TABLE.assign(known_label=labels), Path(f"p.{suffix}")
+    PredictionFile(path, workspace).write(table)
+    assert set(READERS[suffix](path)["known_label"][1:].fillna("")) == {""}
+
+    shutil.rmtree(workspace.receipts)
+    PredictionFile(path, workspace).write(table.assign(**{"score_=b": 0.5, "score_a": 0.5}))
+    assert set(READERS[suffix](path)["score_a"]) == {0.5}
 
 
 def test_what_a_format_cannot_hold_is_refused(workspace):
