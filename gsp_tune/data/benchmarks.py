@@ -7,6 +7,7 @@ import math
 import pickle
 import shutil
 import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -51,25 +52,47 @@ def load_benchmark(benchmark: Benchmark, workspace: Workspace) -> Dataset:
     """Downloads into the workspace what no data folder has."""
     if benchmark.family == "digits":
         return _digits()
-    with exclusive(workspace.downloads / f".{benchmark.name}.lock"):
-        raw = _raw_folder(benchmark, workspace)
-        if raw and (cached := Bundle.cached(_cache(benchmark, raw, workspace), "dataset")):
-            dataset = Dataset.from_bundle(cached)
-            # One from an earlier release has no folds, and is made again.
-            if dataset.n_folds == benchmark.folds and not _unlike_published(dataset):
-                return dataset
-        with tempfile.TemporaryDirectory(prefix=".", dir=workspace.downloads) as scratch:
-            try:
-                files = raw or _fetched(benchmark, Path(scratch, "fetched"))
-                dataset = _read(benchmark, files, Path(scratch))
-            except Exception as error:  # PyG's parsers raise anything on a file that is not theirs.
-                raise _explained(benchmark, raw, error) from error
-            if raw is None:  # A download counts only once it has been read and checked.
-                raw = workspace.downloads / benchmark.raw
-                raw.parent.mkdir(parents=True, exist_ok=True)
-                files.replace(raw)
-        dataset.bundle().write(_cache(benchmark, raw, workspace))
-        return dataset
+    if raw := _raw_folder(benchmark, workspace):
+        return _from_disk(benchmark, raw, workspace)
+    try:
+        lock = exclusive(workspace.downloads / f".{benchmark.name}.lock")
+    except OSError as error:
+        raise GspTuneError(
+            f"Cannot download {benchmark.name} into {workspace.downloads} ({error.strerror}). Set "
+            "GSP_TUNE_HOME to a folder that you can write, or GSP_TUNE_DATA to one with its files."
+        ) from error
+    with lock:
+        if raw := _raw_folder(benchmark, workspace):  # Another process had the lock first.
+            return _from_disk(benchmark, raw, workspace)
+        return _downloaded(benchmark, workspace)
+
+
+def _from_disk(benchmark: Benchmark, raw: Path, workspace: Workspace) -> Dataset:
+    """Needs no write to the workspace, which may be read-only."""
+    cache = _cache(benchmark, raw, workspace)
+    if cached := Bundle.cached(cache, "dataset"):
+        dataset = Dataset.from_bundle(cached)
+        # One from an earlier release has no folds, and is made again.
+        if dataset.n_folds == benchmark.folds and not _unlike_published(dataset):
+            return dataset
+    with tempfile.TemporaryDirectory() as scratch, _explaining_errors(benchmark, raw):
+        dataset = _read(benchmark, raw, Path(scratch))
+    with contextlib.suppress(OSError):
+        dataset.bundle().write(cache)
+    return dataset
+
+
+def _downloaded(benchmark: Benchmark, workspace: Workspace) -> Dataset:
+    """The files take their place only once they have been read and checked."""
+    raw = workspace.downloads / benchmark.raw
+    with tempfile.TemporaryDirectory(prefix=".", dir=workspace.downloads) as scratch:
+        with _explaining_errors(benchmark, None):
+            files = _fetched(benchmark, Path(scratch, "fetched"))
+            dataset = _read(benchmark, files, Path(scratch))
+        raw.parent.mkdir(parents=True, exist_ok=True)
+        files.replace(raw)
+    dataset.bundle().write(_cache(benchmark, raw, workspace))
+    return dataset
 
 
 def _raw_folder(benchmark: Benchmark, workspace: Workspace) -> Path | None:
@@ -85,17 +108,22 @@ def _cache(benchmark: Benchmark, raw: Path, workspace: Workspace) -> Path:
     return workspace.cache("datasets", f"{benchmark.name}-{digest(RESULTS_VERSION, *_files(raw))}")
 
 
-def _explained(benchmark: Benchmark, raw: Path | None, error: Exception) -> GspTuneError:
-    cause = error if isinstance(error, GspTuneError) else one_line(error, 300)
-    if raw:
-        return GspTuneError(
-            f"The files of {benchmark.name} in {raw} are damaged or incomplete ({cause}). "
-            "Replace them, or remove that folder to download them."
-        )
-    return GspTuneError(
-        f"Could not download {benchmark.name} ({cause}). Check the connection, "
-        f"or put its raw files in {benchmark.raw} below the folder that GSP_TUNE_DATA names."
-    )
+@contextlib.contextmanager
+def _explaining_errors(benchmark: Benchmark, raw: Path | None) -> Iterator[None]:
+    """`raw` is the folder that is read, or None for a download."""
+    try:
+        yield
+    except Exception as error:  # PyG's parsers raise anything on a file that is not theirs.
+        cause = error if isinstance(error, GspTuneError) else one_line(error, 300)
+        if raw:
+            raise GspTuneError(
+                f"The files of {benchmark.name} in {raw} are damaged or incomplete ({cause}). "
+                "Replace them, or remove that folder to download them."
+            ) from error
+        raise GspTuneError(
+            f"Could not download {benchmark.name} ({cause}). Check the connection, "
+            f"or put its raw files in {benchmark.raw} below the folder that GSP_TUNE_DATA names."
+        ) from error
 
 
 def _pyg_class(benchmark: Benchmark) -> Any:

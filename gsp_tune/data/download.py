@@ -1,6 +1,7 @@
 """The one way that files are fetched."""
 
 import shutil
+import time
 import zipfile
 from pathlib import Path, PurePosixPath
 
@@ -9,6 +10,7 @@ from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
 TIMEOUT_SECONDS = 30
+ATTEMPTS = 4
 RETRIES = Retry(
     total=5,
     connect=1,
@@ -22,14 +24,24 @@ RETRIES = Retry(
 
 
 def download(url: str, path: Path) -> None:
-    """`requests` checks the certificate and the length, and honours `HTTPS_PROXY`."""
+    """`requests` checks the certificate and the length, and honours `HTTPS_PROXY`.
+
+    `RETRIES` ends at the headers, so a body that breaks off or stalls is asked for again here.
+    """
     with requests.Session() as session:
         for scheme in ("http://", "https://"):
             session.mount(scheme, HTTPAdapter(max_retries=RETRIES))
-        with session.get(url, stream=True, timeout=TIMEOUT_SECONDS) as response:
-            response.raise_for_status()
-            with path.open("wb") as file:
-                file.writelines(response.iter_content(2**20))
+        for attempt in range(1, ATTEMPTS + 1):
+            with session.get(url, stream=True, timeout=TIMEOUT_SECONDS) as response:
+                response.raise_for_status()
+                try:
+                    with path.open("wb") as file:
+                        file.writelines(response.iter_content(2**20))
+                    return
+                except requests.RequestException:
+                    if attempt == ATTEMPTS:
+                        raise
+            time.sleep(RETRIES.backoff_factor * attempt)
 
 
 def unpack(archive: Path, folder_inside: str) -> None:

@@ -60,7 +60,8 @@ def server(monkeypatch):
             self.send_response(made.before.pop(0) if made.before else made.status)
             self.send_header("Content-Length", len(body) + made.withheld)
             self.end_headers()
-            self.wfile.write(body)
+            breaks_off = len(made.asked) <= made.broken
+            self.wfile.write(body[: len(body) // 2] if breaks_off else body)
 
         def log_message(self, *_):
             pass
@@ -68,7 +69,7 @@ def server(monkeypatch):
     made = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     made.url = f"http://127.0.0.1:{made.server_port}"
     made.status, made.body, made.files, made.before = 200, photo_file(), {}, []
-    made.asked, made.withheld, made.delay = [], 0, 0
+    made.asked, made.withheld, made.delay, made.broken = [], 0, 0, 0
     for source in (Amazon, Planetoid, TUDataset, WebKB):
         monkeypatch.setattr(source, "url", made.url)
     monkeypatch.setattr(benchmarks, "ARXIV_URL", f"{made.url}/arxiv.zip")
@@ -119,6 +120,13 @@ def test_a_bad_download_is_explained_and_poisons_no_cache(
 def test_a_busy_server_is_asked_again(server, workspace):
     server.before = [429, 429, 502]
     assert load_dataset("Photo", workspace).graph.n_nodes == 4 and len(server.asked) == 4
+
+
+def test_a_download_that_breaks_off_is_made_again(server, workspace):
+    server.broken = 2
+    assert load_dataset("Photo", workspace).graph.n_nodes == 4 and len(server.asked) == 3
+    (raw,) = workspace.downloads.rglob("*.npz")
+    assert raw.read_bytes() == server.body
 
 
 def test_a_proxy_is_used(server, workspace, monkeypatch):
