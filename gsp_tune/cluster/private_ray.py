@@ -9,7 +9,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -18,6 +17,7 @@ import ray
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from gsp_tune.cluster.environment import environment
+from gsp_tune.errors import GspTuneError, one_line
 
 QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 without_uv_upload = patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
@@ -51,9 +51,15 @@ def private_ray() -> Iterator[None]:
     # Socket paths below this folder may not pass 107 bytes.
     parent = tempfile.gettempdir()
     folder = Path(tempfile.mkdtemp(prefix="gsp-", dir=parent if len(parent) < 25 else "/tmp"))
-    # A SIGTERM to our process group must reach the driver first, which then ends Ray in order. On
-    # Linux the kernel ends these processes with their parent; elsewhere Ray needs the one group.
-    popen = partial(subprocess.Popen, process_group=0 if sys.platform == "linux" else None)
+    processes: list[subprocess.Popen[bytes]] = []
+
+    def popen(*arguments: Any, **options: Any) -> subprocess.Popen[bytes]:
+        # A SIGTERM to our process group must reach the driver first, which then ends Ray in order.
+        # On Linux the kernel ends these processes with their parent; elsewhere Ray needs one group.
+        options["process_group"] = 0 if sys.platform == "linux" else None
+        processes.append(subprocess.Popen(*arguments, **options))
+        return processes[-1]
+
     token = secrets.token_hex(32)
     with (
         # A token that ends with this Ray. Left to itself, Ray writes one into the user's home.
@@ -67,9 +73,23 @@ def private_ray() -> Iterator[None]:
     ):
         try:
             AuthenticationTokenLoader.instance().reset_cache()
-            ray.init("local", include_dashboard=False, _temp_dir=str(folder), **QUIET)
+            _start(folder)
             yield
         finally:
             shut_down(wait_for_processes=True)
+            for process in processes:  # Ray forgets those of a start that has failed.
+                process.kill()
+                process.wait()
             AuthenticationTokenLoader.instance().reset_cache()
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _start(folder: Path) -> None:
+    try:
+        ray.init("local", include_dashboard=False, _temp_dir=str(folder), **QUIET)
+    except Exception as error:  # A start that times out raises a bare Exception.
+        raise GspTuneError(
+            f"Ray did not start ({one_line(error, 200)}). The machine may be too busy, or short "
+            f"of memory or of room in {folder.parent}. Run the same command again once it has "
+            "more to spare, or join a running Ray with --address."
+        ) from error

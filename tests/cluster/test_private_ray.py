@@ -3,6 +3,7 @@ upgrade has moved one: mend that file, then widen the bound in `pyproject.toml`.
 
 import inspect
 import re
+import subprocess
 import sys
 from pkgutil import resolve_name
 
@@ -33,6 +34,27 @@ def test_private_calls_stay_in_their_files():
     private = re.compile(r"\b(ray|torch)\._[a-z]|tune_controller\.")
     using = {p.name for p in (ROOT / "gsp_tune").rglob("*.py") if private.search(p.read_text())}
     assert using == {"private_ray.py", "optimizer.py"} and len(PATCHED) > 4
+
+
+FAILING = """
+import psutil
+from gsp_tune.cluster.connection import connect
+from gsp_tune.config.settings import Resources
+from gsp_tune.errors import GspTuneError
+
+try:
+    with connect(None, Resources()):
+        pass
+except GspTuneError as error:
+    print(error, f"Left running: {len(psutil.Process().children())}")
+"""
+
+
+def test_a_start_that_times_out_is_explained_and_leaves_no_process(monkeypatch):
+    monkeypatch.setenv("RAY_gcs_server_port_wait_time_s", "0")
+    done = subprocess.run([sys.executable, "-c", FAILING], capture_output=True, text=True)
+    assert re.fullmatch(r"Ray did not start .*--address\. Left running: 0\n", done.stdout)
+    assert "Traceback" not in done.stderr
 
 
 COLLECTING = """
