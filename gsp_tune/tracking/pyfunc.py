@@ -10,10 +10,11 @@ import gsp_tune
 from gsp_tune.data.graph import Dataset
 from gsp_tune.errors import GspTuneError
 from gsp_tune.inference import MODEL_FILE
-from gsp_tune.inference.request import Request, example_for, features_by_name
+from gsp_tune.inference.request import FORM, Request, example_for, features_by_name
 from gsp_tune.inference.seeds import with_seeds
 from gsp_tune.storage import Bundle
 from gsp_tune.tracking import gsp_tune_loader
+from gsp_tune.tracking.paths import is_called_by_the_user, may_name_a_path
 from gsp_tune.tracking.private_mlflow import is_serving, left_to_the_model
 
 if TYPE_CHECKING:
@@ -55,7 +56,12 @@ class _Predictor:
         """`model_input` is a request; or, in Python alone, anything that names a dataset."""
         from mlflow.exceptions import MlflowException
 
-        if not is_serving() and not Request.is_meant_by(model_input):
+        is_dataset = not is_serving() and not Request.is_meant_by(model_input)
+        if is_dataset and may_name_a_path(model_input) and not is_called_by_the_user():
+            raise MlflowException.invalid_parameter_value(
+                f"{FORM} Python code in an installed package names data with a pathlib.Path."
+            )
+        if is_dataset:
             return self.model.predict(model_input)
         try:
             return self._answers.to(Request.of(model_input))
