@@ -8,26 +8,19 @@ import uuid
 import warnings
 from collections import defaultdict
 from contextlib import closing
+from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from gsp_tune.tracking.changes import CONTEXT_TAG, DATASET_SOURCE, Change
 
 if TYPE_CHECKING:
     from mlflow.models import ModelSignature
 
-COLUMNS = {
-    "runs": "run_uuid name source_type source_name entry_point_name user_id status start_time "
-    "end_time source_version lifecycle_stage artifact_uri experiment_id deleted_time",
-    "params": "key value run_uuid",
-    "tags": "key value run_uuid",
-    "metrics": "key value timestamp run_uuid step is_nan",
-    "latest_metrics": "key value timestamp step is_nan run_uuid",
-    "datasets": "dataset_uuid experiment_id name digest dataset_source_type dataset_source "
-    "dataset_schema dataset_profile",
-    "inputs": "input_uuid source_type source_id destination_type destination_id step",
-    "input_tags": "input_uuid name value",
-}
+TESTED_REVISION = "a8f7c2d654e9"
+"""Of the schema that `STATEMENTS` are written for."""
 # In the order in which they run.
 STATEMENTS = {
     "create": "INSERT INTO runs VALUES "
@@ -49,6 +42,17 @@ STATEMENTS = {
 }
 
 
+# The tables and columns that say where files are.
+ARTIFACT_COLUMNS = [
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+    ("trace_tags", "value"),
+]
+
+
 class SqliteRuns:
     """Many runs in one transaction, as the very rows that MLflow's client would write.
 
@@ -58,23 +62,16 @@ class SqliteRuns:
     def __init__(self, path: Path, experiment_id: str) -> None:
         self._path, self._experiment = path, int(experiment_id)
 
-    @classmethod
-    def of(cls, path: Path | None, experiment_id: str) -> "SqliteRuns | None":
-        """None without a file, or if its tables are not those that this was tested on."""
-        if path is None:
-            return None
-        with closing(_connect(path)) as database:
-            for table, columns in COLUMNS.items():
-                found = [row[1] for row in database.execute(f"PRAGMA table_info({table})")]
-                if found != columns.split():
-                    return None
-        return cls(path, experiment_id)
-
     def write(self, changes: list[Change]) -> bool:
-        """All, or none and False where the client has to find out which of them is at fault."""
+        """All, or none and False where the client has to write them: on a schema that this was not
+        tested on, or to find out which of them is at fault."""
         run_ids = [change.run_id or uuid.uuid4().hex for change in changes]
         active = "FROM experiments WHERE experiment_id = ? AND lifecycle_stage = 'active'"
         with closing(_connect(self._path)) as database:
+            # At each write, since the database may be upgraded while a sweep runs.
+            revisions = database.execute("SELECT version_num FROM alembic_version").fetchall()
+            if revisions != [(TESTED_REVISION,)]:
+                return False
             database.execute("PRAGMA foreign_keys = ON")
             found = database.execute(f"SELECT artifact_location {active}", [self._experiment])
             # A query or fragment in the location would have to stay at its end.
@@ -118,6 +115,55 @@ class SqliteRuns:
             rows["context"].append((link, CONTEXT_TAG, data.context))
 
 
+def follow_artifacts(path: Path, folder: Path) -> None:
+    """Points the SQLite store at `folder` for the files that were moved or copied there.
+
+    MLflow stores absolute locations, and has no call that changes one. A former location is known
+    by a run whose files are in `folder` now, so an experiment that keeps its own elsewhere stays.
+    """
+    new_root = folder.as_uri()
+    runs_elsewhere = (
+        "SELECT artifact_location, run_uuid FROM experiments JOIN runs USING (experiment_id) "
+        "WHERE artifact_location LIKE 'file:%' AND artifact_location != ?"
+    )
+    with closing(_connect(path)) as database:
+        runs = database.execute(runs_elsewhere, [new_root]).fetchall()
+        old_roots = {root for root, run_id in runs if (folder / run_id).is_dir()}
+        with database:  # One transaction.
+            for old_root, (table, column) in product(old_roots, ARTIFACT_COLUMNS):
+                database.execute(
+                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                    f"WHERE instr({column} || '/', :old || '/') = 1",
+                    {"old": old_root, "new": new_root},
+                )
+
+
+def schema_revision(uri: str) -> str | None:
+    """Read without MLflow's client, which may migrate the database that it opens.
+
+    None for a database without tables, and for a store that is no database.
+    """
+    from mlflow.store.db import db_types, utils
+
+    if urlsplit(uri).scheme.partition("+")[0] not in db_types.DATABASE_ENGINES:
+        return None
+    engine = utils.create_sqlalchemy_engine_with_retry(uri)
+    try:
+        return utils._get_schema_version(engine)
+    finally:
+        engine.dispose()
+
+
+@cache
+def known_revisions() -> list[str]:
+    """The schemas that the installed MLflow knows, from its own back to the oldest."""
+    from alembic.script import ScriptDirectory
+    from mlflow.store.db.utils import _get_alembic_config
+
+    migrations = ScriptDirectory.from_config(_get_alembic_config(""))
+    return [migration.revision for migration in migrations.walk_revisions()]
+
+
 def _connect(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", timeout=20, uri=True)
 
@@ -132,7 +178,7 @@ def left_to_the_model(signature: "ModelSignature") -> "ModelSignature":
 
 
 def is_serving() -> bool:
-    """Whether a model's input comes from a request. Either sign is enough, should one move."""
+    """Whether MLflow's server says that it runs the model. A no is not proof: see `paths.py`."""
     flagged = os.environ.get("_MLFLOW_IS_IN_SERVING_ENVIRONMENT", "").lower() in ("true", "1")
     return flagged or "mlflow.pyfunc.scoring_server.app" in sys.modules
 

@@ -3,6 +3,9 @@
 import logging
 import os
 import re
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -11,6 +14,7 @@ from filelock import AcquireReturnProxy
 
 from gsp_tune.errors import GspTuneError, one_line
 from gsp_tune.storage import digest, exclusive, replacing
+from gsp_tune.tracking import private_mlflow
 from gsp_tune.tracking.layout import LAYOUT
 from gsp_tune.workspace import Workspace
 
@@ -31,7 +35,7 @@ ENVIRONMENT = {
 
 
 def import_mlflow() -> None:
-    """MLflow reads some of its settings when it is imported."""
+    """Sets `ENVIRONMENT` first, since MLflow reads some of its settings when it is imported."""
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     import mlflow  # noqa: F401
@@ -39,9 +43,25 @@ def import_mlflow() -> None:
     logging.getLogger("alembic").setLevel(logging.ERROR)
 
 
+@contextmanager
+def _restoring_settings() -> Iterator[None]:
+    """In a user's program, their own calls to MLflow must not inherit our `ENVIRONMENT`."""
+    unset = ENVIRONMENT.keys() - os.environ.keys()
+    try:
+        yield
+    finally:
+        for name in unset:
+            os.environ.pop(name, None)
+
+
 def tracking_uri(workspace: Workspace) -> str:
     """`MLFLOW_TRACKING_URI`, else SQLite in the workspace."""
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{workspace.root / 'mlflow.db'}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{workspace.mlflow_db}"
+
+
+def registry_uri(workspace: Workspace) -> str:
+    """`MLFLOW_REGISTRY_URI`, else the tracking store."""
+    return os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri(workspace)
 
 
 def sqlite_file(uri: str) -> Path | None:
@@ -50,10 +70,15 @@ def sqlite_file(uri: str) -> Path | None:
     return None if path == uri or {"?", "%"} & set(path) or path == ":memory:" else Path(path)
 
 
+def is_own(workspace: Workspace) -> bool:
+    """Whether the store is the workspace's own, however `MLFLOW_TRACKING_URI` spells its path."""
+    prefix, _, path = tracking_uri(workspace).partition("sqlite:///")
+    return not prefix and Path(path).resolve() == workspace.mlflow_db.resolve()
+
+
 def is_unmade(workspace: Workspace) -> bool:
     """Whether the store is the workspace's own, and does not exist yet."""
-    own = workspace.root / "mlflow.db"
-    return tracking_uri(workspace) == f"sqlite:///{own}" and not own.exists()
+    return is_own(workspace) and not workspace.mlflow_db.exists()
 
 
 def is_server(uri: str) -> bool:
@@ -75,17 +100,44 @@ def runs_page(base: str, experiment_id: str, shared: bool = True) -> str:
 
 
 def open_client(workspace: Workspace) -> "MlflowClient":
-    """Creates a database's tables if need be."""
+    """Creates a new database's tables, and mends the store of a workspace that has moved."""
     import_mlflow()
     from mlflow import MlflowClient
 
-    uri = tracking_uri(workspace)
+    tracking, registry = tracking_uri(workspace), registry_uri(workspace)
     # Two processes that create a database's tables at once both crash.
     with store_lock(workspace):
         if is_unmade(workspace):  # Aside, since one that is killed halfway could never be opened.
-            with replacing(workspace.root / "mlflow.db") as new:
+            with replacing(workspace.mlflow_db) as new:
                 MlflowClient(f"sqlite:///{new}")
-        return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+        for uri in {tracking, registry}:
+            _require_same_schema(uri)
+        client = MlflowClient(tracking, registry)
+        # A linked database is shared with other workspaces, and did not move with this one.
+        if is_own(workspace) and not workspace.mlflow_db.is_symlink():
+            private_mlflow.follow_artifacts(workspace.mlflow_db, workspace.artifacts)
+        return client
+
+
+def _require_same_schema(uri: str) -> None:
+    """MLflow would upgrade some databases in place, which locks out all who use an older one."""
+    from mlflow import __version__
+
+    revision = private_mlflow.schema_revision(uri)
+    if revision is None:
+        return
+    current, *older = private_mlflow.known_revisions()
+    if revision in older:
+        raise GspTuneError(
+            f"The database has an older schema ({revision}) than MLflow {__version__} uses. "
+            "Install the MLflow that made it; or, if nobody needs that one any more, back the "
+            f"database up and run: mlflow db upgrade {shlex.quote(without_credentials(uri))}"
+        )
+    if revision != current:
+        raise GspTuneError(
+            f"The database {without_credentials(uri)} has a newer schema ({revision}) than MLflow "
+            f"{__version__} knows. Upgrade MLflow here: pip install --upgrade mlflow"
+        )
 
 
 def store_lock(workspace: Workspace) -> AcquireReturnProxy:
@@ -98,26 +150,33 @@ def locate(where: str, workspace: Workspace) -> Path:
     if ":/" not in where or Path(where).exists():
         return Path(where)
     try:
-        client = open_client(workspace)
-        from mlflow.artifacts import download_artifacts
-
-        source = where
-        # MLflow would look a model up in the process's default store, whichever it is given.
-        if (named := REGISTERED.fullmatch(where)) and not os.environ.get("MLFLOW_TRACKING_URI"):
-            name, alias, version = named.groups()
-            version = version or client.get_model_version_by_alias(name, alias).version
-            source = client.get_model_version_download_uri(name, version)
-        target = workspace.root / "cache" / "downloads" / digest(client.tracking_uri, source)
-        target.mkdir(parents=True, exist_ok=True)
-        uri = tracking_uri(workspace)
-        registry = os.environ.get("MLFLOW_REGISTRY_URI") or uri
-        return Path(
-            download_artifacts(
-                source, dst_path=str(target), tracking_uri=uri, registry_uri=registry
-            )
-        )
+        with _restoring_settings():
+            return _downloaded(where, workspace)
+    except GspTuneError:
+        raise
     except Exception as error:  # Whatever the store behind the URI raises.
         raise GspTuneError(
             f"Could not fetch {where} from MLflow ({one_line(error, 200)}). "
             "Check the URI, and MLFLOW_TRACKING_URI or GSP_TUNE_HOME."
         ) from error
+
+
+def _downloaded(source: str, workspace: Workspace) -> Path:
+    client = open_client(workspace)
+    from mlflow.artifacts import download_artifacts
+
+    # MLflow would look a model up in the process's default store, whichever it is given.
+    if (named := REGISTERED.fullmatch(source)) and not os.environ.get("MLFLOW_TRACKING_URI"):
+        name, alias, version = named.groups()
+        version = version or client.get_model_version_by_alias(name, alias).version
+        source = client.get_model_version_download_uri(name, version)
+    target = workspace.root / "cache" / "downloads" / digest(client.tracking_uri, source)
+    target.mkdir(parents=True, exist_ok=True)
+    return Path(
+        download_artifacts(
+            source,
+            dst_path=str(target),
+            tracking_uri=tracking_uri(workspace),
+            registry_uri=registry_uri(workspace),
+        )
+    )

@@ -38,6 +38,8 @@ def landing_page(workspace: Workspace, port: int) -> str:
         )
     try:
         _, newest = _layouts(store.open_client(workspace))
+    except GspTuneError:
+        raise
     except Exception as error:  # Whatever the store raises; its text may hold a password.
         raise GspTuneError(
             f"Could not read {store.without_credentials(uri)} ({type(error).__name__}). "
@@ -100,7 +102,7 @@ def _app(workspace: Workspace) -> Any:
     from starlette.routing import Route
 
     client = store.open_client(workspace)
-    app = private_mlflow.server_app(store.tracking_uri(workspace), workspace.root / "artifacts")
+    app = private_mlflow.server_app(store.tracking_uri(workspace), workspace.artifacts)
     page = private_mlflow.front_page().replace(
         "<script", f'<script src="{SCRIPT}"></script><script', 1
     )

@@ -52,7 +52,8 @@ class Writer:
         with store.store_lock(workspace):
             self._experiment_id = self._experiment(workspace)
         self._stored = {run.data.tags[KEY_TAG]: Stored.of(run) for run in self._existing()}
-        self._sqlite = SqliteRuns.of(store.sqlite_file(self._uri), self._experiment_id)
+        database = store.sqlite_file(self._uri)
+        self._sqlite = SqliteRuns(database, self._experiment_id) if database else None
         self._models = Models(self._client, self._experiment_id, workspace, self._tracking)
         self._reply = Reply(run_ids={key: own.run_id for key, own in self._stored.items()})
         self._has_layout = False
@@ -194,7 +195,7 @@ class Writer:
         if (found := self._client.get_experiment_by_name(name)) is None:
             # Left to itself, a database keeps artifacts in ./mlruns, wherever that happens to be.
             served = store.is_server(self._uri)
-            artifacts = None if served else (workspace.root / "artifacts").as_uri()
+            artifacts = None if served else workspace.artifacts.as_uri()
             tags = {"mlflow.experimentKind": "custom_model_development"}
             return self._client.create_experiment(name, artifacts, tags)
         if found.lifecycle_stage == "deleted":

@@ -8,9 +8,10 @@ from dataclasses import replace
 
 from gsp_tune.tracking import private_mlflow
 from gsp_tune.tracking.changes import Change, Point, write_by_client
-from gsp_tune.tracking.private_mlflow import COLUMNS, SqliteRuns
+from gsp_tune.tracking.private_mlflow import SqliteRuns
 from gsp_tune.tracking.steps import DatasetInput
 
+TABLES = ["input_tags", "inputs", "datasets", "latest_metrics", "metrics", "tags", "params", "runs"]
 DATA = DatasetInput("it's", "abc", "training", '{"classes": 2}')
 POINTS = [Point("loss", value, 5, step) for step, value in enumerate([math.inf, 0.5, math.nan])]
 HISTORY = [
@@ -32,7 +33,7 @@ def rows_after(write, path):
                 run_id = change.run_id
         added = set(database.iterdump()) - before
         with database:
-            for table in reversed(COLUMNS):
+            for table in TABLES:
                 database.execute(f"DELETE FROM {table}")
     return sorted(re.sub("[0-9a-f]{32}", "ID", row) for row in added)
 
@@ -40,20 +41,22 @@ def rows_after(write, path):
 def test_sqlite_gets_the_rows_that_the_client_would_write(client, workspace):
     path, experiment = workspace.root / "mlflow.db", client.create_experiment("e", "file:///a b/")
     expected = rows_after(lambda change: write_by_client(client, experiment, change), path)
-    direct = SqliteRuns.of(path, experiment)
+    direct = SqliteRuns(path, experiment)
     assert expected and rows_after(lambda change: direct.write([change]), path) == expected
 
 
-def test_sqlite_leaves_a_bad_batch_and_other_tables_to_the_client(client, workspace):
+def test_sqlite_leaves_a_bad_batch_and_another_schema_to_the_client(client, workspace):
     path, experiment = workspace.root / "mlflow.db", client.create_experiment("e", "file:///a")
-    direct, good = SqliteRuns.of(path, experiment), replace(HISTORY[0])
+    direct, good = SqliteRuns(path, experiment), replace(HISTORY[0])
     assert not direct.write([good, Change("no such run", tags={"a": "b"})])
     assert not good.run_id and not client.search_runs([experiment])
     client.delete_experiment(experiment)
     assert not direct.write([good])
-    with closing(sqlite3.connect(path)) as database:
-        database.execute("ALTER TABLE metrics ADD COLUMN newer")
-    assert SqliteRuns.of(path, experiment) is None
+    client.restore_experiment(experiment)
+    assert direct.write([replace(good)])
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE alembic_version SET version_num = 'newer'")
+    assert not direct.write([good])
 
 
 def test_both_signs_of_serving_are_there():
