@@ -14,6 +14,11 @@ function prepare(layouts, newest) {
     }
     localStorage.setItem(key, JSON.stringify({ ...saved, ...layout }));
     localStorage.setItem(seen, text);
+    // A reloaded address holds the last sweep's filter, which the UI would save over this layout.
+    const runsPage = `#/experiments/${id}/runs`;
+    if (location.hash.split("?")[0] === runsPage) {
+      history.replaceState(null, "", `${runsPage}?workflowType=machine_learning`);
+    }
   }
   // Left to itself, a new browser opens on language models, with a chat panel over the runs.
   const first = {

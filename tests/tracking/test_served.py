@@ -13,6 +13,7 @@ import requests
 from selenium import webdriver
 from selenium.webdriver.support.wait import WebDriverWait
 
+from gsp_tune.tracking.layout import LAYOUT_TAG
 from gsp_tune.tracking.store import open_client
 from gsp_tune.workspace import Workspace
 from tests.cluster.harness import ROOT, until
@@ -167,6 +168,14 @@ def test_a_browser_follows_a_sweep_and_keeps_its_view(harness, page):
     page.browser.get("about:blank")
     page.browser.get(bare)
     page.shows(finished)
+
+    # A new sweep brings a new layout, which the filter in a reloaded address must not undo.
+    page.shows(lambda: "searchFilter" in page.browser.current_url)
+    experiment = client.get_experiment(run.info.experiment_id)
+    layout = json.loads(experiment.tags[LAYOUT_TAG]) | {"searchFilter": "tags.stage = 'sweep'"}
+    client.set_experiment_tag(experiment.experiment_id, LAYOUT_TAG, json.dumps(layout))
+    page.browser.refresh()
+    page.shows(lambda: page.names() == ["watched"], "next")
 
     ui.send_signal(signal.SIGHUP)
     harness.finish(ui)
