@@ -111,7 +111,7 @@ def open_client(workspace: Workspace) -> "MlflowClient":
             with replacing(workspace.mlflow_db) as new:
                 MlflowClient(f"sqlite:///{new}")
         for uri in {tracking, registry}:
-            _require_same_schema(uri)
+            require_same_schema(uri)
         client = MlflowClient(tracking, registry)
         # A linked database is shared with other workspaces, and did not move with this one.
         if is_own(workspace) and not workspace.mlflow_db.is_symlink():
@@ -119,7 +119,7 @@ def open_client(workspace: Workspace) -> "MlflowClient":
         return client
 
 
-def _require_same_schema(uri: str) -> None:
+def require_same_schema(uri: str) -> None:
     """MLflow would upgrade some databases in place, which locks out all who use an older one."""
     from mlflow import __version__
 
