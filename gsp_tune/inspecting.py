@@ -4,7 +4,7 @@ from typing import Any
 
 from gsp_tune.config.spacefile import overridden
 from gsp_tune.data.inspection import Inspection
-from gsp_tune.data.load import load_dataset
+from gsp_tune.data.load import as_meant, load_dataset
 from gsp_tune.errors import GspTuneError
 from gsp_tune.workspace import Workspace
 
@@ -19,7 +19,7 @@ def inspect(dataset: Any, **keys: Any) -> Inspection:
     """
     entries = {f"dataset.{key}": value for key, value in keys.items()}
     given = overridden({"dataset": dataset}, entries)["dataset"]
-    read = load_dataset(given, Workspace.from_environment())
+    read = load_dataset(as_meant(given), Workspace.from_environment())
     if read.reading.objection:
         raise GspTuneError(read.reading.objection)
     return Inspection.of(read)

@@ -1,17 +1,19 @@
 """What a `dataset` mapping may say. Light to import, so that a space is checked quickly."""
 
 from collections.abc import Mapping
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
+from gsp_tune.config.catalog import Benchmark, benchmark_named
 from gsp_tune.errors import GspTuneError, suggestion
 
 TABLE_KEYS = ("nodes", "edges", "features", "graphs")
 FILE_KEYS = ("data", *TABLE_KEYS)
 COLUMN_KEYS = ("id", "label", "split", "graph", "source", "target", "weight")
 NO_WEIGHT = "none"
+OWN_FILES = ("[Nn]odes.*", "*.npz", "*.graphml*", "*.gml*", "*.gexf*", "*.mat", "*.xlsx")
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -58,6 +60,11 @@ class DatasetKeys(BaseModel):
     features: Any = None
     graphs: Any = None
 
+    nodes_sheet: Name | None = None
+    edges_sheet: Name | None = None
+    features_sheet: Name | None = None
+    graphs_sheet: Name | None = None
+
     id: Name | None = None
     label: Name | None = None
     split: Name | None = None
@@ -72,6 +79,7 @@ class DatasetKeys(BaseModel):
     numeric: Names = []
     text: Names = []
     dangling: Literal["stop", "drop"] = "stop"
+    missing_ids: Literal["stop", "drop"] = "stop"
 
     separator: Annotated[str, AfterValidator(_separator)] | None = None
     decimal: Literal[".", ","] | None = None
@@ -103,10 +111,27 @@ class DatasetKeys(BaseModel):
         """The keys that are set."""
         return {name: value for name, value in self if name in self.model_fields_set}
 
+    @property
+    def sheets(self) -> dict[str, str]:
+        """By table, the sheet of a workbook that a key names for it."""
+        return {table: name for table in TABLE_KEYS if (name := getattr(self, f"{table}_sheet"))}
+
     def allow_only(self, allowed: tuple[str, ...], what: object) -> None:
         """Refuse a key that would have no effect on this kind of data."""
         for name in self.given.keys() - {"data", *allowed}:
             raise GspTuneError(f"dataset.{name} does not apply to {what}. Remove it.")
+
+
+def benchmark_meant(name: Any, folder: Path = Path()) -> Benchmark | None:
+    """The benchmark that a user means by `name`. A folder of that name, in `folder` or in the
+    working directory, goes first if it holds the user's own tables or graph file."""
+    benchmark = benchmark_named(name)
+    if benchmark is None:
+        return None
+    candidates = (folder / name, Path(name))
+    if any(any(candidate.glob(pattern)) for candidate in candidates for pattern in OWN_FILES):
+        return None
+    return benchmark
 
 
 def dataset_name(spec: str | PurePath | Mapping[str, Any]) -> str:

@@ -11,8 +11,8 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from gsp_tune.config import spacefile
-from gsp_tune.config.catalog import BENCHMARKS, Benchmark, benchmark_named
-from gsp_tune.config.datasets import FILE_KEYS, DatasetKeys
+from gsp_tune.config.catalog import BENCHMARKS, Benchmark
+from gsp_tune.config.datasets import FILE_KEYS, DatasetKeys, benchmark_meant
 from gsp_tune.config.dimensions import AUTO, DATASET_KEYS, LISTS, RANGES, Dimension, shown
 from gsp_tune.config.keys import Key, Mark, built, keys_of
 from gsp_tune.config.options import GSmFPOptions
@@ -22,7 +22,6 @@ from gsp_tune.config.trial import CORE_KEYS, DatasetSpec, changes_encoder
 from gsp_tune.errors import GspTuneError, suggestion
 
 COMPONENTS = {"method": (METHODS, ""), "pretrain.objective": (OBJECTIVES, "pretrain.")}
-OWN_FILES = ("[Nn]odes.*", "*.npz", "*.graphml*", "*.gml*", "*.xlsx")
 SETTING_KEYS = keys_of(Sweep, Search, Resources, Tracking)
 
 
@@ -205,12 +204,7 @@ class _Checker:
         return specs if specs[1:] else specs[0]
 
     def _benchmark(self, key: str, name: Any) -> Benchmark | None:
-        """A folder of the user's own tables or graph file goes before a benchmark of its name."""
-        if benchmark := benchmark_named(name):
-            folders = (self.folders.get(key, Path()) / name, Path(name))
-            if any(any(folder.glob(own)) for folder in folders for own in OWN_FILES):
-                return None
-        return benchmark
+        return benchmark_meant(name, self.folders.get(key, Path()))
 
     def _dataset(self, key: str, raw: Any) -> str | dict[str, Any]:
         if isinstance(raw, dict):

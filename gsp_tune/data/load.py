@@ -4,11 +4,18 @@ from pathlib import Path
 from typing import Any
 
 from gsp_tune.config.catalog import benchmark_named
-from gsp_tune.config.datasets import FILE_KEYS, NO_WEIGHT, DatasetKeys, dataset_name
+from gsp_tune.config.datasets import (
+    FILE_KEYS,
+    NO_WEIGHT,
+    DatasetKeys,
+    benchmark_meant,
+    dataset_name,
+)
 from gsp_tune.config.trial import DatasetSpec
 from gsp_tune.data.benchmarks import load_benchmark
 from gsp_tune.data.edge_weights import unit_of
 from gsp_tune.data.graph import Dataset
+from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.sources import read_own
 from gsp_tune.errors import GspTuneError
 from gsp_tune.storage import Bundle, digest
@@ -27,20 +34,30 @@ def load_dataset(
     `schema` and `task` are a fitted model's, whose encoding of the columns is then used again.
     `weighted` is whether it was fitted with edge weights: if not, none are read.
     """
-    if benchmark := benchmark_named(given):
+    # A space or a model stores a benchmark by its exact name, and a folder by its whole path, so
+    # the exact name is the benchmark in any working directory.
+    benchmark = benchmark_named(given)
+    if benchmark and (given == benchmark.name or benchmark_meant(given)):
         return load_benchmark(benchmark, workspace)
     keys = DatasetKeys.of(given if isinstance(given, dict) else {"data": given})
     if isinstance(keys.data, str | Path) and str(keys.data).endswith(".safetensors"):
         keys.allow_only((), "data that has been read already")
         return Dataset.from_bundle(Bundle.read(Path(keys.data), "dataset"))
     name = "data" if _in_memory(given) else dataset_name(given)
-    dataset = read_own(name, keys, schema, task, weighted)
+    dataset = read_own(name, keys, ForModel(schema, task, weighted))
     if weighted and not dataset.graph.weighted and keys.weight != NO_WEIGHT:
         raise GspTuneError(
             f"The model was fitted with edge weights, and {name} has none. Name them with "
             "dataset.weight, or give every edge the model's mean weight: dataset.weight=none."
         )
     return dataset
+
+
+def as_meant(given: Any) -> Any:
+    """What a caller typed, with a folder that goes before a benchmark of its name as a path."""
+    if benchmark_named(given) and not benchmark_meant(given):
+        return str(Path(given).resolve())
+    return given
 
 
 def load_as_fitted(spec: DatasetSpec, model: Bundle, workspace: Workspace) -> Dataset:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple, SupportsInt
+from typing import Final, NamedTuple, SupportsInt
 
-LEFT_OUT = "left out"
+LEFT_OUT: Final = "left out"
 MOST_LISTED = 8
 
 

@@ -3,14 +3,15 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from gsp_tune.data.features import STRUCTURAL_COLUMNS
 from gsp_tune.data.graph import Features
-from gsp_tune.data.readers.encoding import Step, encode_columns, filled
+from gsp_tune.data.readers.encoding import encode_columns
+from gsp_tune.data.readers.feature_files import encode_matrix, from_long_form
+from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.formats import cell_text
 from gsp_tune.data.readers.tables import Table, folded, text_array
-from gsp_tune.data.reading import listed
+from gsp_tune.data.reading import Reading, listed
 from gsp_tune.errors import GspTuneError
 from gsp_tune.inference.request import Node, features_by_name
 
@@ -28,13 +29,15 @@ def features_of(
             return None
         return _from_lists(nodes, n_features, recipe.get("fill"))
     rows = list(map(_by_name, nodes))
-    steps = recipe.get("columns", [])
-    known = {folded(name) for name in recipe.get("names") or (step["name"] for step in steps)}
-    if unused := sorted(set().union(*rows) - known):
-        notes.append(f"Left out, since the model does not use them: {listed(unused)}.")
     if recipe["form"] == "long":
-        return _from_pairs(nodes, rows, recipe["names"], recipe["fill"])
-    return _from_columns(nodes, rows, steps, notes)
+        return _from_pairs(nodes, recipe, notes)
+    headers = [step["name"] for step in recipe["columns"]]
+    if unused := sorted(set().union(*rows) - set(map(folded, headers))):
+        notes.append(f"Left out, since the model does not use them: {listed(unused)}.")
+    table, old_rules = _table_of(nodes, rows, headers), ForModel(schema).old_rules
+    return encode_columns(
+        table, recipe["columns"], notes, decimal=".", old_rules=old_rules, can_ignore=False
+    ).features
 
 
 def _by_name(node: Node) -> dict[str, Any]:
@@ -46,10 +49,8 @@ def _by_name(node: Node) -> dict[str, Any]:
     return row
 
 
-def _from_columns(
-    nodes: list[Node], rows: list[dict[str, Any]], steps: list[Step], notes: list[str]
-) -> Features | None:
-    headers, cells = [step["name"] for step in steps], []
+def _table_of(nodes: list[Node], rows: list[dict[str, Any]], headers: list[str]) -> Table:
+    cells = []
     for header in headers:
         name = folded(header)
         if lacking := next(
@@ -57,22 +58,24 @@ def _from_columns(
         ):
             raise _error(lacking, f"the model needs '{header}'. If it is unknown, send null.")
         cells.append(text_array(cell_text(row[name]).strip() for row in rows))
-    return encode_columns(Table("nodes", headers, cells), steps, ".", notes, few=True).features
+    return Table("nodes", headers, cells)
 
 
-def _from_pairs(
-    nodes: list[Node], rows: list[dict[str, Any]], names: list[str], fill: list[float]
-) -> Features:
-    column = {folded(name): i for i, name in enumerate(names)}
-    matrix = sp.dok_array((len(nodes), len(names)), dtype=np.float32)
-    for i, (node, row) in enumerate(zip(nodes, rows, strict=True)):
-        used = [name for name in row if name in column]
-        for name, value in zip(used, _numbers(node, [row[name] for name in used]), strict=True):
-            matrix[i, column[name]] = value
-    return filled(matrix.tocsr(), fill)[0]
+def _from_pairs(nodes: list[Node], recipe: dict[str, Any], notes: list[str]) -> Features | None:
+    """As the long-form table that has a row for each node and feature."""
+    owners, names, values = [], [], []
+    for position, node in enumerate(nodes):
+        for name, value in (node.features or {}).items():
+            owners.append(position)
+            names.append(str(name).strip())
+            values.append(cell_text(int(value) if isinstance(value, bool) else value).strip())
+    cells = [text_array(names), text_array(values)]
+    table = Table("nodes", ["feature", "value"], cells, lambda row: owners[row] + 1)
+    rows, reading = np.array(owners, int), Reading(notes=notes)
+    return from_long_form(table, rows, [0, 1], len(nodes), ".", recipe, reading).features
 
 
-def _from_lists(nodes: list[Node], width: int, fill: list[float] | None) -> Features:
+def _from_lists(nodes: list[Node], width: int, fill: list[float] | None) -> Features | None:
     rows = []
     for node in nodes:
         if not isinstance(node.features, list) or len(node.features) != width:
@@ -80,7 +83,7 @@ def _from_lists(nodes: list[Node], width: int, fill: list[float] | None) -> Feat
         rows.append(_numbers(node, node.features))
         if fill is None and np.isnan(rows[-1]).any():
             raise _error(node, "the model has no value to put in place of a missing feature.")
-    return filled(np.stack(rows), fill)[0]
+    return encode_matrix(np.stack(rows), "nodes", fill).features
 
 
 def _numbers(node: Node, values: list[Any]) -> np.ndarray:

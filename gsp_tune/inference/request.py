@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from gsp_tune.data.readers.encoding import holds_times
 from gsp_tune.data.readers.weights import HEAVIEST
 from gsp_tune.errors import GspTuneError
 
@@ -66,7 +67,7 @@ class Request(_Part):
 
 def features_by_name(schema: dict[str, Any] | None) -> bool:
     """Whether a model with that schema takes a node's features by name, and not as a list."""
-    return schema is not None and schema["features"]["form"] != "array"
+    return schema is not None and schema["features"].get("form") in ("columns", "long")
 
 
 def example_for(task: str, schema: dict[str, Any] | None, n_features: int) -> dict[str, Any]:
@@ -90,5 +91,5 @@ def _invented(step: dict[str, Any]) -> Any:
     if known := step.get("categories") or step.get("words"):
         return known[0]
     if step["role"] == "date":
-        return "2024-12-31" if abs(step["fill"]) > 1 else "12:00"
+        return "12:00" if holds_times(step) else "2024-12-31"
     return [1.0] * len(step["fill"]) if step["role"] == "vector" else 1.0

@@ -1,8 +1,7 @@
-"""Datasets from named arrays: PyTorch Geometric's objects, and `.npz` files."""
+"""Datasets from named arrays: PyTorch Geometric's objects, and those that a file held."""
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,17 @@ from gsp_tune.config.datasets import NO_WEIGHT, DatasetKeys
 from gsp_tune.data.graph import UNLABELLED, Dataset, Features, Folds, Graph, compact
 from gsp_tune.data.readers import formats, weights
 from gsp_tune.data.readers.encoding import by_degree, check_width
-from gsp_tune.data.readers.labels import MOST_CLASSES, not_classes, read_labels, under_split
+from gsp_tune.data.readers.for_model import ForModel
+from gsp_tune.data.readers.labels import (
+    MOST_CLASSES,
+    UNSUPPORTED,
+    not_classes,
+    other_target,
+    read_labels,
+    under_split,
+)
+from gsp_tune.data.readers.leaks import KnownLabels, leak_in_matrix
+from gsp_tune.data.readers.masks import masks_of, per_graph
 from gsp_tune.data.readers.parts import (
     UNUSED,
     Given,
@@ -24,15 +33,10 @@ from gsp_tune.data.readers.parts import (
     parts_of_words,
 )
 from gsp_tune.data.readers.tables import text_array
-from gsp_tune.data.reading import LEFT_OUT, Reading, counted
+from gsp_tune.data.reading import LEFT_OUT, Reading, counted, listed
 from gsp_tune.errors import GspTuneError, suggestion
 
-KEYS = ("label", "split", "unlabelled", "weight")
-NPZ_NAMES = {
-    "edge_index": ("edge_index", "edges", "edge_list", "adj", "adj_matrix", "adjacency"),
-    "x": ("x", "node_features", "features", "node_feat", "feats", "attr", "attr_matrix"),
-    "y": ("y", "node_labels", "labels", "label", "node_label", "target"),
-}
+KEYS = ("label", "split", "unlabelled", "weight", "categorical", "numeric")
 PUBLIC = ("edge_index", "x", "y", "num_nodes", "train_mask", "val_mask", "test_mask")
 ENTRIES = "entries of the adjacency"
 Fields = dict[str, Any]
@@ -43,14 +47,13 @@ def from_pyg(
     source: Any,
     name: str = "data",
     keys: DatasetKeys | None = None,
-    task: str | None = None,
+    model: ForModel | None = None,
     *,
     public: bool = False,
-    weighted: bool | None = None,
 ) -> Dataset:
     """One `Data` is a node task and several are a graph task. A negative or NaN `y` is unknown.
 
-    A lone graph is a graph task if it has one label, or none and that is the `task` wanted.
+    A lone graph is a graph task if it has one label, or none and that is the `model`'s task.
     Of a `public` benchmark only `x`, `y` and the edges are read, and its masks are kept as `folds`.
     """
     whole = {k: v for k, v in getattr(source, "__dict__", {}).items() if part_named(k) is not None}
@@ -73,56 +76,9 @@ def from_pyg(
     fields = [graph.to_dict() | {"num_nodes": graph.num_nodes} for graph in graphs]
     if public:
         fields, whole = [{key: own[key] for key in PUBLIC if key in own} for own in fields], {}
-    return _Arrays(name, fields, whole, keys or DatasetKeys(), {}).dataset(task, weighted, public)
-
-
-def from_npz(
-    path: Path, name: str, keys: DatasetKeys, task: str | None, weighted: bool | None
-) -> Dataset:
-    """Under the names of `NPZ_NAMES`. A sparse matrix is its `_data`, `_indices` and so on."""
-    with formats.reading(path), np.load(path) as file:
-        fields: Fields = {key: _loaded(file, key) for key in file}
-        for stem in [key.removesuffix("indptr") for key in fields if key.endswith("indptr")]:
-            parts = tuple(fields.pop(stem + part) for part in ("data", "indices", "indptr"))
-            matrix = sp.csr_array(parts, shape=tuple(fields.pop(f"{stem}shape")))
-            matrix.check_format(full_check=True)
-            fields[stem.rstrip("_.")] = matrix
-    titles = {}
-    for role, names in NPZ_NAMES.items():
-        found = [
-            key for key in fields if key.casefold() in names and (role != "y" or not keys.label)
-        ]
-        if len(found) > 1:
-            raise GspTuneError(f"{path} has both '{found[0]}' and '{found[1]}'. Keep one.")
-        if found:
-            titles[role], fields[role] = found[0], fields.pop(found[0])
-    if (edges := fields.get("edge_index")) is None:
-        raise GspTuneError(
-            f"{path} has no array of edges, only {', '.join(fields)}. Call it edge_index or edges."
-        )
-    title = titles["edge_index"]
-    if title.casefold().startswith("adj") and edges.shape == edges.shape[:1] * 2:
-        ends = edges.nonzero()
-        if len(ends[0]) and ((entries := edges[ends]) != 1).any():
-            fields[ENTRIES], titles[ENTRIES] = entries, f"the entries of {title}"
-        edges = np.stack(ends)
-    elif edges.ndim != 2 or 2 not in edges.shape:
-        raise GspTuneError(f"'{title}' in {path} has shape {edges.shape}. It must be edges × 2.")
-    elif edges.shape[0] != 2 or (edges.shape[1] == 2 and title != "edge_index"):
-        edges = edges.T
-    sized = [fields.get(key) for key in ("x", keys.label or "y")]
-    sizes = [array.shape[0] for array in sized if array is not None and array.ndim]
-    fields |= {"edge_index": edges, "num_nodes": sizes[0] if sizes else int(edges.max()) + 1}
-    return _Arrays(name, [fields], {}, keys, titles).dataset(task, weighted)
-
-
-def _loaded(file: Any, key: str) -> np.ndarray | None:
-    try:
-        return file[key]
-    except ValueError:  # An array of objects is a pickle, which could run code.
-        if part_named(key) is None and not any(key in names for names in NPZ_NAMES.values()):
-            return None
-        raise
+    return Arrays(name, fields, whole, keys or DatasetKeys(), {}, model or ForModel()).dataset(
+        public
+    )
 
 
 def _array(value: Any) -> Any:
@@ -136,7 +92,14 @@ def _array(value: Any) -> Any:
     return (value.float() if value.is_floating_point() and value.itemsize < 4 else value).numpy()
 
 
-class _Arrays:
+def _texts(values: list[Any]) -> list[str]:
+    texts = (value.decode() if isinstance(value, bytes) else value for value in values)
+    return [formats.cell_text(text).strip() for text in texts]
+
+
+class Arrays:
+    """Gives each of one or several graphs' arrays its role."""
+
     def __init__(
         self,
         name: str,
@@ -144,11 +107,12 @@ class _Arrays:
         whole: Fields,
         keys: DatasetKeys,
         titles: Mapping[str, str],
+        model: ForModel,
     ) -> None:
         """`whole` holds masks or indices over all items, and `titles` the user's own names."""
         keys.allow_only(KEYS, "arrays")
         self._name, self._graphs, self._whole, self._keys = name, graphs, whole, keys
-        self._titles, self._reading = titles, Reading()
+        self._titles, self._model, self._reading = titles, model, Reading()
         self._left = dict.fromkeys(key for own in graphs for key in own if key != "num_nodes")
         self._sizes = np.array([own["num_nodes"] for own in graphs])
         for key in filter(
@@ -157,17 +121,31 @@ class _Arrays:
             if key not in self._left:
                 raise GspTuneError(f"{name} has no '{key}'. {suggestion(key, self._left)}")
 
-    def dataset(self, task: str | None, weighted: bool | None, public: bool = False) -> Dataset:
-        sizes, reading = self._sizes, self._reading
+        # The keys that say what a column is can vouch for just these two arrays.
+        for kind, array in (("numeric", "x"), ("categorical", keys.label or "y")):
+            title = titles.get(array, array)
+            if getattr(keys, kind) not in ([], [title]):
+                raise GspTuneError(f"dataset.{kind} does not apply to arrays other than '{title}'.")
+
+    def dataset(self, public: bool = False) -> Dataset:
+        """A `public` benchmark is taken as it was published."""
+        sizes, reading, model = self._sizes, self._reading, self._model
+        task, weighted = model.task, model.weighted
         if not sizes.all():
             raise GspTuneError(f"Graph {sizes.argmin()} has no nodes. Remove it.")
         offsets = np.r_[0, np.cumsum(sizes)]
         edges = self._edges(offsets)
-        if (weight := self._weights(edges, weighted)) is not None:
+        weight = self._weights(edges, weighted)
+        if drops_loops := weights.drops_loops(edges, weight, model):
+            edges, weight = weights.without_loops(edges, weight, reading.notes)
+        if weight is not None:
             reading.edges = len(weight) - weights.note_zeros(weight, reading)
         adjacency = weights.read_adjacency(edges, weight, offsets[-1], bool(weighted), reading)
-        features, columns = self._features(), None
-        if features is None:
+        features, column_names = self._features(), None
+        has_features = features is not None
+        if features is not None:
+            columns = column_names = self._column_names(features.shape[1])
+        else:
             features, columns = by_degree(adjacency, reading.notes)
         given = self._take(self._keys.label or "y", "label")
         if len(sizes) > 1 or (given[0] is not None and sizes[0] > 1):
@@ -180,6 +158,13 @@ class _Arrays:
             folds = folds or Folds(parts[None].astype(np.int8), labels, classes)
             parts = None
         labels, classes = under_split(labels, classes, parts, reading)
+        if has_features and not (public or model.exists or self._keys.numeric or reading.objection):
+            owner = np.repeat(np.arange(len(sizes)), sizes)
+            items = owner if graph.task == "graph" else np.arange(graph.n_nodes)
+            known, title = KnownLabels(labels, classes, parts, items), self._titles.get("x", "x")
+            where = f"'{title}' of {self._name}"
+            reading.objection = leak_in_matrix(features, columns, known, where, title)
+        ids = self._names("node_names", "id", graph.n_nodes) if graph.task == "node" else None
         for key in self._left:
             if re.search(r"(?i)(?<![a-z])(test|split)(?![a-z])", key):
                 raise GspTuneError(
@@ -188,9 +173,33 @@ class _Arrays:
                 )
             why = "only features, edges, their weights, labels and masks are used"
             reading.add(self._name, self._titles.get(key, key), LEFT_OUT, why)
+        schema = model.new_schema({}, {}, drops_loops=drops_loops, column_names=column_names)
+        schema = None if public else schema
         return Dataset(
-            self._name, graph, labels, classes, None, columns, parts, None, reading, folds
+            self._name, graph, labels, classes, ids, columns, parts, schema, reading, folds
         )
+
+    def _names(self, key: str, role: str, count: int | None) -> list[str] | None:
+        """A lone graph's array of different names, of which there must be `count`."""
+        if self._model.old_rules or self._graphs[1:] or self._graphs[0].get(key) is None:
+            return None
+        names = _texts(self._take(key, role)[0].ravel().tolist())
+        if len(set(names) - {""}) < len(names) or count not in (None, len(names)):
+            needed = "" if count is None else f", and needs {count:,}"
+            raise GspTuneError(
+                f"'{key}' of {self._name} has {len(set(names) - {''}):,} different names in "
+                f"{len(names):,} places{needed}. Give each its own, or remove the array."
+            )
+        return names
+
+    def _column_names(self, width: int) -> list[str] | None:
+        names = self._names("attr_names", "names of the features", width)
+        if names and (fitted_on := self._model.recorded("column_names")) not in (None, names):
+            raise GspTuneError(
+                f"The attr_names of {self._name} are not the model's, which start with "
+                f"{listed(fitted_on)}. Give the same features, in the same order."
+            )
+        return names
 
     def _take(self, key: str, role: str) -> list[Any]:
         """Each graph's array of that name, or None."""
@@ -275,19 +284,19 @@ class _Arrays:
     def _labels(self, given: list[Any], graph: Graph) -> tuple[np.ndarray, list[str]]:
         each, name = graph.n_items // len(given), self._keys.label or "y"
         wrong = GspTuneError(
-            f"{name} must hold one class for each {graph.task}: a whole number or text."
+            f"{name} must hold one class for each {graph.task}: a whole number or text. "
+            f"{UNSUPPORTED}"
         )
         if any(
             y is not None and (y.size != each or max(y.shape, default=1) != each) for y in given
         ):
             raise wrong
-        unlabelled = self._keys.unlabelled
+        unlabelled, vouched = self._keys.unlabelled, bool(self._keys.categorical)
         if any(y is not None and y.dtype.kind in "OUS" for y in given):
             values = [
                 v for y in given for v in ([None] * each if y is None else y.ravel().tolist())
             ]
-            text = [v.decode() if isinstance(v, bytes) else formats.cell_text(v) for v in values]
-            return read_labels(text_array(map(str.strip, text)), unlabelled, name, self._reading)
+            return read_labels(text_array(_texts(values)), unlabelled, name, vouched, self._reading)
         y = np.concatenate([np.full(each, np.nan) if y is None else y.ravel() for y in given])
         known = ~np.isnan(y := y.astype(float))
         if not np.isfinite(y[known]).all() or (y[known] % 1).any():
@@ -295,26 +304,39 @@ class _Arrays:
         markers = [float(v) for v in unlabelled or () if re.fullmatch(r"-?\d+(\.0+)?", v)]
         known &= y >= 0 if unlabelled is None else ~np.isin(y, markers)
         classes, index = np.unique(y[known], return_inverse=True)
+        class_names = self._class_names(list(map(int, classes)))
         if len(classes) > min(MOST_CLASSES, max(3, len(y) / 2)):
             self._reading.objection = not_classes(name, len(classes), len(y))
+        elif not vouched:
+            self._reading.objection = other_target(class_names, len(index), name)
         labels = np.full(len(y), UNLABELLED)
         labels[known] = index
-        return labels, [str(int(c)) for c in classes]
+        return labels, class_names
+
+    def _class_names(self, numbers: list[int]) -> list[str]:
+        if (names := self._names("class_names", "names of the classes", None)) is None:
+            return list(map(str, numbers))
+        if unnamed := [number for number in numbers if not 0 <= number < len(names)]:
+            raise GspTuneError(
+                f"{self._name} has {len(names):,} class_names, and so none for the label "
+                f"{unnamed[0]}. Number the labels from 0, in the order of the names."
+            )
+        return [names[number] for number in numbers]
 
     def _splits(self, graph: Graph) -> Given:
         arrays, n_items = {}, graph.n_items
         for key, value in self._whole.items():
             if (part := part_named(key)) is not None:
                 self._reading.add(self._name, key, "split", "its name")
-                arrays[key] = part, self._masks(key, _array(value), n_items)
+                arrays[key] = part, masks_of(key, _array(value), n_items)
         for key in list(self._left):
             # No array is a feature by its name, so one that is numbered can only be a split.
             if (part := part_named(key)) is not None or (part := part_numbered(key)) is not None:
                 found = self._take(key, "split")
                 if graph.task == "graph":
-                    arrays[key] = part, self._per_graph(key, found, False).astype(bool)[None]
+                    arrays[key] = part, per_graph(key, found, False).astype(bool)[None]
                 else:
-                    arrays[key] = part, self._masks(key, found[0], n_items)
+                    arrays[key] = part, masks_of(key, found[0], n_items)
         if len(counts := {len(own) for _, own in arrays.values()} - {1}) > 1:
             sizes = ", ".join(f"'{key}' {len(own)}" for key, (_, own) in arrays.items())
             raise GspTuneError(f"The masks of {self._name} differ in their splits: {sizes}.")
@@ -331,34 +353,9 @@ class _Arrays:
             given = Given(given.parts, np.stack(every))
         if (key := self._keys.split or "split") in self._left:
             found = self._take(key, "split")
-            words = self._per_graph(key, found, "") if graph.task == "graph" else found[0].ravel()
+            words = per_graph(key, found, "") if graph.task == "graph" else found[0].ravel()
             parts = parts_of_words(text_array(words.astype(str).tolist()))
             if len(parts) != n_items or (parts == UNUSED).any():
                 raise GspTuneError(f"'{key}' must say train, val or test for each {graph.task}.")
             given = beside_words(given, by_fold[0], key, parts, self._name)
         return given
-
-    def _masks(self, key: str, array: np.ndarray, size: int) -> np.ndarray:
-        """splits × items, from masks or from indices."""
-        flags = array.dtype == bool or (size in array.shape and np.isin(array, (0, 1)).all())
-        if array.ndim != 2:
-            array = array[None]
-        elif array.shape[0] == size if flags else array.shape[1] == 1:
-            array = array.T
-        if flags and array.shape[1:] == (size,):
-            return array.astype(bool)
-        within = array.dtype.kind in "iu" and array.ndim == 2 and (array >= 0).all()
-        if array.size and (flags or not within or array.max() >= size):
-            raise GspTuneError(
-                f"'{key}' has shape {array.shape[1:]}. It must be a mask over the {size:,} items, "
-                "or indices among them."
-            )
-        return np.stack([np.bincount(own.astype(int), minlength=size) > 0 for own in array])
-
-    def _per_graph(self, key: str, found: list[Any], default: Any) -> np.ndarray:
-        values = [np.unique([default] if own is None else own) for own in found]
-        if any(len(own) != 1 or (default is False and own[0] not in (0, 1)) for own in values):
-            raise GspTuneError(
-                f"'{key}' must have one value for each graph, since a graph is tested whole."
-            )
-        return np.concatenate(values)

@@ -22,6 +22,8 @@ ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 # As in POSIX, a year of two digits is one from 1969 to 2068.
 PIVOT = 69
+# In days. A time alone has up to 999 hours.
+LONGEST_TIME = 43
 COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
 _MONTH = rf"(?P<m>{'|'.join(MONTHS)})[a-z]*\.?"
 _DAY, _WEEKDAY = (
@@ -88,6 +90,13 @@ def read_dates(table: Table, column: int, order: str | None) -> tuple[np.ndarray
         )
     shown = len(best) == 1 and not np.array_equal(readings[0], readings[1], equal_nan=True)
     return days[index], best[0] if shown or best == ["ymd"] else None
+
+
+def times_alone(cells: pa.Array, days: np.ndarray) -> np.ndarray:
+    """Which cells are a time without a date. `days` is how they were read."""
+    alone = abs(days) < LONGEST_TIME
+    alone[alone] = matches(cells.filter(alone), rf"(?i)^{_CLOCK}{_ZONE}$")
+    return alone
 
 
 def _present(cells: pa.Array) -> pa.Array:

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gsp_tune.data.readers import weights
 from gsp_tune.data.readers.ids import Ids, holds, looks_like_an_id
@@ -24,6 +25,7 @@ _WORDS = (
     ),
     *("origin/destination", "origin/dest", "head/tail", "sender/receiver", "sender/recipient"),
     *("citing/cited", "follower/followee", "node1/node2", "nodea/nodeb", "u/v", "i/j", "row/col"),
+    "vertex1/vertex2",
 )
 PAIRS = [
     (source + ending, target + ending)
@@ -122,7 +124,9 @@ class Ends:
         self.table = table.taking(np.flatnonzero(~dangling))
         return ends[:, ~dangling]
 
-    def weights(self, column: int, decimal: str | None) -> np.ndarray:
+    def weights(
+        self, column: int, decimal: str | None, absent_is_one: bool, notes: list[str]
+    ) -> np.ndarray:
         """Each edge's, from that column."""
         table = self.table
 
@@ -131,6 +135,9 @@ class Ends:
             return table.error(row, f"from '{source}' to '{target}', {problem}")
 
         values = Numbers(table, decimal).read(column, f"Correct it, {weights.WITHOUT}")
+        if absent_is_one and (absent := np.asarray(pc.equal(table.cells[column], ""))).any():
+            values = np.where(absent, 1, values)
+            notes.append(f"Gave the weight 1 to {counted(absent.sum(), 'edge')} without one.")
         return weights.checked(values, error)
 
 

@@ -15,20 +15,31 @@ import scipy.sparse as sp
 from gsp_tune.data.edge_weights import LEAST_FOR_UNITS, OTHER_UNIT
 from gsp_tune.data.features import STRUCTURAL_COLUMNS, structural_features
 from gsp_tune.data.graph import Features, compact
-from gsp_tune.data.readers.dates import read_dates
+from gsp_tune.data.readers.dates import LONGEST_TIME, read_dates, times_alone
 from gsp_tune.data.readers.lists import Lists
 from gsp_tune.data.readers.numbers import Numbers, present
-from gsp_tune.data.readers.tables import Table, composed, loosely, positions, without_point_zero
+from gsp_tune.data.readers.outliers import limits_of
+from gsp_tune.data.readers.tables import (
+    Table,
+    composed,
+    first_true,
+    loosely,
+    positions,
+    without_point_zero,
+)
+from gsp_tune.data.readers.tags import Tags, separator_in
 from gsp_tune.data.readers.text import fit_vocabulary, tfidf
-from gsp_tune.data.reading import counted
+from gsp_tune.data.reading import MOST_LISTED, counted
 from gsp_tune.errors import GspTuneError
 
 MOST_FEATURES = 200_000
-IN_OTHER_UNIT = "is in another unit"
+LEAST_ROWS_TO_JUDGE = LEAST_FOR_UNITS
+"""In fewer rows a column may well be empty, or hold only new values, so that is only noted."""
+ONLY_UNSEEN = "has only values that it has not seen"
 
 Step = dict[str, Any]
 """A column's `name` and `role`, and what was learned: its `categories`, its `words` and their
-`idf`, or `fill` and scale."""
+`idf`, or `fill`, scale and `limits`."""
 
 
 @dataclass(frozen=True)
@@ -39,38 +50,42 @@ class Encoded:
     """None if there are none."""
     names: list[str] | None
     recipe: dict[str, Any]
-    words: dict[str, sp.csr_array] = field(default_factory=dict)
-    """For each column of text, nodes × its words."""
+    blocks: dict[str, Features] = field(default_factory=dict)
+    """For each column of text or lists, nodes × the features that it gave."""
     tfidf: np.ndarray | None = None
-    """Which features those are."""
+    """Which features came from text."""
 
 
 def encode_columns(
     table: Table,
     steps: list[Step],
-    decimal: str | None,
     notes: list[str],
-    few: bool = False,
+    *,
+    decimal: str | None,
     dates: str | None = None,
+    old_rules: bool = False,
+    can_ignore: bool = True,
 ) -> Encoded:
-    """A step that holds only a name and a role learns the rest from this table.
+    """For files and requests alike. A step that holds only a name and a role learns the rest from
+    this table.
 
-    In `few` rows a column may well be empty, or hold only new values, so that is no error there.
-    `dates` is the order of day, month and year, where the user gave it.
+    `dates` is the order of day, month and year, where the user gave it. `can_ignore` is whether
+    `dataset.ignore` is there to be offered as a remedy.
     """
     numbers, blocks, names, unfit = Numbers(table, decimal), [], [], []
-    words, from_text = {}, list[int]()
+    several, from_text = {}, list[int]()
     for step in steps:
         name, column = step["name"], table.require(step["name"], "The model needs it.")
         if step["role"] == "number":
-            block, problem = _number(numbers.read(column), step)
+            block, problem = _number(numbers.read(column), step, notes)
             names.append(name)
         elif step["role"] == "date":
-            block, problem = _date(table, column, step, dates)
+            days, order = read_dates(table, column, dates or step.get("order"))
+            _refuse_other_kind(table, column, days, step, old_rules)
+            block, problem = _date(days, order, step, notes)
             names.append(name)
         elif step["role"] == "text":
             block, problem = _text(table, column, step)
-            words[name] = block
             from_text += range(len(names), len(names) + block.shape[1])
             names += [f"{name}:{word}" for word in step["words"]]
         elif step["role"] == "vector":
@@ -81,28 +96,56 @@ def encode_columns(
             names += [f"{name}={category}" for category in step["categories"]]
         check_width(table.name, len(names))
         blocks.append(sp.csc_array(block))
-        excused = step.get("ignored") or (few and not problem.startswith(IN_OTHER_UNIT))
-        unfit += [(name, problem)] if problem and not excused else []
+        if step["role"] in ("text", "vector", "set", "tags"):
+            several[name] = block
+        if not problem or step.get("ignored"):
+            continue
+        if len(table) >= LEAST_ROWS_TO_JUDGE:
+            unfit.append((name, problem))
+        elif not problem.startswith(ONLY_UNSEEN):  # Unseen values have a note already.
+            notes.append(f"'{name}' {problem}, and is taken as missing.")
     if unfit:
-        others = ", run a new sweep, or predict without them: dataset.ignore="
-        others += f"[{', '.join(name for name, _ in unfit[:8])}]"
-        raise GspTuneError(
-            f"The model cannot use {table.name}: {'; '.join(f'{n!r} {p}' for n, p in unfit[:8])}. "
-            f"Give the columns as the model was fitted on them{'.' if few else others}"
-        )
+        raise _cannot_use(table, unfit[:MOST_LISTED], can_ignore)
     features = compact(sp.hstack(blocks, format="csc")) if blocks else None
     recipe = {"form": "columns", "columns": steps}
-    return Encoded(features, names, recipe, words, np.array(from_text) if from_text else None)
+    return Encoded(features, names, recipe, several, np.array(from_text) if from_text else None)
 
 
-def _number(values: np.ndarray, step: Step) -> tuple[np.ndarray, str]:
+def _cannot_use(table: Table, unfit: list[tuple[str, str]], can_ignore: bool) -> GspTuneError:
+    problems = "; ".join(f"{name!r} {problem}" for name, problem in unfit)
+    remedy = "Give the columns as the model was fitted on them"
+    if can_ignore:
+        names = ", ".join(name for name, _ in unfit)
+        remedy += f", run a new sweep, or predict without them: dataset.ignore=[{names}]"
+    else:
+        remedy += "."
+    return GspTuneError(f"The model cannot use {table.name}: {problems}. {remedy}")
+
+
+def _number(values: np.ndarray, step: Step, notes: list[str]) -> tuple[np.ndarray, str]:
     known = values[~np.isnan(values)]
+    values = _limited(values, step, notes)
     if "fill" in step:
         problem = _unit_problem(known, step) if len(known) else "is empty"
     else:
-        step |= _scaling(known)
+        step |= _scaling(values[~np.isnan(values)])
         problem = ""
     return _scaled(values, step), problem
+
+
+def _limited(values: np.ndarray, step: Step, notes: list[str]) -> np.ndarray:
+    """Within the step's `limits`, which it learns where a few far values swamp the column."""
+    if "fill" not in step and (limits := limits_of(values[~np.isnan(values)])):
+        step["limits"] = limits
+    if "limits" not in step:
+        return values
+    low, high = step["limits"]
+    if beyond := np.count_nonzero((values < low) | (values > high)):
+        notes.append(
+            f"Capped {counted(beyond, 'value')} of '{step['name']}', so far from the rest as to "
+            "swamp them. If such a value means unknown, leave it blank."
+        )
+    return values.clip(low, high)
 
 
 def _scaled(values: np.ndarray, step: Step) -> np.ndarray:
@@ -110,13 +153,40 @@ def _scaled(values: np.ndarray, step: Step) -> np.ndarray:
     return values.astype(np.float32)[:, None]
 
 
-def _date(table: Table, column: int, step: Step, order: str | None) -> tuple[np.ndarray, str]:
-    days, order = read_dates(table, column, order or step.get("order"))
+def _date(
+    days: np.ndarray, order: str | None, step: Step, notes: list[str]
+) -> tuple[np.ndarray, str]:
+    days = _limited(days, step, notes)
     known = days[~np.isnan(days)]
     if "fill" not in step:
         mean, spread = float(known.mean()), float(known.std()) if np.ptp(known) else 1.0
         step |= {"order": order, "fill": mean, "shift": mean, "scale": spread}
     return _scaled(days, step), "" if len(known) else "is empty"
+
+
+def holds_times(step: Step) -> bool:
+    """Whether a date step was learned from times of day."""
+    return bool(np.hypot(step["shift"], step["scale"]) < LONGEST_TIME)
+
+
+def _refuse_other_kind(
+    table: Table, column: int, days: np.ndarray, step: Step, old_rules: bool
+) -> None:
+    """Raises at a time of day among dates, or at a date among times."""
+    times, n_known = times_alone(table.cells[column], days), np.count_nonzero(~np.isnan(days))
+    if holds_times(step) if "fill" in step else times.sum() > n_known / 2:
+        strays, kind, usual = abs(days) > LONGEST_TIME, "a date", "times of day"
+    else:
+        strays, kind, usual = times, "a time of day", "dates"
+    # Under the old rules, the model's own data may have had both kinds.
+    if (row := first_true(strays)) is None or (old_rules and strays.sum() < n_known):
+        return
+    others = "the model was fitted on" if "fill" in step else "the other cells are"
+    raise table.error(
+        row,
+        f"'{table.cells[column][row]}' in '{table.title(column)}' is {kind}, but {others} "
+        f"{usual}. Give {usual}, or leave the cell blank.",
+    )
 
 
 def _text(table: Table, column: int, step: Step) -> tuple[sp.csr_array, str]:
@@ -149,7 +219,7 @@ def _unit_problem(known: np.ndarray, step: Step) -> str:
     # A column with a long tail has a mean far above most of its values.
     smaller = OTHER_UNIT * sizes.max() < abs(step["shift"]) > step["scale"] / 2
     if larger or smaller:
-        return f"{IN_OTHER_UNIT}: its mean is {known.mean():.3g}, not {step['fill']:.3g}"
+        return f"is in another unit: its mean is {known.mean():.3g}, not {step['fill']:.3g}"
     return ""
 
 
@@ -164,6 +234,11 @@ def _categories(table: Table, column: int, step: Step, notes: list[str]) -> tupl
     if step["role"] == "set":
         lists = Lists.of(table, column)
         items, rows = lists.items, lists.rows
+    elif step["role"] == "tags":
+        if "separator" not in step:
+            step["separator"] = separator_in(table.cells[column])
+        tags = Tags.of(table.cells[column], step["separator"])
+        items, rows = without_point_zero(pc.utf8_lower(composed(tags.items))), tags.rows
     else:
         rows = np.flatnonzero(np.asarray(pc.not_equal(table.cells[column], "")))
         items = pc.utf8_lower(composed(table.cells[column].take(rows)))
@@ -188,7 +263,7 @@ def _categories(table: Table, column: int, step: Step, notes: list[str]) -> tupl
     )
     return (
         matrix,
-        "" if seen.any() else f"has only values that it has not seen, such as '{example}'",
+        "" if seen.any() else f"{ONLY_UNSEEN}, such as '{example}'",
     )
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from gsp_tune.data.readers.encoding import Encoded, check_width, filled
+from gsp_tune.data.readers import matrix_market
+from gsp_tune.data.readers.encoding import LEAST_ROWS_TO_JUDGE, Encoded, check_width, filled
 from gsp_tune.data.readers.formats import from_frame, reading, text_of
 from gsp_tune.data.readers.ids import note_repeats
 from gsp_tune.data.readers.numbers import Numbers, as_floats, present
@@ -25,15 +26,18 @@ from gsp_tune.data.readers.tables import (
 from gsp_tune.data.reading import Reading, counted, listed
 from gsp_tune.errors import GspTuneError
 
-MATRICES = (".npy", ".npz")
+MATRICES = (".npy", ".npz", matrix_market.SUFFIX)
 FEATURE_NAMES = ("feature", "feature_id", "feature id", "word", "term", "token", "attribute", "key")
 VALUE_NAMES = ("value", "count", "weight")
 
 
 def from_matrix(path: Path, n_nodes: int, recipe: dict[str, Any] | None) -> Encoded:
-    """From a `.npy` or SciPy `.npz` file of nodes × features."""
+    """From a `.npy`, SciPy `.npz` or Matrix Market file of nodes × features."""
     with reading(path, "Save a matrix of numbers with numpy.save, or scipy.sparse.save_npz."):
-        matrix = sp.load_npz(path) if path.suffix.casefold() == ".npz" else np.load(path)
+        if matrix_market.is_matrix_market(path):
+            matrix = matrix_market.read_matrix(path)
+        else:
+            matrix = sp.load_npz(path) if path.suffix.casefold() == ".npz" else np.load(path)
         matrix = matrix.astype(np.float32, casting="same_kind", copy=False)
     if matrix.ndim != 2 or matrix.shape[0] != n_nodes or not matrix.shape[1]:
         raise GspTuneError(
@@ -49,11 +53,16 @@ def from_matrix(path: Path, n_nodes: int, recipe: dict[str, Any] | None) -> Enco
         raise GspTuneError(
             f"{path}, row {rows[0] + 1}: a value is infinite. Correct it, or use NaN."
         )
-    if recipe and not sp.issparse(matrix):
-        empty = np.isnan(matrix).all(0) & (np.array(recipe["fill"]) != 0)
+    return encode_matrix(matrix, str(path), recipe["fill"] if recipe else None)
+
+
+def encode_matrix(matrix: Any, name: str, fill: list[float] | None) -> Encoded:
+    """For files and requests alike. `fill` is what the model puts in place of each column's NaN."""
+    if fill and not sp.issparse(matrix) and len(matrix) >= LEAST_ROWS_TO_JUDGE:
+        empty = np.isnan(matrix).all(0) & (np.array(fill) != 0)
         if (column := first_true(empty)) is not None:
-            raise GspTuneError(f"Column {column + 1} of {path} is all NaN, but the model needs it.")
-    features, fill = filled(matrix, recipe["fill"] if recipe else None)
+            raise GspTuneError(f"Column {column + 1} of {name} is all NaN, but the model needs it.")
+    features, fill = filled(matrix, fill)
     return Encoded(features, None, {"form": "array", "fill": fill})
 
 
@@ -103,7 +112,7 @@ def from_long_form(
     names = recipe["names"] if recipe else sorted(coded.dictionary.tolist())
     check_width(table.name, len(names))
     index = positions(cells, text_array(names))
-    if (index < 0).all():
+    if (index < 0).all() and n_nodes >= LEAST_ROWS_TO_JUDGE:
         raise GspTuneError(f"{table.name} has none of the model's features, such as '{names[0]}'.")
     if unseen := cells.filter(index < 0).unique().tolist():
         count = counted(len(unseen), "feature")

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,11 +21,14 @@ from gsp_tune.config.datasets import DatasetKeys
 from gsp_tune.data.readers.delimited import IsHeader, read_delimited
 from gsp_tune.data.readers.tables import Table, folded, text_array
 from gsp_tune.data.reading import listed
-from gsp_tune.errors import GspTuneError, one_line
+from gsp_tune.errors import GspTuneError, one_line, suggestion
 
 MOST_BYTES = 4 * 2**30
 TEXT = (".csv", ".tsv", ".txt", ".edgelist")
 TABLES = (*TEXT, ".parquet", ".xlsx")
+# Parquet is compressed within, and its writers put the codec before or after the suffix.
+_CODEC = r"(\.(gzip|gz|snappy|zstd|brotli|lz4))?"
+_PARQUET = re.compile(rf"{_CODEC}\.parquet{_CODEC}$")
 
 
 def _only_member(path: Path) -> IO[bytes]:
@@ -37,6 +41,7 @@ def _only_member(path: Path) -> IO[bytes]:
 
 COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
+    ".gzip": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
     ".zst": pa.input_stream,
@@ -46,7 +51,7 @@ COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
 
 def stem_and_suffix(path: Path) -> tuple[str, str]:
     """In lower case, and without the compression: `nodes` and `.csv` of `Nodes.csv.gz`."""
-    plain = Path(path.name.casefold())
+    plain = Path(_PARQUET.sub(".parquet", path.name.casefold()))
     if plain.suffix in COMPRESSIONS:
         plain = Path(plain.stem)
         return plain.stem, plain.suffix or ".csv"
@@ -104,10 +109,12 @@ def read_table(
         )
     with reading(path := Path(source)):
         suffix = stem_and_suffix(path)[1]
+        if role in keys.sheets and suffix != ".xlsx":
+            raise GspTuneError(f"{path} is no workbook. Remove dataset.{role}_sheet.")
         if suffix == ".parquet":
             return from_frame(str(path), pd.read_parquet(path, dtype_backend="pyarrow"), role)
         if suffix == ".xlsx":
-            name, text = _sheet(path, role, notes)
+            name, text = _sheet(path, role, keys.sheets.get(role), notes)
             return replace(read_delimited(name, text, ",", is_header, notes), separator=None)
         text = text_of(path, keys.encoding).encode()
         return read_delimited(str(path), text, keys.separator, is_header, notes)
@@ -119,15 +126,21 @@ def sheets_in(path: Path) -> list[str]:
         return book.sheet_names
 
 
-def _sheet(path: Path, role: str, notes: list[str]) -> tuple[str, bytes]:
-    """The sheet named after the role, or the only one that holds a table. It comes as CSV, since
-    it may have titles as text files do."""
-    named = [name for name in sheets_in(path) if folded(name) == role]
+def _sheet(path: Path, role: str, chosen: str | None, notes: list[str]) -> tuple[str, bytes]:
+    """The `chosen` sheet, the one named after the role, or the only one that holds a table. It
+    comes as CSV, since it may have titles as text files do."""
+    names = sheets_in(path)
+    named = [name for name in names if folded(name) == folded(chosen or role)]
+    if chosen and not named:
+        raise GspTuneError(f"{path} has no sheet '{chosen}'. {suggestion(chosen, names)}")
     sheets = pd.read_excel(path, named or None, header=None, dtype=object, na_filter=False)
     filled = {name: sheet for name, sheet in sheets.items() if not sheet.empty} or sheets
     tables = {name: sheet for name, sheet in filled.items() if min(sheet.shape) > 1} or filled
     if len(tables) > 1:
-        raise GspTuneError(f"{path} has the sheets {listed(tables)}. Call one of them '{role}'.")
+        raise GspTuneError(
+            f"{path} has the sheets {listed(tables)}. Call one of them '{role}', or name it with "
+            f"dataset.{role}_sheet."
+        )
     ((name, sheet),) = tables.items()
     if others := [other for other in filled if other != name]:
         notes.append(f"Not read in {path.name}: {listed(others)}.")

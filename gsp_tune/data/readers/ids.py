@@ -1,12 +1,14 @@
 """The column that identifies a table's rows, and finding those rows from other tables."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gsp_tune.data.readers.numbers import present
 from gsp_tune.data.readers.tables import (
     SAMPLED_ROWS,
     Table,
@@ -35,8 +37,8 @@ class Ids:
     @classmethod
     def of(cls, table: Table, column: int, reading: Reading, graph: int | None = None) -> "Ids":
         """Rows that repeat exactly are read once."""
-        if (row := first_true(pc.equal(table.cells[column], ""))) is not None:
-            raise table.error(row, "the id is empty. Give it one, or delete the row.")
+        if pc.any(pc.equal(table.cells[column], "")).as_py():
+            raise _missing_ids(table, column)
         first = first_alike(_keys(table, column, graph).dictionary_encode().indices.to_numpy())
         repeats = np.flatnonzero(first != np.arange(len(first)))
         if not len(repeats):
@@ -45,6 +47,9 @@ class Ids:
             differing = first_true(pc.not_equal(cells.take(repeats), cells.take(first[repeats])))
             if header and differing is not None:
                 row = int(repeats[differing])
+                # A lone NA may be Namibia, but different rows that share it have no id.
+                if _lack_id(table.cells[column])[row]:
+                    raise _missing_ids(table, column)
                 raise table.error(
                     row,
                     f"the id '{table.cells[column][row]}' is used twice, with another '{header}' "
@@ -57,6 +62,21 @@ class Ids:
     def values(self) -> pa.Array:
         """The ids, as the user spelt them."""
         return self.table.cells[self.column]
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The rows by graph and id, shorter ids first, so that numbers come in their order."""
+        columns = [self.table.cells[i] for i in (self.graph, self.column) if i is not None]
+        keys = [key for cells in columns for key in (pc.binary_length(cells), cells)]
+        by_name = {str(place): key for place, key in enumerate(keys)}
+        order = pc.sort_indices(pa.table(by_name), [(name, "ascending") for name in by_name])
+        return order.to_numpy().astype(np.int64)
+
+    def in_order(self) -> "Ids":
+        """With its rows in `order`, which is the same however the file's rows are arranged."""
+        if (np.diff(self.order) > 0).all():
+            return self
+        return replace(self, table=self.table.taking(self.order))
 
     def locate(self, table: Table, column: int, graph: int | None = None) -> np.ndarray:
         """For each row of another table, the row here that it names, or -1."""
@@ -81,6 +101,32 @@ class Ids:
         padded = pc.any(pc.equal(pc.utf8_ltrim(self.values, "0"), value.lstrip("0"))).as_py()
         zeros = " Ids are text, so 007 is not 7." if padded else ""
         return f"'{value[:60]}' is not an id in {self.table.name}.{zeros}"
+
+
+def without_missing_ids(table: Table, column: int, reading: Reading) -> Table:
+    """Without the rows whose id is blank, `NA` or the like."""
+    lacking = _lack_id(table.cells[column])
+    if lacking.all():
+        raise GspTuneError(f"No row of {table.name} has an id. Name its column with dataset.id.")
+    if lacking.any():
+        rows = counted(lacking.sum(), "row")
+        reading.notes.append(f"Left out {rows} of {table.short_name} without an id.")
+    return table.taking(np.flatnonzero(~lacking))
+
+
+def _lack_id(cells: pa.Array) -> np.ndarray:
+    return np.asarray(present(cells).is_null())
+
+
+def _missing_ids(table: Table, column: int) -> GspTuneError:
+    rows = np.flatnonzero(_lack_id(table.cells[column]))
+    cell = table.cells[column][int(rows[0])].as_py()
+    return table.error(
+        int(rows[0]),
+        f"the id is {repr(cell) if cell else 'empty'}. There is no id in "
+        f"{counted(len(rows), 'row')}. Give each an id, or leave them out with "
+        "dataset.missing_ids=drop.",
+    )
 
 
 def note_repeats(table: Table, count: int, reading: Reading) -> None:

@@ -6,19 +6,24 @@ import numpy as np
 import pyarrow as pa
 
 from gsp_tune.data.graph import TRAIN, UNLABELLED
-from gsp_tune.data.readers.numbers import as_floats
+from gsp_tune.data.readers.numbers import NUMBER_LIKE, as_floats
 from gsp_tune.data.readers.parts import UNUSED
 from gsp_tune.data.readers.tables import (
     composed,
     folded,
     loosely,
+    matches,
     positions,
     text_array,
     without_point_zero,
 )
+from gsp_tune.data.readers.tags import Tags, are_bracketed, separator_in
 from gsp_tune.data.reading import Reading, counted, listed
 
 MOST_CLASSES = 1000
+# More whole numbers than this are measurements, unless they count up from 0 or 1.
+MOST_NUMBERED = 20
+UNSUPPORTED = "Regression and multi-label targets are not supported."
 NULLS = ("null", "(null)", "<null>", "[null]", "\\n", "nan", "<na>", "n/a", "#n/a", "?")
 # Each of these is a real class somewhere: North America, the -1 beside +1, no symptoms.
 DOUBTFUL = (
@@ -29,9 +34,12 @@ DOUBTFUL = (
 
 
 def read_labels(
-    cells: pa.Array, unlabelled: Sequence[str] | None, where: str, reading: Reading
+    cells: pa.Array, unlabelled: Sequence[str] | None, where: str, vouched: bool, reading: Reading
 ) -> tuple[np.ndarray, list[str]]:
-    """A class index for each cell, and the classes. `where` names the column in a message."""
+    """A class index for each cell, and the classes. `where` names the column in a message.
+
+    With `vouched`, the user has said that the values are classes, whatever they look like.
+    """
     cells = composed(cells)
     spellings = cells.unique()
     if len(spellings) > 2 * MOST_CLASSES:
@@ -52,6 +60,8 @@ def read_labels(
         reading.notes.append(f"Taken as unlabelled in {where}: {listed(skipped)}.")
     doubtful = [text for text in kept if folded(plain[text]) in DOUBTFUL] * (unlabelled is None)
     reading.objection = _objection(labels, classes, doubtful, where)
+    if not reading.objection and not vouched:
+        reading.objection = other_target(classes, int((labels >= 0).sum()), where)
     return labels, classes
 
 
@@ -83,9 +93,50 @@ def not_classes(where: str, count: int, rows: int) -> str:
     """The objection to a column with too many different labels."""
     return (
         f"{where} has {count:,} different values in {rows:,} rows: it holds names or measurements, "
-        f"not classes, of which there may be {MOST_CLASSES:,}. Name the column of classes with "
-        "dataset.label."
+        f"not classes, of which there may be {MOST_CLASSES:,}. {UNSUPPORTED} Name the column of "
+        "classes with dataset.label."
     )
+
+
+def other_target(classes: list[str], n_labelled: int, where: str) -> str:
+    """The objection to measurements, or to several labels in a cell; empty if there is none."""
+    names = text_array(classes)
+    if len(classes) < 2:
+        return ""
+    if _are_measurements(names, n_labelled):
+        holds, remedy = f"measurements, such as {listed(classes[-3:])}", "Group them into classes"
+    elif example := _several_labels(names):
+        holds, remedy = f"several labels in a cell, such as {listed([example])}", "Keep one in each"
+    else:
+        return ""
+    return (
+        f"{where} holds {holds}. {UNSUPPORTED} {remedy}, or if each value is a class, list the "
+        "column in dataset.categorical."
+    )
+
+
+def _are_measurements(names: pa.Array, n_labelled: int) -> bool:
+    if len(names) <= 2 or not matches(names, NUMBER_LIKE).all():
+        return False
+    if (numbers := as_floats(names)) is None:  # They have a decimal comma or a unit.
+        return len(names) > MOST_NUMBERED or bool(matches(names, r"[.,]\d").any())
+    if (numbers % 1 > 0).any():
+        return True
+    # Classes are numbered from 0 or 1, and a few labels may miss some of them.
+    numbered = numbers.min() <= 2 and np.ptp(numbers) < 3 * len(names)
+    seldom_recur = len(names) >= max(MOST_NUMBERED / 2, 0.8 * n_labelled)
+    return not numbered and (len(names) > MOST_NUMBERED or seldom_recur)
+
+
+def _several_labels(names: pa.Array) -> str:
+    """A value that is a list of labels, if there is one."""
+    tags = Tags.of(names, separator_in(names))
+    lengths = np.bincount(tags.rows, minlength=len(names))
+    lists = lengths > 1
+    if lists.any() and not are_bracketed(names) and not tags.change_places:
+        # One name may have a comma. It is a list if each of its parts is also a class.
+        lists[tags.rows[positions(tags.items, names) < 0]] = False
+    return names[int(lists.argmax())].as_py() if lists.any() else ""
 
 
 def under_split(

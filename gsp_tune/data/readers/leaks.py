@@ -8,46 +8,87 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 from scipy.special import gammaln
 
-from gsp_tune.data.graph import UNLABELLED
+from gsp_tune.data.graph import TEST, UNLABELLED, Features
 from gsp_tune.data.readers.numbers import present
-from gsp_tune.data.readers.tables import Table, folded
+from gsp_tune.data.readers.tables import SAMPLED_ROWS, Table, folded
 from gsp_tune.data.reading import listed
 
 NEARLY_ALL = 0.95
 LEAST_ROWS = 10
-MOST_ROWS = 20_000
+MOST_ROWS, MOST_ENTRIES = 20_000, 1_000_000
+OVERPROMISING = "so validation would promise more than predictions keep"
 # How often the labels may be so few that some column matches them by luck, and still be judged.
 CHANCE = 1e-3
 
 
+class KnownLabels:
+    """A sample of the rows whose label may be looked at.
+
+    `labels` and `parts` are the items', and `owner` gives each row's item.
+    """
+
+    def __init__(
+        self, labels: np.ndarray, classes: list[str], parts: np.ndarray | None, owner: np.ndarray
+    ) -> None:
+        if parts is not None:
+            labels = np.where(parts == TEST, UNLABELLED, labels)
+        items = np.bincount(labels[labels != UNLABELLED], minlength=len(classes))
+        self.classes, self.n_classes = classes, int(np.count_nonzero(items))
+        orders = gammaln(items.sum() + 1) - gammaln(items + 1).sum()
+        self._log_groupings = orders - gammaln(self.n_classes + 1)
+        labels = labels[owner]
+        rows = np.flatnonzero(labels != UNLABELLED)
+        self.rows = np.random.default_rng(0).permutation(rows)[:MOST_ROWS]
+        self.labels = labels[self.rows]
+
+    def beyond_chance(self, n_tried: int) -> bool:
+        """Whether the labels are too many for one of that many features to match them by luck."""
+        return bool(self._log_groupings > np.log(max(n_tried, 1) / CHANCE))
+
+    def given_away(self, n_marked: int) -> bool:
+        """Whether marking that many classes tells every label. All but one tell the last too."""
+        return self.n_classes > 1 and n_marked >= self.n_classes - 1
+
+
+def leak_in_matrix(
+    features: Features, names: list[str] | None, known: KnownLabels, where: str, key_value: str
+) -> str:
+    """Why the matrix must not be the features; empty if it may be.
+
+    `key_value` is what `dataset.numeric` lists to say that it may be.
+    """
+    if known.n_classes < 2 or not known.beyond_chance(features.shape[1]):
+        return ""
+    marking = _marking_features(features, known)
+    if not known.given_away(len(marking)):
+        return ""
+    columns = sorted(set(marking.values()))
+    shown = listed(names[i] if names else f"column {i + 1}" for i in columns)
+    return (
+        f"In {where}, {shown} repeats the label, {OVERPROMISING}. Remove it. If it is known before "
+        f"the label is, set dataset.numeric={key_value}."
+    )
+
+
 def leak_in(
     table: Table,
-    columns: list[int],
-    words: Mapping[int, sp.csr_array],
+    columns: Mapping[int, str],
+    blocks: Mapping[int, Features],
     vouched: Collection[int],
-    labels: np.ndarray,
-    classes: list[str],
+    sample: KnownLabels,
     unlabelled: np.ndarray,
-    owner: np.ndarray | None,
 ) -> str:
     """Why some of the `columns` must not be features; empty if all may be.
 
-    `labels` holds those that may be looked at, and `unlabelled` marks the items to be predicted.
-    On a graph task, `owner` gives each row's item.
-    The user has declared the `vouched` columns to be features. A column of text has its
-    rows × `words`.
+    They come with their roles. One of text or lists has its rows × features in `blocks`. The user
+    has declared the `vouched` columns to be features. `unlabelled` marks the rows to be predicted.
     """
-    sizes = np.bincount(labels[labels != UNLABELLED], minlength=len(classes))
-    if (n_classes := np.count_nonzero(sizes)) < 2:
+    rows, known, classes, n_classes = sample.rows, sample.labels, sample.classes, sample.n_classes
+    if n_classes < 2:
         return ""
-    groupings = gammaln(sizes.sum() + 1) - gammaln(sizes + 1).sum() - gammaln(n_classes + 1)
-    if owner is not None:
-        labels, unlabelled = labels[owner], unlabelled[owner]
-    rows = np.flatnonzero(labels != UNLABELLED)
-    rows = np.random.default_rng(0).permutation(rows)[:MOST_ROWS]
-    known, sizes = labels[rows], np.bincount(labels[rows], minlength=len(classes))
-    tried = len(columns) + sum(own.shape[1] for own in words.values())
-    beyond_chance = groupings > np.log(max(tried, 1) / CHANCE)
+    sizes = np.bincount(known, minlength=len(classes))
+    tried = len(columns) + sum(block.shape[1] for block in blocks.values())
+    beyond_chance = sample.beyond_chance(tried)
     marking: dict[int, int] = {}
     for column in columns:
         filled = np.asarray(present(table.cells[column]).is_valid())
@@ -66,15 +107,16 @@ def leak_in(
         if beyond_chance or (same_words and len(marks) == n_classes):
             marked = marks | _marks(filled[rows].astype(int), known, sizes)
             marking |= {own: column for own in marked if own not in marking}
-        if column in words:
-            told = _named_in(table.cells[column].take(rows), known, classes)
-            told = told if len(told) == n_classes and len(rows) >= LEAST_ROWS else []
-            told += _told_by_a_word(words[column][rows], known, sizes) if beyond_chance else []
-            marking |= {own: column for own in told if own not in marking}
-    # All classes but one tell the last too.
-    if len(marking) < n_classes - 1:
+        told: list[int] = []
+        if columns[column] == "text" and len(rows) >= LEAST_ROWS:
+            named = _named_in(table.cells[column].take(rows), known, classes)
+            told += named if len(named) == n_classes else []
+        if column in blocks and beyond_chance:
+            told += _marking_features(blocks[column], sample)
+        marking |= {label: column for label in told if label not in marking}
+    if not sample.given_away(len(marking)):
         return ""
-    text = words.keys() >= set(marking.values())
+    text = all(columns[column] == "text" for column in marking.values())
     keys = "dataset.text" if text else "dataset.categorical or dataset.numeric"
     keep = f" If it is known before the label is, list it in {keys}."
     return _objection(table, sorted(set(marking.values())), "repeats the label", keep)
@@ -88,11 +130,23 @@ def _marks(values: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> dict[in
     return dict(zip(label[alike].tolist(), value[alike].tolist(), strict=True))
 
 
-def _told_by_a_word(words: sp.csr_array, labels: np.ndarray, sizes: np.ndarray) -> list[int]:
-    """The classes that have a word which nearly all of their rows and no others have."""
-    both = (sp.eye_array(len(sizes), format="csr")[labels].T @ words.sign()).tocoo()
-    either = both.sum(axis=0)[both.col] + sizes[both.row] - both.data
-    return np.unique(both.row[both.data >= NEARLY_ALL * either]).tolist()
+def _marking_features(features: Features, known: KnownLabels) -> dict[int, int]:
+    """For each class that has one, a feature that nearly all of its rows and no others have: at
+    all, as a word, or with one value, as a class's number."""
+    per_row = features.size / features.shape[0]  # Of a sparse matrix, `size` counts the entries.
+    n_rows = max(SAMPLED_ROWS, int(MOST_ENTRIES / max(per_row, 1)))
+    entries, labels = sp.coo_array(features[known.rows[:n_rows]]), known.labels[:n_rows]
+    entries.eliminate_zeros()
+    sizes = np.bincount(labels, minlength=len(known.classes))
+    columns = entries.col.astype(np.int64) << 32
+    marking: dict[int, int] = {}
+    for keys in (columns, columns | entries.data.astype(np.float32).view(np.uint32)):
+        distinct, codes = np.unique(keys, return_inverse=True)
+        for label, code in _marks(codes, labels[entries.row], sizes).items():
+            # Any measurement singles out a class of one row.
+            if sizes[label] > 1:
+                marking.setdefault(label, int(distinct[code] >> 32))
+    return marking
 
 
 def _named_in(cells: pa.Array, labels: np.ndarray, classes: list[str]) -> list[int]:
@@ -109,6 +163,6 @@ def _named_in(cells: pa.Array, labels: np.ndarray, classes: list[str]) -> list[i
 def _objection(table: Table, columns: list[int], problem: str, remedy: str) -> str:
     names = [table.title(column) for column in columns]
     return (
-        f"In {table.name}, {listed(names)} {problem}, so validation would promise more than "
-        f'predictions keep. Leave it out with "dataset.ignore={names[:20]}".{remedy}'
+        f"In {table.name}, {listed(names)} {problem}, {OVERPROMISING}. "
+        f'Leave it out with "dataset.ignore={names[:20]}".{remedy}'
     )

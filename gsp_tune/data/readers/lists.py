@@ -11,12 +11,16 @@ from gsp_tune.data.readers.tables import SAMPLED_ROWS, Table, first_true, matche
 
 _ITEM = r"([+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|none|null|n/?a)"
 _LIST = rf"(?i)^[\[({{]?\s*({_ITEM}([,;\s]+{_ITEM})*,?)?\s*[\])}}]?$"
+_EMPTY = r"^[\[({]\s*[\])}]$"
 _TELEPHONE = r"^\+?\d+( \d+){1,5}$"
 
 
 def holds_lists(cells: pa.Array) -> bool:
     """Judged on the first cells that are filled."""
     sample = present(cells).drop_null()[:SAMPLED_ROWS]
+    # An empty list may as well be one of words.
+    if not matches(sample, _LIST).all():
+        sample = sample.filter(~matches(sample, _EMPTY))
     other = matches(sample, NUMBER_LIKE) | matches(sample, _TELEPHONE)
     return (matches(sample, _LIST) & ~other).sum() > len(sample) / 2
 

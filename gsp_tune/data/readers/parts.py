@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gsp_tune.data.graph import PARTS, TEST, TRAIN, VAL, Folds
+from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.tables import Table, first_true, positions, text_array
 from gsp_tune.data.reading import LEFT_OUT, Reading, listed
 from gsp_tune.errors import GspTuneError
@@ -20,6 +21,9 @@ WORDS = (
     | dict.fromkeys(("val", "valid", "validation", "validate", "dev", "eval"), VAL)
     | dict.fromkeys(("test", "testing", "holdout"), TEST)
 )
+EVERYDAY_WORDS = {"valid", "dev"}
+"""A ticket is valid and a server is dev, so these alone show no split."""
+_SPLIT_HEADER = re.compile(r".*split.*|(data|sub)?set|part(ition)?|fold|mask")
 TRUE = ("true", "1", "1.0", "yes", "t", "y", "x")
 FALSE = ("false", "0", "0.0", "no", "f", "n", "")
 _KIND = "(masks?|idx|index|indices|ids?|set|nodes?|split|is|in|flag)"
@@ -136,14 +140,19 @@ def _plain(name: str) -> str:
 
 
 def parts_of_table(
-    table: Table, split: int | None, free: list[int], features: Collection[int], reading: Reading
+    table: Table,
+    split: int | None,
+    free: list[int],
+    features: Collection[int],
+    model: ForModel,
+    reading: Reading,
 ) -> tuple[Given, list[int]]:
     """The table's splits, and the columns that this took from `free`.
 
     `split` is the column that is named for it. `features` are known to be features.
     """
     doubted = [column for column in free if column not in features]
-    worded = [column for column in doubted if _holds_words(table.cells[column])]
+    worded = [column for column in doubted if column == split or _holds_split(table, column, model)]
     if split is None and len(worded) > 1:
         names = listed(map(table.title, worded))
         raise GspTuneError(f"{table.name} has several splits: {names}. Choose with dataset.split.")
@@ -179,12 +188,31 @@ def beside_words(given: Given, masks: Masks, name: str, parts: np.ndarray, where
     return Given(parts_of_masks(masks, where), given.others)
 
 
-def _holds_words(cells: pa.Array) -> bool:
-    """Train alone is no split, as in a column of vehicles. Train and test are, whatever else."""
-    words = cells.unique()
-    parts = set(parts_of_words(words).tolist()) if len(words) <= len(WORDS) else {UNUSED}
-    named = {TRAIN, TEST} <= {WORDS.get(word.casefold()) for word in words[: len(WORDS)].tolist()}
-    return named or (UNUSED not in parts and parts != {TRAIN})
+def _holds_split(table: Table, column: int, model: ForModel) -> bool:
+    """Whether the column's words are parts of a split. Raises where they only may be."""
+    cells, name = table.cells[column], table.title(column)
+    spellings = cells.unique()
+    if len(spellings) > len(WORDS):
+        # A split with stray words is refused at their rows, and is not taken for a feature.
+        if not {TRAIN, TEST} <= set(np.unique(parts_of_words(spellings))):
+            return False
+        return bool((parts_of_words(cells.filter(pc.not_equal(cells, ""))) != UNUSED).mean() > 0.5)
+    words = {word.casefold() for word in spellings.tolist() if word}
+    named = {WORDS.get(word, UNUSED) for word in words}
+    if {TRAIN, TEST} <= named:
+        return True
+    # Train alone is no split, as in a column of vehicles.
+    if UNUSED in named or named <= {TRAIN}:
+        return False
+    by_header = _SPLIT_HEADER.fullmatch(_plain(name))
+    if model.old_rules or by_header or TRAIN in named or not words & EVERYDAY_WORDS:
+        return True
+    if words <= EVERYDAY_WORDS or model.exists:
+        return False
+    raise GspTuneError(
+        f"'{name}' in {table.name} holds {listed(sorted(words))}, so it may be the split or a "
+        f"feature. Set dataset.split={name}, or list it in dataset.categorical or dataset.ignore."
+    )
 
 
 def _flags(cells: pa.Array) -> np.ndarray:

@@ -11,15 +11,18 @@ from gsp_tune.data.readers.dates import COMPACT, share_of_dates
 from gsp_tune.data.readers.lists import Lists, holds_lists
 from gsp_tune.data.readers.numbers import NUMBER_LIKE, as_floats, present
 from gsp_tune.data.readers.tables import Table, matches, without_point_zero
-from gsp_tune.data.readers.text import why_not_text
+from gsp_tune.data.readers.tags import BRACKETS, tag_mark
+from gsp_tune.data.readers.text import are_sentences, why_not_text
 
-Role = Literal["number", "category", "code", "vector", "set", "text", "date", "left out"]
-FEATURE_ROLES = ("number", "category", "code", "vector", "set", "text", "date", "features")
+Role = Literal["number", "category", "code", "vector", "set", "tags", "text", "date", "left out"]
+FEATURE_ROLES = ("number", "category", "code", "vector", "set", "tags", "text", "date", "features")
+TAGS: tuple[Role, str] = ("tags", "lists of tags, each of which is a feature")
+FREE_TEXT: tuple[Role, str] = ("text", "free text, as TF-IDF")
 MOST_CATEGORIES = 1000
 FEW_VALUES = 20
 # With fewer rows, any column's values may differ by chance.
 LEAST_ROWS_FOR_IDS = 10
-CODE_WORDS = re.compile(r"id|uid|key|zip|plz|category|type|\w*code")
+CODE_WORDS = re.compile(r"id|[gsu]?uid|key|zip|plz|category|type|\w*code")
 TIME_WORDS = re.compile(r"at|date|time|timestamp|ts|created|updated")
 
 
@@ -45,19 +48,39 @@ def role_of(table: Table, column: int, declared: str | None) -> tuple[Role, str]
     # Among a few values, such as the seasons 2011-12 and 2012-13, some may be dates by chance.
     if dates == 1 or (dates > 0.5 and (declared or not _are_few(len(filled.unique()), filled))):
         return "date", "dates or times"
+    mark = None if plain or declared == "numeric" else tag_mark(filled, bool(declared))
+    if mark and (declared or mark == BRACKETS):
+        return TAGS
     if declared:
         return "number" if declared == "numeric" else "code", f"dataset.{declared}"
     if plain:
         return _of_numbers(name, filled)
+    described = _of_words(name, cells, filled)
+    # Prose has commas and semicolons too, and as text a list of words has a feature for each.
+    return TAGS if mark and described != FREE_TEXT else described
+
+
+def _of_words(name: str, cells: pa.Array, filled: pa.Array) -> tuple[Role, str]:
     others = filled.filter(~matches(filled, NUMBER_LIKE))
     if len(others) <= len(filled) / 2 and not _are_levels(filled, others):
         return "number", "numbers"
-    filled = pc.utf8_lower(cells.filter(pc.not_equal(cells, "")))
-    if _are_few(distinct := len(filled.unique()), filled):
+    written = cells.filter(pc.not_equal(cells, ""))
+    if _are_few(distinct := len(pc.utf8_lower(written).unique()), written):
+        if distinct > FEW_VALUES and are_sentences(_words(name), written.unique()):
+            return "text", "sentences that repeat, as TF-IDF"
         return "category", f"text with {distinct:,} different values"
-    if kind := why_not_text(_words(name), cells.filter(pc.not_equal(cells, ""))):
+    if kind := why_not_text(_words(name), written):
         return "left out", f"{kind}; dataset.text or dataset.categorical keeps it"
-    return "text", "free text, as TF-IDF"
+    return FREE_TEXT
+
+
+def repeats_ids(cells: pa.Array, ids: pa.Array) -> bool:
+    """Whether a column holds each row's id again, as Cytoscape's SUID does."""
+    if len(cells) < LEAST_ROWS_FOR_IDS:
+        return False
+    # The first rows tell most columns apart.
+    ends = (LEAST_ROWS_FOR_IDS, None)
+    return all(without_point_zero(cells[:end]) == without_point_zero(ids[:end]) for end in ends)
 
 
 def _words(header: str) -> list[str]:

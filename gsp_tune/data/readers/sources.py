@@ -7,32 +7,33 @@ from typing import Any
 
 from gsp_tune.config.datasets import TABLE_KEYS, DatasetKeys
 from gsp_tune.data.graph import Dataset
-from gsp_tune.data.readers import arrays, tu
+from gsp_tune.data.readers import array_files, arrays, matrix_market, tu
 from gsp_tune.data.readers.feature_files import MATRICES
 from gsp_tune.data.readers.files import read_tables
+from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.formats import TABLES, sheets_in, stem_and_suffix
 from gsp_tune.data.readers.parts import part_named
 from gsp_tune.data.readers.tables import folded
 from gsp_tune.data.reading import Reading, listed
 from gsp_tune.errors import GspTuneError
 
-GRAPH_FILES = (".graphml", ".gml")
-WHOLE = (*GRAPH_FILES, ".npz", ".xlsx")
-"""Formats in which one file holds a dataset."""
+ARRAY_FILES = (".npz", ".mat")
+WHOLE_BY_RANK = ((".graphml", ".gml", ".npz", ".xlsx"), (".gexf", ".mat"), (".json",))
+"""Formats in which one file holds a dataset. A folder stands for its one file of the first rank
+that it has, since JSON and MATLAB files beside a graph hold all manner of things."""
+WHOLE = tuple(suffix for rank in WHOLE_BY_RANK for suffix in rank)
+SUFFIXES_OF_TABLES = dict.fromkeys(TABLE_KEYS, TABLES) | {
+    "edges": (*TABLES, matrix_market.SUFFIX),
+    "features": (*TABLES, *MATRICES, ".json"),
+}
 NAME_FILES = "dataset: {nodes: PATH, edges: PATH}"
 
 
-def read_own(
-    name: str,
-    keys: DatasetKeys,
-    schema: dict[str, Any] | None,
-    task: str | None,
-    weighted: bool | None,
-) -> Dataset:
-    """`schema`, `task` and `weighted` are those of the model that the data is for, if any."""
-    reading, source, both_ways = Reading(), keys.data, False
+def read_own(name: str, keys: DatasetKeys, model: ForModel) -> Dataset:
+    """From whatever `keys` name, as the `model` needs it."""
+    reading, source = Reading(), keys.data
     if isinstance(source, str | Path) and Path(source).is_dir():
-        source = _in_folder(Path(source), keys, reading)
+        source = _in_folder(Path(source), keys, model, reading)
     if isinstance(source, str | Path):
         path, (_, suffix) = Path(source), stem_and_suffix(Path(source))
         if not path.exists():
@@ -42,19 +43,26 @@ def read_own(
                 f"{path} does not hold a whole graph, as a {', '.join(WHOLE)} file does. Name the "
                 f"folder of nodes.csv and edges.csv, or both files: {NAME_FILES}."
             )
-        if suffix == ".npz":
-            dataset = arrays.from_npz(path, name, keys, task, weighted)
+        if suffix in ARRAY_FILES:
+            dataset = array_files.from_file(path, name, keys, model)
             dataset.reading.notes += reading.notes
             return dataset
-        source = _in_workbook(path, reading) if suffix == ".xlsx" else _graph_in(path, keys)
+        if suffix == ".xlsx":
+            source = _in_workbook(path, keys, reading)
+        else:
+            from gsp_tune.data.readers.graphs import read_graph_file
+
+            source = read_graph_file(path, keys.encoding, model.old_rules, reading.notes)
     if _is_networkx(source):
         from gsp_tune.data.readers.graphs import tables_of
 
-        lone = task == "graph" and not isinstance(source, Sequence)
-        source, both_ways = tables_of([source] if lone else source, name)
+        lone = model.task == "graph" and not isinstance(source, Sequence)
+        tables, both_ways = tables_of([source] if lone else source, name)
+        keys = keys.model_copy(update=tables)
+        return read_tables(name, keys, model, reading, both_ways=both_ways, from_graph=True)
     if not isinstance(source, dict | None):
-        return arrays.from_pyg(source, name, keys, task, weighted=weighted)
-    return read_tables(name, keys.model_copy(update=source), schema, reading, both_ways, weighted)
+        return arrays.from_pyg(source, name, keys, model)
+    return read_tables(name, keys.model_copy(update=source), model, reading)
 
 
 def _is_networkx(source: Any) -> bool:
@@ -63,39 +71,43 @@ def _is_networkx(source: Any) -> bool:
     return networkx is not None and all(isinstance(graph, networkx.Graph) for graph in graphs)
 
 
-def _graph_in(path: Path, keys: DatasetKeys) -> Any:
-    from gsp_tune.data.readers.graphs import read_graph_file
-
-    return read_graph_file(path, stem_and_suffix(path)[1], keys.encoding)
-
-
-def _in_workbook(path: Path, reading: Reading) -> dict[str, Path]:
+def _in_workbook(path: Path, keys: DatasetKeys, reading: Reading) -> dict[str, Path]:
     sheets = sheets_in(path)
-    found = {folded(sheet): path for sheet in sheets if folded(sheet) in TABLE_KEYS}
-    if not {"nodes", "edges"} <= found.keys():
-        raise GspTuneError(f"{path} needs the sheets nodes and edges, and has {listed(sheets)}.")
-    _note_unread(path, {name: name for name in sheets if folded(name) not in found}, reading)
-    return found
+    by_role = {folded(sheet): sheet for sheet in sheets if folded(sheet) in TABLE_KEYS}
+    by_role |= keys.sheets
+    if not {"nodes", "edges"} <= by_role.keys():
+        raise GspTuneError(
+            f"{path} needs the sheets nodes and edges, and has {listed(sheets)}. Name yours with "
+            "dataset.nodes_sheet and dataset.edges_sheet."
+        )
+    used = set(map(folded, by_role.values()))
+    _note_unread(path, {name: name for name in sheets if folded(name) not in used}, reading)
+    return dict.fromkeys(by_role, path)
 
 
-def _in_folder(folder: Path, keys: DatasetKeys, reading: Reading) -> dict[str, Any] | Path:
+def _in_folder(
+    folder: Path, keys: DatasetKeys, model: ForModel, reading: Reading
+) -> dict[str, Any] | Path:
     """Its tables by role, or the one file that holds the graph."""
     found: dict[str, Path] = {}
     others: dict[Path, tuple[str, str]] = {}
     for path in sorted(folder.glob("[!.~]*")):
         role, suffix = stem_and_suffix(path)
-        if suffix not in (*TABLES, *MATRICES, *WHOLE, ".json", ".xls", ".ods", ".pt", ".pkl"):
+        if suffix not in (*TABLES, *MATRICES, *WHOLE, ".xls", ".ods", ".pt", ".pkl"):
             continue
-        if role in TABLE_KEYS and suffix in TABLES + (*MATRICES, ".json") * (role == "features"):
+        if model.old_rules and suffix == matrix_market.SUFFIX:
+            continue
+        if suffix in SUFFIXES_OF_TABLES.get(role, ()):
             if (other := found.setdefault(role, path)) != path:
                 raise GspTuneError(f"{folder} has both {other.name} and {path.name}. Keep one.")
-        elif role in TABLE_KEYS and suffix not in WHOLE:
+        elif role in TABLE_KEYS and (suffix not in WHOLE or suffix == ".json"):
             raise GspTuneError(
                 f"{path} is in a format that is not read. Save it as CSV or Parquet."
             )
         else:
             others[path] = role, suffix
-    whole = [path for path, (_, suffix) in others.items() if suffix in WHOLE]
+    ranked = ([path for path in others if others[path][1] in rank] for rank in WHOLE_BY_RANK)
+    whole = next(filter(None, ranked), list[Path]())
     in_tu_format = [*folder.glob("*_A.txt"), *folder.glob("raw/*_A.txt")]
     if not found and len(in_tu_format) == 1:
         return tu.tables_of(in_tu_format[0], keys, reading)
@@ -103,8 +115,9 @@ def _in_folder(folder: Path, keys: DatasetKeys, reading: Reading) -> dict[str, A
         del others[whole[0]]
     elif missing := [role for role in ("nodes", "edges") if role not in found]:
         held = f" It has {listed(path.name for path in others)}." if others else ""
+        remedy = "Name one of them, or" if whole[1:] else "Name"
         raise GspTuneError(
-            f"{folder} has no {missing[0]}.csv or such.{held} Name your files: {NAME_FILES}."
+            f"{folder} has no {missing[0]}.csv or such.{held} {remedy} your files: {NAME_FILES}."
         )
     _note_unread(folder, {path.name: stem for path, (stem, _) in others.items()}, reading)
     return found or whole[0]

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from pathlib import PurePath
 from typing import Any
@@ -32,6 +32,8 @@ class Table:
     may_lack_header: bool = False
     titles: Sequence[str] = ()
     """The lines above it, comments aside."""
+    aliases: Mapping[str, int] = field(default_factory=dict)
+    """Further names of columns, folded, by which a key may name them."""
 
     @classmethod
     def of(cls, name: str, headers: list[str], columns: Iterable[Any], **others: Any) -> "Table":
@@ -62,7 +64,7 @@ class Table:
         found = self._by_name.get(folded(header), [])
         if len(found) > 1:
             raise GspTuneError(f"{self.name} has two columns called '{header}'. Rename one.")
-        return found[0] if found else self.numbered(header)
+        return found[0] if found else self.aliases.get(folded(header), self.numbered(header))
 
     def numbered(self, text: str) -> int | None:
         """The column that `text` counts to from 1, if it is such a number."""

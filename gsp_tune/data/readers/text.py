@@ -68,6 +68,12 @@ def why_not_text(header: list[str], filled: pa.Array) -> str:
     return "" if length >= 1.5 and has_one.mean() >= 0.5 else "text whose words seldom recur"
 
 
+def are_sentences(header: list[str], distinct: pa.Array) -> bool:
+    """Whether a column's different values are longer than names, and share their words."""
+    length = _counts(distinct)[0].sum() / len(distinct)
+    return length > MOST_WORDS_IN_A_NAME + 1 and not why_not_text(header, distinct)
+
+
 def fit_vocabulary(filled: pa.Array) -> dict[str, Any]:
     """The commonest `words` that recur, and the `idf` of each."""
     from sklearn.feature_extraction.text import TfidfTransformer

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gsp_tune.data.graph import adjacency_of
+from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.tables import first_true
 from gsp_tune.data.reading import Reading, counted
 from gsp_tune.errors import GspTuneError
@@ -17,6 +18,8 @@ NOT_FOR_THE_MODEL = "the model was fitted without edge weights"
 LIGHTEST, HEAVIEST = 1e-37, 1e30
 # Where the mean is this many times the median, most edges count for little beside a self-loop.
 LONG_TAIL = 100
+# Self-loops are heavy if they average this many edges, and hold this share of all the weight.
+HEAVY_LOOP, HEAVY_LOOPS_SHARE = 3, 0.1
 
 
 def checked(weights: np.ndarray, error: Callable[[int, str], GspTuneError]) -> np.ndarray:
@@ -28,6 +31,34 @@ def checked(weights: np.ndarray, error: Callable[[int, str], GspTuneError]) -> n
         problem = "missing" if np.isnan(value) else f"{size} ({value:g})"
         raise error(edge, f"the weight is {problem}. Give one from 0 to {HEAVIEST:g}, {WITHOUT}")
     return weights
+
+
+def drops_loops(ends: np.ndarray, weights: np.ndarray | None, model: ForModel) -> bool:
+    """Whether self-loops are left out: where they would drown the edges, or did in the model's
+    own data. Without weights, every node counts one loop however many it has."""
+    if model.recorded("drops_loops"):
+        return True
+    if weights is None or model.old_rules or not (ends[0] == ends[1]).any():
+        return False
+    adjacency = adjacency_of(ends[0], ends[1], ends.max() + 1, representable(weights)).tocoo()
+    is_loop, summed = adjacency.row == adjacency.col, adjacency.data.astype(np.float64)
+    loops, edges = summed[is_loop], summed[~is_loop]
+    if not len(loops) or not len(edges):
+        return False
+    return bool(
+        loops.mean() > HEAVY_LOOP * edges.mean() and loops.sum() > HEAVY_LOOPS_SHARE * summed.sum()
+    )
+
+
+def without_loops(
+    ends: np.ndarray, weights: np.ndarray | None, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The other edges, and their weights."""
+    apart = ends[0] != ends[1]
+    if not apart.all():
+        count = counted((~apart).sum(), "self-loop")
+        notes.append(f"Left out {count}, since heavy ones drown the edges between nodes.")
+    return ends[:, apart], None if weights is None else weights[apart]
 
 
 def read_adjacency(

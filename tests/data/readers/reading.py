@@ -41,3 +41,8 @@ def dense(dataset):
 
 def roles(dataset):
     return {column.name: column.role for column in dataset.reading.columns}
+
+
+def under_old_rules(schema):
+    """As a model stores it whose schema names no rules of reading."""
+    return {field: schema[field] for field in ("keys", "features")}

@@ -36,7 +36,7 @@ def test_text_is_scikit_learns_tfidf_here_and_on_new_data(monkeypatch):
     found = dense(with_columns(schema=dataset.schema, about=new))
     assert found == pytest.approx(reference.transform(new).toarray(), abs=1e-5)
     with pytest.raises(GspTuneError, match="'about' has no word that it knows"):
-        with_columns(schema=dataset.schema, about=["ein Baum", "ein Ast"])
+        with_columns(schema=dataset.schema, about=["ein Baum", "ein Ast"] * 10)
 
 
 def test_the_vocabulary_is_the_commonest_words(monkeypatch):

@@ -11,7 +11,7 @@ from gsp_tune.data.features import Preprocessing
 from gsp_tune.data.graph import Dataset
 from gsp_tune.data.inspection import Inspection
 from gsp_tune.errors import GspTuneError
-from tests.data.readers.reading import load, read, roles
+from tests.data.readers.reading import load, read, roles, under_old_rules
 
 NODES = "id,label\na,x\nb,x\nc,y\n"
 EDGES = "source,target,{}\na,b,1.5\nb,a,4\nb,c,0.5\na,b,1\nc,a,0\n"
@@ -126,3 +126,28 @@ def test_an_edge_of_graphml_without_a_weight_has_the_files_default():
     graph = nx.Graph([(0, 1, {"weight": 3.0}), (1, 2)], edge_default={"weight": 2.0})
     nx.write_graphml(graph, "g.graphml")
     assert load("g.graphml").graph.adjacency.toarray()[1].tolist() == [3, 0, 2]
+
+
+def with_loops(weight):
+    return np.c_[ENDS, [[0, 1], [0, 1]]], np.r_[WEIGHTS, weight, weight]
+
+
+def from_table(ends, weights, schema=None):
+    rows = "".join(f"{'abc'[s]},{'abc'[t]},{w}\n" for s, t, w in zip(*ends, weights, strict=True))
+    return read(schema, nodes=NODES, edges=f"source,target,weight\n{rows}")
+
+
+def from_arrays(ends, weights, schema=None):
+    np.savez("g.npz", y=[0, 0, 1], edge_index=ends, edge_weight=weights)
+    return load("g.npz", schema)
+
+
+@pytest.mark.parametrize("reader", [from_table, from_arrays])
+def test_heavy_self_loops_are_left_out_and_the_model_settles_it_for_new_data(reader):
+    heavy, light = reader(*with_loops(500)), reader(*with_loops(2))
+    assert heavy.fingerprint == reader(ENDS, WEIGHTS).fingerprint
+    assert heavy.reading.notes[0].startswith("Left out 2 self-loops")
+    assert light.graph.adjacency.diagonal().tolist() == [2, 2, 0]
+    assert reader(*with_loops(2), heavy.schema).fingerprint == heavy.fingerprint
+    stored = reader(*with_loops(500), under_old_rules(heavy.schema))
+    assert stored.graph.adjacency.diagonal().tolist() == [500, 500, 0]

@@ -1,0 +1,42 @@
+"""What a fitted model settles about how data is read for it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+RULES = 2
+"""A schema names the rules of reading that it was made under. One that names none has rules 1."""
+
+
+@dataclass(frozen=True)
+class ForModel:
+    """The model that data is read for. Every field is None when there is no model yet."""
+
+    schema: dict[str, Any] | None = None
+    task: str | None = None
+    weighted: bool | None = None
+    """Whether it was fitted with edge weights."""
+
+    @property
+    def exists(self) -> bool:
+        """Whether there is a model. Not every model has a schema."""
+        return self.schema is not None or self.task is not None
+
+    @property
+    def old_rules(self) -> bool:
+        """Whether it has rules 1, which its data must keep for its predictions to stay the same.
+
+        Under them a header keeps its `:type`, a Matrix Market file is plain text, inner GraphML
+        graphs and arrays of names go unread, heavy self-loops stay, and `valid` marks a split.
+        """
+        return self.exists and "rules" not in (self.schema or {})
+
+    def recorded(self, field: str) -> Any:
+        """That field of its schema, or None."""
+        return (self.schema or {}).get(field)
+
+    def new_schema(self, keys: dict[str, Any], recipe: dict[str, Any], **fields: Any) -> Any:
+        """The schema of the data that was read. Of the `fields`, it holds those that are set."""
+        schema = {"keys": keys, "features": recipe}
+        if self.old_rules:
+            return schema if recipe else None
+        return schema | {"rules": RULES} | {name: value for name, value in fields.items() if value}

@@ -1,0 +1,160 @@
+"""The nodes' features: from their own table's columns, or from a file of features."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gsp_tune.data.graph import Features
+from gsp_tune.data.readers import feature_files
+from gsp_tune.data.readers.columns import KINDS, WHOLE_FILE, Columns
+from gsp_tune.data.readers.encoding import Encoded, Step, encode_columns
+from gsp_tune.data.readers.formats import stem_and_suffix
+from gsp_tune.data.readers.ids import NODE_IDS, Ids
+from gsp_tune.data.readers.leaks import KnownLabels, leak_in, leak_in_matrix
+from gsp_tune.data.readers.roles import repeats_ids, role_of
+from gsp_tune.data.readers.tables import Table, folded, text_array
+from gsp_tune.data.reading import LEFT_OUT, counted
+from gsp_tune.errors import GspTuneError
+
+FORMS = {"columns": "columns", "array": "a matrix file", "long": "a long-form table"}
+
+
+@dataclass(frozen=True)
+class NodeFeatures:
+    """The features as they were encoded, with their rows in an order of their own."""
+
+    encoded: Encoded
+    nodes: np.ndarray
+    """For each of their rows, its row in the nodes table."""
+    table: Table | None = None
+    """With the same rows, where the features came from its columns."""
+
+    def of_nodes(self, wanted: np.ndarray) -> Features | None:
+        """A row for each of those rows of the nodes table, which are all of them."""
+        features, rows = self.encoded.features, np.argsort(self.nodes)[wanted]
+        return features if features is None or (np.diff(rows) > 0).all() else features[rows]
+
+    def leak(
+        self,
+        columns: Columns,
+        labels: np.ndarray,
+        classes: list[str],
+        parts: np.ndarray | None,
+        unlabelled: np.ndarray,
+        owner: np.ndarray | None,
+    ) -> str:
+        """Why they must not be trained on, or nothing.
+
+        `unlabelled` marks the items to be predicted, and `owner` is each node's graph.
+        """
+        items = self.nodes if owner is None else owner[self.nodes]
+        known, encoded, table = KnownLabels(labels, classes, parts, items), self.encoded, self.table
+        if table is None:
+            if encoded.features is None or WHOLE_FILE in columns.keys.numeric:
+                return ""
+            where = "the file of features"
+            return leak_in_matrix(encoded.features, encoded.names, known, where, WHOLE_FILE)
+        roles = {table.require(step["name"]): step["role"] for step in encoded.recipe["columns"]}
+        blocks = {table.require(name): block for name, block in encoded.blocks.items()}
+        vouched = columns.listed(table, *KINDS)
+        return leak_in(table, roles, blocks, vouched, known, unlabelled[items])
+
+
+class FeatureReader:
+    """Gives the columns that are still free their roles as features, and encodes them."""
+
+    def __init__(self, columns: Columns) -> None:
+        self._columns, self._keys, self._reading = columns, columns.keys, columns.reading
+        self._recipe = columns.recipe
+
+    def read(self, nodes: Ids) -> NodeFeatures:
+        """Roles, words and scales are learned from the rows in the order of their ids, so that
+        the order in the file changes none of them."""
+        source, n_nodes, reading = self._keys.features, len(nodes.table), self._reading
+        suffix = stem_and_suffix(Path(source))[1] if isinstance(source, str | Path) else ""
+        order = np.arange(n_nodes)
+        if suffix in feature_files.MATRICES:
+            encoded = feature_files.from_matrix(Path(source), n_nodes, self._recipe_for("array"))
+            reading.add(Path(source).name, "matrix", "features", "a row for each node")
+            return NodeFeatures(encoded, order)
+        if not self._columns.model.old_rules:
+            order, nodes = nodes.order, nodes.in_order()
+        if source is None:
+            return self._from_columns("nodes", nodes.table, nodes, order)
+        if suffix == ".json":
+            source = feature_files.from_json(Path(source), self._keys.encoding)
+        table, column = self._columns.with_ids("features", NODE_IDS, nodes.values, source)
+        graph = None if nodes.graph is None else self._columns.named("features", "graph")
+        rows = nodes.require(table, column, graph)
+        others = [other for other in self._columns.free("features") if table.headers[other]]
+        if columns := feature_files.long_columns(table, others, rows):
+            why = "long form: a row for each node and feature"
+            for taken, role in zip(columns, ("features", "feature values"), strict=False):
+                self._columns.take("features", taken, role, why)
+            how = (n_nodes, self._keys.decimal, self._recipe_for("long"), reading)
+            return NodeFeatures(feature_files.from_long_form(table, rows, columns, *how), order)
+        self._columns.refuse_split("features")
+        wide = Ids.of(table, column, reading, graph)
+        rows = wide.locate(nodes.table, nodes.column, nodes.graph)
+        if absent := np.count_nonzero(rows < 0):
+            reading.notes.append(f"{table.short_name} has no row for {counted(absent, 'node')}.")
+        return self._from_columns("features", wide.table.taking(rows), nodes, order)
+
+    def _from_columns(self, role: str, table: Table, nodes: Ids, order: np.ndarray) -> NodeFeatures:
+        recipe, free = self._recipe_for("columns"), self._columns.free(role)
+        if recipe:
+            table, steps = self._as_the_model_needs(table, recipe["columns"])
+            roles = {table.find(step["name"]): step["role"] for step in steps}
+            for column in free:
+                why = "as the model has it" if column in roles else "the model does not use it"
+                self._columns.take(role, column, roles.get(column, LEFT_OUT), why)
+        else:
+            steps = self._plan(role, table, free, nodes)
+        encoded = encode_columns(
+            table,
+            steps,
+            self._reading.notes,
+            decimal=self._keys.decimal,
+            dates=self._keys.dates,
+            old_rules=self._columns.model.old_rules,
+        )
+        return NodeFeatures(replace(encoded, recipe=recipe or encoded.recipe), order, table)
+
+    def _plan(self, role: str, table: Table, free: list[int], nodes: Ids) -> list[Step]:
+        declared: dict[int, str] = {}
+        for key in KINDS:
+            for column in self._columns.listed(table, key):
+                if (other := declared.setdefault(column, key)) != key:
+                    raise GspTuneError(f"'{table.title(column)}' cannot be both {other} and {key}.")
+        steps = []
+        for column in free:
+            kind, why = role_of(table, column, declared.get(column))
+            may_be_id = kind == "number" and column not in declared
+            if may_be_id and repeats_ids(table.cells[column], nodes.values):
+                kind, why = LEFT_OUT, "it repeats the id; dataset.numeric keeps it"
+            self._columns.take(role, column, kind, why)
+            if kind != LEFT_OUT:
+                steps.append({"name": table.headers[column], "role": kind})
+        # By name, so that the order of the columns changes no result.
+        return sorted(steps, key=lambda step: folded(step["name"]))
+
+    def _as_the_model_needs(self, table: Table, steps: list[Step]) -> tuple[Table, list[Step]]:
+        """A column that the model has and `ignore` lists is missing in every row."""
+        ignored = set(map(folded, self._keys.ignore))
+        steps = [step | {"ignored": folded(step["name"]) in ignored} for step in steps]
+        headers, cells = list(table.headers), list(table.cells)
+        for step in (step for step in steps if step["ignored"]):
+            at = table.find(step["name"])
+            place = slice(len(headers), None) if at is None else slice(at, at + 1)
+            headers[place], cells[place] = [step["name"]], [text_array([""] * len(table))]
+        return replace(table, headers=headers, cells=cells), steps
+
+    def _recipe_for(self, form: str) -> dict[str, Any] | None:
+        if self._recipe and self._recipe["form"] != form:
+            raise GspTuneError(
+                f"The model's features came from {FORMS[self._recipe['form']]}, but these come "
+                f"from {FORMS[form]}. Give them in the same form."
+            )
+        return self._recipe
