@@ -34,10 +34,8 @@ def features_of(
     headers = [step["name"] for step in recipe["columns"]]
     if unused := sorted(set().union(*rows) - set(map(folded, headers))):
         notes.append(f"Left out, since the model does not use them: {listed(unused)}.")
-    table, old_rules = _table_of(nodes, rows, headers), ForModel(schema).old_rules
-    return encode_columns(
-        table, recipe["columns"], notes, decimal=".", old_rules=old_rules, can_ignore=False
-    ).features
+    table, steps, model = _table_of(nodes, rows, headers), recipe["columns"], ForModel(schema)
+    return encode_columns(table, steps, model, notes, decimal=".", can_ignore=False).features
 
 
 def _by_name(node: Node) -> dict[str, Any]:

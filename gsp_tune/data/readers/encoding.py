@@ -16,6 +16,7 @@ from gsp_tune.data.edge_weights import LEAST_FOR_UNITS, OTHER_UNIT
 from gsp_tune.data.features import STRUCTURAL_COLUMNS, structural_features
 from gsp_tune.data.graph import Features, compact
 from gsp_tune.data.readers.dates import LONGEST_TIME, read_dates, times_alone
+from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.lists import Lists
 from gsp_tune.data.readers.numbers import Numbers, present
 from gsp_tune.data.readers.outliers import limits_of
@@ -59,11 +60,11 @@ class Encoded:
 def encode_columns(
     table: Table,
     steps: list[Step],
+    model: ForModel,
     notes: list[str],
     *,
     decimal: str | None,
     dates: str | None = None,
-    old_rules: bool = False,
     can_ignore: bool = True,
 ) -> Encoded:
     """For files and requests alike. A step that holds only a name and a role learns the rest from
@@ -77,12 +78,12 @@ def encode_columns(
     for step in steps:
         name, column = step["name"], table.require(step["name"], "The model needs it.")
         if step["role"] == "number":
-            block, problem = _number(numbers.read(column), step, notes)
+            block, problem = _number(numbers.read(column), step, model.reach, notes)
             names.append(name)
         elif step["role"] == "date":
             days, order = read_dates(table, column, dates or step.get("order"))
-            _refuse_other_kind(table, column, days, step, old_rules)
-            block, problem = _date(days, order, step, notes)
+            _refuse_other_kind(table, column, days, step, model.old_rules)
+            block, problem = _date(days, order, step, model.reach, notes)
             names.append(name)
         elif step["role"] == "text":
             block, problem = _text(table, column, step)
@@ -122,9 +123,11 @@ def _cannot_use(table: Table, unfit: list[tuple[str, str]], can_ignore: bool) ->
     return GspTuneError(f"The model cannot use {table.name}: {problems}. {remedy}")
 
 
-def _number(values: np.ndarray, step: Step, notes: list[str]) -> tuple[np.ndarray, str]:
+def _number(
+    values: np.ndarray, step: Step, reach: float, notes: list[str]
+) -> tuple[np.ndarray, str]:
     known = values[~np.isnan(values)]
-    values = _limited(values, step, notes)
+    values = _limited(values, step, reach, notes)
     if "fill" in step:
         problem = _unit_problem(known, step) if len(known) else "is empty"
     else:
@@ -133,13 +136,17 @@ def _number(values: np.ndarray, step: Step, notes: list[str]) -> tuple[np.ndarra
     return _scaled(values, step), problem
 
 
-def _limited(values: np.ndarray, step: Step, notes: list[str]) -> np.ndarray:
-    """Within the step's `limits`, which it learns where a few far values swamp the column."""
+def _limited(values: np.ndarray, step: Step, reach: float, notes: list[str]) -> np.ndarray:
+    """Within the step's `limits`, which it learns where a few far values swamp the column.
+    Without any, new data stays within the model's `reach`."""
     if "fill" not in step and (limits := limits_of(values[~np.isnan(values)])):
         step["limits"] = limits
-    if "limits" not in step:
+    if "limits" in step:
+        low, high = step["limits"]
+    elif "fill" in step:
+        low, high = (step["shift"] + side * reach * step["scale"] for side in (-1, 1))
+    else:
         return values
-    low, high = step["limits"]
     if beyond := np.count_nonzero((values < low) | (values > high)):
         notes.append(
             f"Capped {counted(beyond, 'value')} of '{step['name']}', so far from the rest as to "
@@ -154,9 +161,9 @@ def _scaled(values: np.ndarray, step: Step) -> np.ndarray:
 
 
 def _date(
-    days: np.ndarray, order: str | None, step: Step, notes: list[str]
+    days: np.ndarray, order: str | None, step: Step, reach: float, notes: list[str]
 ) -> tuple[np.ndarray, str]:
-    days = _limited(days, step, notes)
+    days = _limited(days, step, reach, notes)
     known = days[~np.isnan(days)]
     if "fill" not in step:
         mean, spread = float(known.mean()), float(known.std()) if np.ptp(known) else 1.0

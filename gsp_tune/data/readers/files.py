@@ -67,7 +67,10 @@ def read_tables(
     features, names = node_features.of_nodes(order), encoded.names
     if features is None:
         features, names = by_degree(adjacency, reading.notes)
-    schema = model.new_schema(columns.lasting_keys, encoded.recipe, drops_loops=drops_loops)
+    rows = model.recorded("rows") or n_nodes
+    schema = model.new_schema(
+        columns.lasting_keys, encoded.recipe, drops_loops=drops_loops, rows=rows
+    )
     graph, ids = Graph(features, adjacency, offsets, tfidf=encoded.tfidf), items.values.tolist()
     node_ids = None if owner is None else nodes.values.take(order).tolist()
     return Dataset(

@@ -1,10 +1,12 @@
 """What a fitted model settles about how data is read for it."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 RULES = 2
 """A schema names the rules of reading that it was made under. One that names none has rules 1."""
+LEAST_REACH = 10
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,13 @@ class ForModel:
         graphs and arrays of names go unread, heavy self-loops stay, and `valid` marks a split.
         """
         return self.exists and "rules" not in (self.schema or {})
+
+    @property
+    def reach(self) -> float:
+        """How far from zero a scaled number or date may lie. None of the model's own lay further,
+        since none of n values is over √n standard deviations from their mean."""
+        n_rows = self.recorded("rows")
+        return max(LEAST_REACH, math.sqrt(n_rows)) if n_rows else math.inf
 
     def recorded(self, field: str) -> Any:
         """That field of its schema, or None."""

@@ -115,10 +115,10 @@ class FeatureReader:
         encoded = encode_columns(
             table,
             steps,
+            self._columns.model,
             self._reading.notes,
             decimal=self._keys.decimal,
             dates=self._keys.dates,
-            old_rules=self._columns.model.old_rules,
         )
         return NodeFeatures(replace(encoded, recipe=recipe or encoded.recipe), order, table)
 

@@ -1,5 +1,6 @@
 """From a folder, file or graph object to the reader for it."""
 
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,6 +27,8 @@ SUFFIXES_OF_TABLES = dict.fromkeys(TABLE_KEYS, TABLES) | {
     "edges": (*TABLES, matrix_market.SUFFIX),
     "features": (*TABLES, *MATRICES, ".json"),
 }
+# Such a file may lie beside a model's own data, and must not replace it or stand in its way.
+_UNREAD_BY_OLD_RULES = re.compile(r"(?i)\.(mtx|mat|gexf|gzip|snappy|zstd|brotli|lz4)\b")
 NAME_FILES = "dataset: {nodes: PATH, edges: PATH}"
 
 
@@ -91,11 +94,12 @@ def _in_folder(
     """Its tables by role, or the one file that holds the graph."""
     found: dict[str, Path] = {}
     others: dict[Path, tuple[str, str]] = {}
-    for path in sorted(folder.glob("[!.~]*")):
+    paths = sorted(folder.glob("[!.~]*"))
+    if model.old_rules:
+        paths = [path for path in paths if not _UNREAD_BY_OLD_RULES.search(path.name)] or paths
+    for path in paths:
         role, suffix = stem_and_suffix(path)
         if suffix not in (*TABLES, *MATRICES, *WHOLE, ".xls", ".ods", ".pt", ".pkl"):
-            continue
-        if model.old_rules and suffix == matrix_market.SUFFIX:
             continue
         if suffix in SUFFIXES_OF_TABLES.get(role, ()):
             if (other := found.setdefault(role, path)) != path:

@@ -22,26 +22,23 @@ _TYPED = re.compile(
 
 def without_types(table: Table) -> Table:
     """Its headers without their endings. Keys may still name a column as the file does."""
-    typed = {
-        column: _TYPED.fullmatch(header)
-        for column, header in enumerate(table.headers)
-        if ":" in header
-    }
-    # Beside `word:tall`, `word:short` names no type.
-    if None in typed.values():
-        return table
+    parsed = {column: _TYPED.fullmatch(header) for column, header in enumerate(table.headers)}
+    # Beside `leg:bent`, `leg:short` names no type.
+    untyped = (table.headers[column] for column, parts in parsed.items() if parts is None)
+    prefixes = {header.rpartition(":")[0] for header in untyped if ":" in header[1:]}
+    typed = {i: parts for i, parts in parsed.items() if parts and parts["name"] not in prefixes}
     headers, aliases = list(table.headers), dict[str, int]()
     for column, parts in typed.items():
-        assert parts is not None
         name, kind = parts["name"], parts["type"].casefold()
         aliases |= {folded(alias): column for alias in (name, headers[column]) if alias}
         if kind in _STRUCTURE:
             headers[column] = kind
         elif name and kind not in _UNCHANGED:
             headers[column] = name
+    # Columns that would share a name keep their endings, except for the ids.
     uses = Counter(map(folded, headers))
     for column, parts in typed.items():
-        if uses[folded(headers[column])] > 1 and parts and parts["type"].casefold() != "id":
+        if uses[folded(headers[column])] > 1 and parts["type"].casefold() != "id":
             headers[column] = table.headers[column]
     return replace(table, headers=headers, aliases=aliases)
 

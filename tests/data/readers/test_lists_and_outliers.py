@@ -98,9 +98,13 @@ def test_a_few_far_values_do_not_swamp_their_column(values, far):
     assert dense(again) == pytest.approx(dense(swamped)[N - 1 : N + 1])
 
 
-def test_a_recipe_without_limits_caps_nothing():
-    schema = with_columns(x=np.linspace(18, 80, N)).schema
-    assert dense(with_columns(schema=schema, x=[30, 99999]))[1, 0] > 1000
+def test_a_far_value_in_new_data_is_capped_beyond_all_that_the_model_has_met():
+    fitted = with_columns(x=np.r_[np.full(399, 5), 6])
+    assert dense(with_columns(schema=fitted.schema, x=[5, 6]))[1] == dense(fitted)[-1]
+    new = with_columns(schema=fitted.schema, x=[5, 99999])
+    assert dense(new)[1, 0] == pytest.approx(20)
+    assert new.reading.notes[0].startswith("Capped 1 value of 'x'")
+    assert dense(with_columns(schema=under_old_rules(fitted.schema), x=[5, 99999]))[1, 0] > 1e6
 
 
 def test_times_are_not_taken_for_dates_nor_dates_for_times():

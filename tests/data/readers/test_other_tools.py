@@ -81,6 +81,12 @@ def test_json_beside_a_graph_file_is_not_the_graph_and_other_json_is_refused():
         load("g.json")
 
 
+def test_a_model_with_old_rules_reads_no_matrix_market_file_beside_its_tables():
+    schema = under_old_rules(read(nodes=NODES, edges=EDGES).schema)
+    scipy.io.mmwrite("g/features.mtx", sp.coo_array(np.eye(4)))
+    assert_clean(load("g", schema))
+
+
 def test_gml_may_repeat_an_edge():
     edge = "edge [ source 0 target 1 weight 2 ] "
     Path("g.gml").write_text(f"graph [ directed 1 node [ id 0 ] node [ id 1 ] {edge * 2}]")
@@ -178,8 +184,8 @@ def test_typed_headers_read_as_without_their_endings():
 
 
 def test_a_colon_beside_other_words_names_no_type():
-    nodes = "id,leg:short,leg:bent\na,1,0\nb,0,1\n"
-    assert read(nodes=nodes, edges="source,target\na,b\n").columns == ["leg:bent", "leg:short"]
+    nodes = "id,leg:short,leg:bent,n:int\na,1,0,1\nb,0,1,0\n"
+    assert read(nodes=nodes, edges="source,target\na,b\n").columns == ["leg:bent", "leg:short", "n"]
 
 
 def test_arrays_of_names_are_the_ids_classes_and_columns():
