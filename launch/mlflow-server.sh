@@ -38,6 +38,17 @@ for name in "${names[@]}"; do
 done
 export MLFLOW_SERVER_CORS_ALLOWED_ORIGINS=${MLFLOW_SERVER_CORS_ALLOWED_ORIGINS:-$origins}
 
+# A newer MLflow would upgrade the team's database in place, and lock older ones out of it.
+python - << 'PYTHON'
+from gsp_tune.errors import GspTuneError
+from gsp_tune.tracking.store import require_same_schema
+
+try:
+    require_same_schema("postgresql+psycopg2:///mlflow")
+except GspTuneError as error:
+    raise SystemExit(f"Error: {error}")
+PYTHON
+
 MLFLOW_FLASK_SERVER_SECRET_KEY=$(< "$state/secret")
 export MLFLOW_FLASK_SERVER_SECRET_KEY MLFLOW_AUTH_CONFIG_PATH=$state/auth.ini
 export MLFLOW_DISABLE_TELEMETRY=true MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false

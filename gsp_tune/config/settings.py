@@ -102,7 +102,9 @@ class Tracking(Part):
     register_as: str | None = key(None, "The name to register the fitted model as", pattern=NAME)
     alias: str | None = key(None, "An alias of that version", pattern=r"^[\w-]{1,80}$")
     with_graph: bool | None = key(
-        None, "Whether that version holds ids, features and edges. Unset: only in a local store"
+        None,
+        "Whether MLflow gets rows of your data: that version's graph, and any model that holds "
+        "rows. Unset: only a local store does",
     )
 
 

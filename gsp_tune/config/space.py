@@ -279,8 +279,6 @@ def _conflicts(checked: Mapping[str, Any]) -> Iterator[str]:
         yield "search.pruner: a path is laid from its trials' last epochs, so none can be pruned."
     if "tracking.alias" in checked and "tracking.register_as" not in checked:
         yield "tracking.alias: needs tracking.register_as, the name that it is an alias under."
-    if "tracking.with_graph" in checked and "tracking.register_as" not in checked:
-        yield "tracking.with_graph: needs tracking.register_as, since no other model holds one."
     if re.fullmatch(r"(?i)latest|v\d+", checked.get("tracking.alias", "")):
         yield "tracking.alias: MLflow reserves 'latest' and names such as 'v1'. Choose another."
     if "tracking.register_as" in checked and checked.get("checkpoints") is False:

@@ -80,6 +80,14 @@ def as_spec(dataset: Any, workspace: Workspace) -> Any:
     return str(path)
 
 
+def where_it_is_now(spec: DatasetSpec, workspace: Workspace) -> DatasetSpec:
+    """Objects that `as_spec` saved move with their workspace. Their names tell their content."""
+    if isinstance(spec, str) and missing_file(spec):
+        moved = workspace.downloads / "given" / Path(spec).name
+        return str(moved) if moved.exists() else spec
+    return spec
+
+
 def as_corpus(given: Any, workspace: Workspace) -> Any:
     """`as_spec` for `pretrain.dataset`. A list of only graph objects is one set of graphs."""
     if isinstance(given, list) and any(isinstance(own, str | Path | dict) for own in given):

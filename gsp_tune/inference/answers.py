@@ -10,7 +10,13 @@ import scipy.sparse as sp
 from gsp_tune.data.edge_weights import check_unit
 from gsp_tune.data.features import STRUCTURAL_COLUMNS, structural_features
 from gsp_tune.data.graph import UNLABELLED, Dataset, Features, Graph, adjacency_of, dense
-from gsp_tune.data.readers.weights import NOT_FOR_THE_MODEL, representable
+from gsp_tune.data.readers.for_model import ForModel
+from gsp_tune.data.readers.weights import (
+    NOT_FOR_THE_MODEL,
+    drops_loops,
+    representable,
+    without_loops,
+)
 from gsp_tune.data.reading import listed
 from gsp_tune.errors import GspTuneError
 from gsp_tune.inference.fitted import FittedModel
@@ -87,9 +93,10 @@ class Answers:
         ends = self._ends(request, [node.id for node in nodes], first)
         if offsets is not None and np.ptp(np.searchsorted(offsets, ends, "right"), axis=0).any():
             raise GspTuneError("An edge joins two graphs. Delete it, or merge them.")
-        adjacency = adjacency_of(
-            ends[0], ends[1], first + len(nodes), self._weights(request, notes)
-        )
+        weights = self._weights(request, notes)
+        if drops_loops(ends, weights, ForModel(model.schema, model.task)):
+            ends, weights = without_loops(ends, weights, notes)
+        adjacency = adjacency_of(ends[0], ends[1], first + len(nodes), weights)
         check_unit(adjacency, model.arrays, "the request")
         x = features_of(nodes, model.schema, model.n_features, notes) if nodes else None
         items = np.arange(first, first + len(names))

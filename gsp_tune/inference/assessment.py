@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import ndtr
 
 from gsp_tune.estimate import Estimate
 from gsp_tune.inference.luck import Luck, Questions
@@ -14,6 +14,10 @@ from gsp_tune.metrics import NORMAL_95
 # Folds share their training labels, and another draw of labels would choose another model. So a
 # held-out item tells less than one in a test set does. It counts for this much of one.
 WORTH_OF_AN_ITEM = 0.75
+# Both are chances that meaningless labels would be fitted as well. At the first it is taken to be
+# even odds that the labels show nothing. Above the second no claim is made to beat chance; it is
+# below the usual 5% because cross-validation makes such a fit about twice as likely as it seems.
+EVEN_DOUBT, MOST_LUCK = 0.05, 0.02
 
 
 @dataclass(frozen=True)
@@ -24,33 +28,30 @@ class Assessment:
     luck: Luck
     """That the estimate allows for."""
     doubt: float
-    """The probability that the labels show nothing. That much of each score is a class's share."""
+    """The probability that the labels show nothing. That much of the estimate is chance, and that
+    much of each score is its class's share."""
 
     @classmethod
     def of(
         cls, scores: np.ndarray, questions: Questions, luck: Luck, counts: np.ndarray, metric: str
     ) -> Self:
         """From the chosen model's kept `scores`, and the `counts` of its labels by class."""
-        seeming = questions.judged(metric, [scores])
+        seeming, chance = questions.at_face_value(metric, scores), _chance(counts, metric)
+        by_luck = float(ndtr(luck.evidence - seeming.evidence))
+        doubt = by_luck / (by_luck + EVEN_DOUBT)
         figure = min(max(seeming.figure - luck.figure, 0.0), 1.0)
-        worth = _worth(questions.class_counts, metric)
         # A class's only label cannot be held out. Held out, it would be missed, as the classes
         # without any label are, and there are about as many items of those (Good and Turing).
         weights = counts if metric == "accuracy" else np.sign(counts)
         measurable = float(np.average(counts > 1, weights=weights))
-        estimate = Estimate(
-            figure * measurable if metric == "accuracy" else figure,
-            _wilson(figure * measurable, worth)[0],
-            _wilson(figure, worth)[1],
-            metric,
-            _chance(counts, metric),
-            counts.tolist(),
-        )
-        if estimate.beats_chance:
-            return cls(estimate, luck, 0.0)
-        # Schwarz's approximation to the odds that the scores tell more than the shares do.
-        evidence = worth * (seeming.information - luck.information) - math.log(worth) / 2
-        return cls(estimate, luck, float(expit(-evidence)))
+        value = figure * measurable if metric == "accuracy" else figure
+        value = (1 - doubt) * value + doubt * chance
+        worth = _worth(questions.class_counts, metric)
+        low, _ = _wilson(min(value, figure * measurable), worth)
+        _, high = _wilson(max(value, figure), worth)
+        if by_luck > MOST_LUCK:
+            low = min(low, chance)
+        return cls(Estimate(value, low, high, metric, chance, counts.tolist()), luck, doubt)
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:

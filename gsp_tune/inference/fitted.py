@@ -13,7 +13,7 @@ from gsp_tune.config.trial import Config
 from gsp_tune.data.edge_weights import check_unit, unit_of
 from gsp_tune.data.features import Preprocessing
 from gsp_tune.data.graph import Dataset, encoding_of
-from gsp_tune.data.load import load_dataset, missing_file
+from gsp_tune.data.load import as_meant, load_dataset, missing_file, where_it_is_now
 from gsp_tune.data.order import in_id_order, item_order
 from gsp_tune.data.reading import counted, listed
 from gsp_tune.errors import GspTuneError
@@ -125,13 +125,16 @@ class FittedModel:
 
     def read_data(self, dataset: Any = None) -> Dataset:
         """With its columns encoded as the model's own were."""
-        if dataset is None and (gone := missing_file(dataset := self.config.dataset)):
-            raise GspTuneError(
-                f"The data that the model was fitted on is no longer at {gone}. Name it where it "
-                "is now."
-            )
+        dataset, workspace = as_meant(dataset), Workspace.from_environment()
+        if dataset is None:
+            dataset = where_it_is_now(self.config.dataset, workspace)
+            if gone := missing_file(dataset):
+                raise GspTuneError(
+                    f"The data that the model was fitted on is no longer at {gone}. Name it where "
+                    "it is now."
+                )
         weighted = self.weight_unit is not None
-        data = load_dataset(dataset, Workspace.from_environment(), self.schema, self.task, weighted)
+        data = load_dataset(dataset, workspace, self.schema, self.task, weighted)
         check_unit(data.graph.adjacency, self.arrays, data.name)
         if (data.graph.task, data.graph.n_features) != (self.task, self.n_features):
             raise GspTuneError(

@@ -60,7 +60,7 @@ class Material:
         questions, scores = Questions.of(self.splits), list(fit.preset_scores)
         presets = Entrants.of_presets(scores, presets_go_by_loss(self.config))
         fair = without_luck([presets], questions, metric)
-        return Luck.between(questions.judged(metric, scores[:1]), fair)
+        return Luck.between(questions.at_face_value(metric, scores[0]), fair)
 
     def model(self, fit: Fit, assessment: Assessment | None) -> FittedModel:
         """With what was learned in the `fit`."""

@@ -12,7 +12,7 @@ from gsp_tune.config.spacefile import nested
 from gsp_tune.record.documents import left_aside
 from gsp_tune.record.folder import slug
 from gsp_tune.report import tables
-from gsp_tune.report.formats import TextTable, write_csv
+from gsp_tune.report.formats import TextTable, table_files, write_csv
 from gsp_tune.report.path import AXES
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.verdict import expectation, overall, verdict
@@ -50,9 +50,9 @@ def write_report(results: Results, detailed: str | None = None) -> None:
     if several and (comparison := Comparison([results])).grid:
         overview.insert(0, comparison.accuracy_table())
     sections = {cell: _tables_of(cell, selected[cell]) for cell in results.cells}
-    write_tables(
-        [*(overview or [tables.cells_table(results)]), *sections[first]], folder / "tables"
-    )
+    shown = [*(overview or [tables.cells_table(results)]), *sections[first]]
+    for file, text in table_files(shown, folder / "tables").items():
+        write_file(file, text)
 
     pictured = dict.fromkeys([first, *results.cells])
     drawn = {cell: cell_pictures(results, cell) for cell in list(pictured)[:MOST_CELLS_PICTURED]}
@@ -87,12 +87,6 @@ def write_report(results: Results, detailed: str | None = None) -> None:
     write_file(folder / "report.html", page)
 
 
-def write_tables(shown: list[TextTable], stem: Path) -> None:
-    """As `stem.md` and `stem.tex`."""
-    write_file(stem.with_name(f"{stem.name}.md"), "\n".join(table.markdown() for table in shown))
-    write_file(stem.with_name(f"{stem.name}.tex"), "\n".join(table.latex() for table in shown))
-
-
 def _tables_of(cell: CellResult, selected: pd.DataFrame | None) -> list[TextTable]:
     found = [tables.roles_table(cell)] if cell.winner else []
     if cell.winner and (classes := tables.classes_table(cell)):
@@ -107,11 +101,14 @@ def _write_best(results: Results) -> None:
     # A user's file is named relative to best.yaml, so this copy is the one that it runs.
     for name, source in manifest.sources.items():
         if (file := name.rsplit(":", 1)[0]).endswith(".py"):
-            write_file(results.folder.path / Path(file).name, source)
+            copy = results.folder.path / Path(file).name
+            if not copy.exists():  # The user may have edited it.
+                write_file(copy, source)
     for cell in results.cells:
         if cell.winner:
             space = {"name": f"{manifest.name[:75]}-best", **nested(cell.choice.config)}
             header = "# The winner, chosen on validation. Run it with: gsp-tune sweep THIS_FILE\n"
+            header += "# Each report writes this file anew, so edit a copy.\n"
             suffix = f"-{slug(cell.name)}" if len(results.cells) > 1 else ""
             write_file(results.folder.path / f"best{suffix}.yaml", header + _yaml(space))
 

@@ -29,7 +29,9 @@ class Contest:
         the others."""
         groups = list(self.groups.values()) if predicts else [self.groups[role]]
         fair = without_luck(groups, self.questions, self.metric)
-        return Luck.between(self.questions.judged(self.metric, [self.chosen[role]]), fair), fair
+        return Luck.between(
+            self.questions.at_face_value(self.metric, self.chosen[role]), fair
+        ), fair
 
 
 def trials_as_entrants(

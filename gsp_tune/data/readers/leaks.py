@@ -126,7 +126,10 @@ def _marks(values: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> dict[in
     """For each class that has one, the value that nearly all of its rows and no others have."""
     pairs, both = np.unique(values.astype(np.int64) * len(sizes) + labels, return_counts=True)
     value, label = np.divmod(pairs, len(sizes))
-    alike = both >= NEARLY_ALL * (np.bincount(values)[value] + sizes[label] - both)
+    others = np.bincount(values)[value] - both
+    alike = both >= NEARLY_ALL * (sizes[label] + others)
+    # A class that has nearly all rows shares any common value with them, which tells nothing.
+    alike &= others <= (sizes.sum() - sizes[label]) / 2
     return dict(zip(label[alike].tolist(), value[alike].tolist(), strict=True))
 
 
