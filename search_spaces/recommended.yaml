@@ -9,7 +9,6 @@ lr: {loguniform: [1e-3, 2e-2]}
 weight_decay: 0
 epochs: 30
 features: standardised
-undirected: {choice: [true, false]}
 head: {choice: [prototypes, kernel]}
 refinements: {choice: [10, 0]}
 views:
@@ -20,6 +19,7 @@ views:
     - smoothed+structure
     - raw
     - raw+neighbours
+    - raw+direction
     - raw+smoothed+similar+neighbours+structure
 hops: {choice: [10, 2]}
 whitening: {choice: [-0.4, -1.1, 0.3]}

@@ -3,21 +3,27 @@
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 
+from gsp_tune.config.space import load_space
 from gsp_tune.config.trial import Config
 from gsp_tune.data.features import Preprocessing, svd_projection
 from gsp_tune.data.graph import Dataset, Graph, adjacency_of, compact, symmetrised
 from gsp_tune.data.splits import make_splits
+from gsp_tune.in_process import search_here
 from gsp_tune.models.encoder import Architecture
 from gsp_tune.models.field import Cutter
 from gsp_tune.pretrain.loop import untrained_encoder
-from gsp_tune.training.inputs import projection_width
+from gsp_tune.record.folder import SweepFolder
+from gsp_tune.search.plan import Plan
+from gsp_tune.training.inputs import Inputs, projection_width
 from gsp_tune.training.learner import Learner, Problem
 from gsp_tune.training.model import Model
+from gsp_tune.workspace import Workspace
 
 CLASSES = ["a", "b", "c"]
 SMALL = {"hidden": 16, "epochs": 20, "splits": 3, "lr": 0.01, "pretrain.epochs": 3}
@@ -75,6 +81,13 @@ def model_on(encoder, **keys):
 def trained(dataset=None, **keys):
     made = learner(dataset, **keys)
     return made.train_until(made.config.epochs)
+
+
+def searched(space, out="sweep", **keys):
+    """The results of a whole search, run or resumed in this process."""
+    checked = load_space(space, keys)
+    plan = Plan.of(checked, Inputs(Workspace.from_environment(), checked.most_shots))
+    return search_here(plan, SweepFolder(Path(out).resolve()))
 
 
 def tables_of(dataset):

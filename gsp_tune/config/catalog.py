@@ -38,11 +38,6 @@ class Benchmark:
     folds: int = 0
     """How many public splits come with it."""
 
-    @property
-    def directed(self) -> bool:
-        """Whether some of its edges run one way only."""
-        return self.family in ("webkb", "wikipedia", "actor", "arxiv", "digits")
-
 
 _CITATIONS = EgoRule(2, 100, 300)
 _ONE_HOP = EgoRule(1, 1, 300)

@@ -23,6 +23,7 @@ Ablation = Literal[
     "no-neighbours-view",
     "no-encoded-view",
     "no-structure-view",
+    "no-direction-view",
     "no-size-view",
     "no-diffusion",
     "no-spreading",

@@ -16,7 +16,7 @@ RESULTS_VERSION = 1
 
 DatasetSpec = str | dict[str, Any]
 Scaling = Literal["raw", "row-normalised", "tfidf", "weighted", "standardised", "degree", "paper"]
-VIEWS = ("raw", "smoothed", "similar", "neighbours", "encoded", "structure", "size")
+VIEWS = ("raw", "smoothed", "similar", "neighbours", "encoded", "structure", "direction", "size")
 DECIDES, ENCODER, SEALED, IMPOSED = Mark
 
 
@@ -122,8 +122,8 @@ class Views(Part):
     )
     views: Annotated[str, AfterValidator(_in_order)] = key(
         None,
-        "Joined by `+`: `raw`, `smoothed`, `similar`, `neighbours`, `encoded`, `structure`, and "
-        "for graphs `size`",
+        "Joined by `+`: `raw`, `smoothed`, `similar`, `neighbours`, `encoded`, `structure`, "
+        "`direction`, and for graphs `size`",
         *(PROMPTS, DECIDES),
     )
     hops: int | None = key(10, "Smoothing steps", SMOOTHED, ge=1, le=100)
@@ -274,6 +274,11 @@ class Config(Trial):
     def method_class(self) -> Any:
         """A subclass of `Method`."""
         return METHODS.resolve(self.method, self.sources)
+
+    @property
+    def reads_direction(self) -> bool:
+        """Whether it can tell which way an edge runs."""
+        return not self.undirected or bool(self.views and "direction" in self.views.names)
 
     @property
     def corpus(self) -> list[DatasetSpec]:

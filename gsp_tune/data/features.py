@@ -38,6 +38,7 @@ class Preprocessing:
     def __call__(self, graph: Graph) -> Graph:
         """The graph with scaled features and edge weights, and edges both ways if undirected."""
         adjacency = in_unit(graph.adjacency, self.learned)
+        flows = np.c_[adjacency.sum(axis=1), adjacency.sum(axis=0)]
         adjacency = symmetrised(adjacency) if self.undirected else adjacency
         x = graph.features
         if self.scaling == "row-normalised":
@@ -50,7 +51,7 @@ class Preprocessing:
             x = unit_rows(weighted(x, self.learned))
         elif self.scaling == "degree":
             x = adjacency.sum(axis=1)[:, None].astype(np.float32)
-        return replace(graph, features=x, adjacency=adjacency)
+        return replace(graph, features=x, adjacency=adjacency, flows=flows)
 
 
 def _once(

@@ -39,6 +39,9 @@ class Graph:
     ego: EgoRule = field(default_factory=EgoRule)
     tfidf: np.ndarray | None = None
     """The features that came from text, and so are weighted by their rarity already."""
+    flows: np.ndarray | None = None
+    """nodes × 2: how much came in and went out over the edges as they were given. Preprocessing
+    notes it, before it makes each edge run both ways."""
 
     @property
     def weighted(self) -> bool:

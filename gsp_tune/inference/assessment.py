@@ -48,7 +48,8 @@ class Assessment:
         value = (1 - doubt) * value + doubt * chance
         worth = _worth(questions.class_counts, metric)
         low, _ = _wilson(min(value, figure * measurable), worth)
-        _, high = _wilson(max(value, figure), worth)
+        # A choice on half of the labels is worse than the real one, so some luck may be skill.
+        _, high = _wilson(max(value, figure, (figure + seeming.figure) / 2), worth)
         if by_luck > MOST_LUCK:
             low = min(low, chance)
         return cls(Estimate(value, low, high, metric, chance, counts.tolist()), luck, doubt)

@@ -41,19 +41,14 @@ class Cell:
     """The control that it is the search for, if it is another cell's rival."""
 
     @classmethod
-    def of(
-        cls, space: Space, each: dict[str, Any], task: str, directed: bool, skipped: list[str]
-    ) -> "Cell | None":
-        """None if no method of it suits the `task`; `skipped` gets each one that does not.
-        `directed` is whether the dataset has edges that run one way."""
+    def of(cls, space: Space, each: dict[str, Any], task: str, skipped: list[str]) -> "Cell | None":
+        """None if no method of it suits the `task`; `skipped` gets each one that does not."""
         fixed, dataset = space.fixed | each, shown("dataset", (space.fixed | each)["dataset"])
         searched = {key: own for key, own in space.dimensions.items() if key not in each}
         few_shot = benchmark_named(fixed["dataset"]) and "fold" not in fixed
         fixed.setdefault("shots", 1 if few_shot else "all")
         for keys, key in product((fixed, searched), NOT_FOR[task]):
             keys.pop(key, None)
-        if not directed and "undirected" in searched and searched["undirected"].form == "choice":
-            fixed["undirected"] = searched.pop("undirected").nearest(True)
         if task == "graph":
             fixed = {"k": GRAPH_TASK_K} | fixed | {"readout": "subgraph"}
         draft = cls({}, fixed, searched, space)

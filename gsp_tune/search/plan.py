@@ -50,11 +50,10 @@ class Plan:
         unused = [*space.fixed, *space.dimensions]
         for each in _each(space, inputs):
             if benchmark := benchmark_named(spec := (space.fixed | each)["dataset"]):
-                task, directed = "node" if benchmark.ego else "graph", benchmark.directed
+                task = "node" if benchmark.ego else "graph"
             else:
-                graph = inputs.dataset(spec).graph
-                task, directed = graph.task, graph.directed
-            if cell := Cell.of(space, each, task, directed, skipped):
+                task = inputs.dataset(spec).graph.task
+            if cell := Cell.of(space, each, task, skipped):
                 cells.setdefault(cell.name, cell)
                 unused = [key for key in unused if not cell.uses(key)]
         if not cells:
@@ -108,11 +107,11 @@ class Plan:
         for cell in self.cells:
             spec = cell.fixed["dataset"]
             is_own = not benchmark_named(spec)
-            both_ways = all(config.undirected for config in cell.encoder_variants())
+            both_ways = not any(config.reads_direction for config in cell.encoder_variants())
             if is_own and both_ways and self.inputs.dataset(spec).graph.directed:
                 lines.append(
                     f"The edges of {shown('dataset', spec)} are used in both directions. If their "
-                    "direction matters, set undirected=false."
+                    "direction matters, set undirected=false, or use the view direction."
                 )
             if any("encoded" not in (views or "encoded") for views in cell.values_of("views")):
                 lines += [

@@ -21,7 +21,7 @@ from gsp_tune.storage import digest
 
 T = TypeVar("T")
 
-COUNTED = {"structure": 3, "size": 3}
+COUNTED = {"structure": 3, "direction": 3, "size": 3}
 """The views that are counted from the edges, and their columns. The others have the adapter's."""
 RESTART = 0.1
 SIMILAR_NODES, SIMILAR_HOPS = 10, 2
@@ -78,6 +78,11 @@ class FixedViews:
         degrees = np.log1p(self._graph.adjacency.sum(axis=1))
         around = self._neighbour_means @ degrees
         return self._tensor(np.c_[degrees, around, self._neighbour_means @ around])
+
+    def _direction(self) -> Tensor:
+        assert self._graph.flows is not None
+        incoming, outgoing = np.log1p(self._graph.flows).T
+        return self._tensor(np.c_[incoming, outgoing, incoming - outgoing])
 
     def _size(self) -> Tensor:
         offsets = self._graph.offsets

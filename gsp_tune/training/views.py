@@ -59,7 +59,8 @@ class Mixer(nn.Module):
         self._standardised = config.features == "standardised"
         if self._standardised:  # Stored, since a few new nodes might not show it.
             self.register_buffer("measured", torch.tensor(_differ_in_length(graph)))
-        self._has_height = self._standardised or "structure" in self.names
+        self._has_degrees = not {"structure", "direction"}.isdisjoint(self.names)
+        self._has_height = self._standardised or self._has_degrees
         self.kernel = Kernel(kept, device) if views.head == "kernel" else None
         self.width = kept + self._has_height + LANDMARKS * bool(self.kernel)
 
@@ -121,7 +122,7 @@ class Mixer(nn.Module):
 
     @property
     def _keeps_lengths(self) -> bool:
-        return not self._has_unit_rows or "structure" in self.names
+        return not self._has_unit_rows or self._has_degrees
 
     def _mixed(self, rows: Tensor) -> Tensor:
         """Rows whose mean square length is one."""
@@ -162,7 +163,8 @@ class Mixer(nn.Module):
         """For each column, what brings its view's root mean square length to the view's weight."""
         # The raw view is the noisiest. And three columns of structure with the weight of a hundred
         # features would be the leading axes, whatever they say of the classes.
-        scales, weights = [], {"raw": 0.5, "structure": min(1.0, 3 / self.filled**0.5)}
+        of_degrees = min(1.0, 3 / self.filled**0.5)
+        scales, weights = [], {"raw": 0.5, "structure": of_degrees, "direction": of_degrees}
         parts = (part.split(self.widths) for part in (variances, self.centre.square()))
         for name, variance, square in zip(self.names, *parts, strict=True):
             if name not in COUNTED:  # Their columns alone have units of their own.

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import gsp_tune
+from gsp_tune.data.sealing import sealed_by_id
 from gsp_tune.inference.answers import Answers
 from gsp_tune.inference.request import Request
 from gsp_tune.metrics import calibration_error
@@ -31,9 +32,16 @@ def test_the_sealed_labels_of_its_own_graph_do_not_spread(tmp_path):
     model.save("model")
     table, tables = gsp_tune.load("model").predict(), blank(0)
     assert not any(array.shape == (300,) and array.max() > 1 for array in model.arrays.values())
-    tables["nodes"].loc[model.arrays["learned.sealed"], "label"] = ""
-    assert (tables["nodes"]["label"] != "").sum() == 39
+    sealed = sealed_by_id(model.read_data(), 3, 0)
+    assert 300 - len(sealed) == sum(model.label_counts) < 50
+    tables["nodes"].loc[sealed, "label"] = ""
     pd.testing.assert_frame_equal(table.iloc[:, 3:], model.predict(tables).iloc[:, 3:])
+
+    def grown(tables):
+        nodes = pd.concat([tables["nodes"], tables["nodes"][:1].assign(id="new", label="")])
+        return model.predict(tables | {"nodes": nodes[::-1]}).iloc[:, 3:]
+
+    pd.testing.assert_frame_equal(grown(blank(0)), grown(tables))
     assert right(table).mean() > 0.85
 
 
@@ -57,7 +65,7 @@ def test_without_any_label_it_says_so_and_is_unsure():
 def test_a_served_model_spreads_to_a_new_node():
     model = gsp_tune.fit(KEYS, dataset=blank(0), shots=3)
     answers = Answers(model, held := model.with_seeds(model.read_data()))
-    assert (held.labels >= 0).sum() == 39
+    assert (held.labels >= 0).sum() == sum(model.label_counts) < 50
     edges = [{"source": "new", "target": known} for known in ("n001", "n004", "n007")]
     node = {"id": "new", "features": {"w0000": 0, "w0001": 0}}
     assert answers.to(Request.of({"nodes": [node], "edges": edges}))["label"].tolist() == ["b"]

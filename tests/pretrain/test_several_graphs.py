@@ -1,10 +1,13 @@
 """`pretrain.dataset` as a list."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
 import gsp_tune
 from gsp_tune.data.features import svd_projection
+from gsp_tune.data.order import in_id_order
 from gsp_tune.errors import GspTuneError
 from gsp_tune.pretrain.graphmae import GraphMAE
 from tests.helpers import SMALL, graph_dataset, node_dataset, tables_of, write_graph
@@ -19,7 +22,8 @@ def test_the_graphs_take_turns_each_through_its_own_svd(graph_folder, monkeypatc
     corpus = ["target", other, tables_of(several)]
     model = gsp_tune.fit(SMALL | {"epochs": 1}, {"pretrain.dataset": corpus}, dataset=graph_folder)
     assert [len(x) for x in seen] == [90, 30, several.graph.n_nodes] * SMALL["pretrain.epochs"]
-    x = node_dataset(30, 1).graph.features[:, :5]
+    x = in_id_order(replace(node_dataset(30, 1), ids=other["nodes"]["id"].tolist()))
+    x = x.graph.features[:, :5]
     torch.testing.assert_close(seen[1], torch.tensor(x @ svd_projection(x, 100)))
     model.save("m.safetensors")
     assert gsp_tune.load("m.safetensors").predict().equals(model.predict())

@@ -39,11 +39,14 @@ def test_its_tables_are_rebuilt_as_they_were(folder):
         pd.testing.assert_frame_equal(pd.read_csv(folder / f"{name}.csv")[columns], table[columns])
 
 
-@pytest.mark.parametrize("role", ["winner", "propagate"])
-def test_its_models_predict_as_they_did(folder, role):
-    before = pd.read_csv(folder / f"predicted-{role}.csv").filter(like="score")
-    now = gsp_tune.load(folder, role=role).predict(EXAMPLE)[list(before)]
-    assert now.to_numpy() == pytest.approx(before.to_numpy(), abs=1e-4)
+def test_its_models_predict_as_they_did_and_claim_no_figure(folder):
+    for role in SweepFolder(folder).selection().cells["main"].models:
+        before = pd.read_csv(folder / f"predicted-{role}.csv").filter(like="score")
+        gsp_tune.load(folder, role=role).save("saved again")
+        for model in (gsp_tune.load(folder, role=role), gsp_tune.load("saved again")):
+            now = model.predict(EXAMPLE)[list(before)]
+            assert now.to_numpy() == pytest.approx(before.to_numpy(), abs=1e-4)
+            assert model.estimate is None
 
 
 def test_its_models_go_on_without_weights_text_and_dates_and_say_so(folder, workspace):
@@ -75,7 +78,16 @@ def test_it_is_found_again_under_its_name_unless_a_unit_changed(folder, workspac
     keys = {key: value for key, value in manifest.identity.items() if key != "results version"}
     plan = plan_of(load_space(keys | {"name": "released", "dataset": "example"}), workspace)
     assert plan.identity == manifest.identity
+    if keys.get("head") == "kernel" and unit == 1:
+        with pytest.raises(gsp_tune.GspTuneError, match=r"kernel head kept rows.*--fresh"):
+            folder_for(plan, None, False)
+        assert folder_for(plan, None, True).path.name == f"{stored.name}-2"
+        return
     assert (folder_for(plan, None, False).path == stored) == (unit == 1)
+    if unit == 1:
+        (cell,) = (resumed := plan.resuming(manifest)).cells
+        assert resumed.inputs.splits(cell.default).fingerprint == manifest.cells[0].splits
+        assert not resumed.space.settings.search.rivals
 
 
 def test_resuming_adds_no_later_control_unless_it_is_named(folder, workspace):
@@ -83,8 +95,12 @@ def test_resuming_adds_no_later_control_unless_it_is_named(folder, workspace):
         plan = plan_of(load_space({"dataset": str(EXAMPLE), **keys}), workspace)
         return plan.resuming(SweepFolder(folder).manifest()).space.settings.controls
 
-    assert "propagate" in controls() and "logistic" not in controls()
+    assert "propagate" in controls() and ("logistic" in controls()) == (folder_format(folder) == 4)
     assert controls(controls=["logistic"]) == ("logistic",)
+
+
+def folder_format(folder):
+    return json.loads((folder / "sweep.json").read_text())["format_version"]
 
 
 def released(commit, target):

@@ -8,6 +8,7 @@ import numpy as np
 
 from gsp_tune.cluster.messages import Result
 from gsp_tune.data.graph import PARTS
+from gsp_tune.data.order import item_order
 from gsp_tune.record.documents import Rule
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.outcome import Outcome
@@ -41,13 +42,12 @@ def test_each_fold_is_tested_on_its_own_items_and_the_report_averages_them():
         task(Mock()).on_end({0: Result(Outcome(), {"predictions": answers})})
     selection.write(folder.selection_path)
 
-    results = Results.read(folder)
+    results, order = Results.read(folder), item_order(planned.inputs.dataset(cell.default.dataset))
     for cell, parts in zip(results.cells, PART, strict=True):
         classes = np.array(results.manifest.classes_of(cell.entry), int)
         for role in ("winner", "majority"):
-            assert (
-                classes[cell.roles[role].arrays["test_labels"]].tolist() == Y[parts == 2].tolist()
-            )
+            tested = classes[cell.roles[role].arrays["test_labels"]]
+            assert tested.tolist() == Y[order][parts[order] == 2].tolist()
     credits = [cell.winner.credit() for cell in results.cells]
     assert [own.mean() for own in credits] == [0.75, 0.25]
     assert mean_over(list(zip(results.cells, credits, strict=True))) == paired_difference([credits])

@@ -47,6 +47,32 @@ def test_the_sentence_says_which_how_sure_and_what_less_costs():
     )
 
 
+def test_the_cost_of_sparsity_is_only_between_trials_that_differ_in_nothing_else():
+    def sentence(rates):
+        values = [{"lam": lam, "lr": lr} for lam, lr in zip((1, 2, 3, 4), rates, strict=True)]
+        return LambdaPath(trials(values, FALLING, [0, 0.6, 0.9, 1]), ["lam", "lr"], 1).sentence()
+
+    assert "(λ = 4, 100.0%) costs 29.3" in sentence([1, 2, 1, 2])
+    assert sentence([1, 2, 3, 4]).endswith("so what that costs is not known.")
+
+
+@pytest.mark.parametrize(
+    ("values", "sparsity", "is_shown"),
+    [
+        ({"adapter": "svd"}, 0.5, True),
+        ({"adapter": "svd"}, 0, False),
+        ({"adapter": "learned"}, 0.5, False),
+        ({"adapter": "learned", "prompt_space": "attributes"}, 0.5, True),
+    ],
+)
+def test_stability_is_shown_where_it_means_something(values, sparsity, is_shown):
+    outcome = Outcome([0.5, 0.6], sparsity, overlap=(0.8, 0.5))
+    trial = TrialRecord("main", 0, "complete", values | {"lam": 1}, "", outcome, 0, 0)
+    path = LambdaPath([trial], ["lam"], 0)
+    assert (path.rows()[0]["stability"] == 0.8) == is_shown
+    assert ("Stability (by chance)" in path.table().headers) == is_shown
+
+
 @pytest.mark.parametrize("scores", [np.full((4, 3), 0.5), FALLING[:, :1], FALLING[[0, 1, 0, 1]]])
 def test_it_says_so_where_validation_cannot_tell(scores):
     assert "validation cannot tell the 4 values apart" in path_of(scores, 1).sentence()

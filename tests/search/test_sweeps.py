@@ -84,10 +84,11 @@ def test_a_configuration_gives_the_same_result_in_any_worker(graph_folder):
         ]
 
     assert outcomes(alone) == outcomes(shared)
-    in_this_process = gsp_tune.fit(alone.folder / "best.yaml").predict()
-    pd.testing.assert_frame_equal(
-        in_this_process, gsp_tune.load(alone.folder).predict(), check_exact=True
-    )
+    swept, here = gsp_tune.load(alone.folder), gsp_tune.fit(QUICK, dataset=graph_folder, **keys)
+    pd.testing.assert_frame_equal(here.predict(), swept.predict(), check_exact=True)
+    # The winner alone has the same weights. Its scores differ, since they allow for no choice.
+    winner = gsp_tune.fit(alone.folder / "best.yaml")
+    np.testing.assert_equal(winner.arrays, swept.arrays)
 
 
 @pytest.mark.parametrize(("pruner", "pack"), [("halving", "auto"), ("median", 3)])

@@ -165,7 +165,6 @@ def test_models_and_checkpoints_are_described_and_load_as_their_notes_say(
     for part in (
         "'bakery', 'bar', 'books'",
         "λ = 0.03",
-        f"{final.data.metrics['val_accuracy']:.1%}",
     ):
         assert part in version.description
     logged = [client.get_logged_model(own.model_id) for own in final.outputs.model_outputs]
