@@ -14,10 +14,14 @@ from gsp_tune.metrics import NORMAL_95
 # Folds share their training labels, and another draw of labels would choose another model. So a
 # held-out item tells less than one in a test set does. It counts for this much of one.
 WORTH_OF_AN_ITEM = 0.75
-# Both are chances that meaningless labels would be fitted as well. At the first it is taken to be
-# even odds that the labels show nothing. Above the second no claim is made to beat chance; it is
-# below the usual 5% because cross-validation makes such a fit about twice as likely as it seems.
-EVEN_DOUBT, MOST_LUCK = 0.05, 0.02
+# With a greater chance that meaningless labels would do as well, no claim is made to beat chance.
+# It is below the usual 5% because cross-validation makes such luck likelier than it seems.
+MOST_LUCK = 0.02
+# Where that chance is this over the labels' worth, it is even odds that they show nothing. More
+# labels need a smaller chance, since a real signal would stand out more among them.
+EVEN_DOUBT = 0.6
+# How far a poor figure may overrule the test against shuffled labels, as a factor on that chance.
+MOST_OVERRULING = 20
 
 
 @dataclass(frozen=True)
@@ -37,16 +41,21 @@ class Assessment:
     ) -> Self:
         """From the chosen model's kept `scores`, and the `counts` of its labels by class."""
         seeming, chance = questions.at_face_value(metric, scores), _chance(counts, metric)
-        by_luck = float(ndtr(luck.evidence - seeming.evidence))
-        doubt = by_luck / (by_luck + EVEN_DOUBT)
         figure = min(max(seeming.figure - luck.figure, 0.0), 1.0)
+        worth = _worth(questions.class_counts, metric)
+        by_luck = float(ndtr(luck.evidence - seeming.evidence))
+        # Beside a far commoner class, accuracy hardly shows whether a rare one is told apart.
+        if metric != "accuracy" or counts.max() <= 2 * counts.min():
+            by_figure = float(ndtr((chance - figure) * math.sqrt(worth / (chance * (1 - chance)))))
+            by_luck = min(max(by_luck, by_figure), MOST_OVERRULING * by_luck)
+        even_odds = EVEN_DOUBT / _worth(questions.class_counts, "balanced-accuracy")
+        doubt = by_luck / (by_luck + even_odds)
         # A class's only label cannot be held out. Held out, it would be missed, as the classes
         # without any label are, and there are about as many items of those (Good and Turing).
         weights = counts if metric == "accuracy" else np.sign(counts)
         measurable = float(np.average(counts > 1, weights=weights))
         value = figure * measurable if metric == "accuracy" else figure
         value = (1 - doubt) * value + doubt * chance
-        worth = _worth(questions.class_counts, metric)
         low, _ = _wilson(min(value, figure * measurable), worth)
         # A choice on half of the labels is worse than the real one, so some luck may be skill.
         _, high = _wilson(max(value, figure, (figure + seeming.figure) / 2), worth)

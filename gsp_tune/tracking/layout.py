@@ -17,7 +17,8 @@ def saved_layout(search_filter: str, manifest: dict[str, Any], unfolded: list[st
     metric, several = manifest["identity"].get("search.metric", "accuracy"), manifest["cells"][1:]
     score = column("val", metric)
     dial, axis = ("nonzeros",) * 2 if "nonzeros" in manifest["varied"] else ("lam", "log10_lam")
-    metrics = [score, column("test", metric), "sparsity", dial, f"best_{score}", "trials_finished"]
+    metrics = ["estimate", score, column("test", metric), "sparsity", dial]
+    metrics += [f"best_{score}", "trials_finished"]
     columns = [f"metrics.`{name}`" for name in metrics] + ["params.`method`", "tags.`winner`"]
     charts: list[dict[str, Any]] = [
         {

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import mlflow
 import psutil
 import pytest
 
+from gsp_tune.record.folder import SweepFolder
 from gsp_tune.storage import Bundle
 from gsp_tune.tracking.models import Models
 from gsp_tune.tracking.tally import Tally
@@ -230,3 +232,37 @@ def test_a_model_is_registered_without_its_graph_until_that_is_asked_for(
         assert not reported(folder, workspace)
         assert len(list(workspace.root.rglob("graph.safetensors"))) == asked
         assert len(client.search_model_versions()) == 1 + asked
+
+
+def test_a_model_that_holds_rows_is_stored_only_where_rows_may_go(tmp_path, workspace, client):
+    folder = SweepFolder(shutil.copytree(ROOT / "tests/released/format-4", tmp_path / "sweep"))
+
+    def kernels_in_mlflow():
+        stored = (workspace.root / "artifacts").rglob("*.safetensors")
+        return sum(b"kernel.landmarks" in path.read_bytes() for path in stored)
+
+    with edited(folder.manifest_path) as manifest:
+        manifest["tracking"]["with_graph"] = False
+    assert "stays in the sweep's folder" in reported(folder, workspace)
+    assert not kernels_in_mlflow() and len(client.search_logged_models(["1"])) == 2
+    with edited(folder.manifest_path) as manifest:
+        manifest["tracking"]["with_graph"] = True
+    assert not reported(folder, workspace) and kernels_in_mlflow()
+    notes = [path.read_text() for path in workspace.root.rglob("README.md")]
+    assert any("128 of the nodes" in note for note in notes)
+
+
+def test_the_estimate_leads_the_sweeps_run_and_the_registered_model(
+    graph_folder, workspace, client
+):
+    keys = {"views": "raw", "epochs": 2, "lr": {"grid": [0.01, 0.1]}, "controls": []}
+    results = searched(keys | {"tracking.register_as": "shops"}, dataset=str(graph_folder))
+    assert not reported(results.folder, workspace)
+    estimate, runs = results.cells[0].estimate, runs_by_key(workspace)
+    (final,) = (run for key, run in runs.items() if key.startswith("final/"))
+    for run in (runs["sweep"], final):
+        logged = [run.data.metrics[f"estimate{end}"] for end in ("", "_low", "_high")]
+        assert logged == [estimate.value, estimate.low, estimate.high]
+    (version,) = client.search_model_versions("name = 'shops'")
+    for text in (runs["sweep"].data.tags["mlflow.note.content"], version.description):
+        assert text.startswith(f"- Expect {estimate}")

@@ -265,3 +265,12 @@ def test_a_model_refuses_a_column_that_it_cannot_use_unless_told_to_ignore_it(ch
     assert dataset.schema["features"] == schema["features"]
     ignored = dense(dataset)[:, [name.startswith(*change) for name in dataset.columns]]
     assert ignored == pytest.approx(0, abs=1e-6)
+
+
+def test_a_class_with_nearly_all_labels_makes_no_column_a_leak():
+    labels = np.where(np.arange(500) < 10, "fraud", "fine")
+    amounts = np.random.default_rng(0).normal(size=500)
+    assert not with_columns(label=labels, amount=amounts).reading.objection
+    assert (
+        "repeats the label" in with_columns(label=labels, flag=labels == "fraud").reading.objection
+    )
