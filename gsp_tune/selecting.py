@@ -16,7 +16,8 @@ from gsp_tune.record.events import Listener
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.report.path import LambdaPath
 from gsp_tune.report.results import CellResult, Results
-from gsp_tune.search.finals import Decision, Finals
+from gsp_tune.search.decision import Decision
+from gsp_tune.search.finals import Finals
 from gsp_tune.search.outdated import faults_of
 from gsp_tune.search.reselection import Reselection
 from gsp_tune.tracking.store import locate

@@ -13,6 +13,11 @@ from gsp_tune.report.results import Results
 from gsp_tune.report.verdict import settings_of
 from gsp_tune.workspace import Workspace
 
+NO_ESTIMATE = (
+    "This model has no figure to expect. That takes two labels of some class, and a sweep of "
+    "release 0.5 or later."
+)
+
 
 def write_predictions(
     folder: Path,
@@ -45,5 +50,7 @@ def write_predictions(
         say(*model.estimate.sentences(model.task))
         if words and not refit:
             say("That figure holds as far as this data is like the data that it was fitted on.")
+    else:
+        say(NO_ESTIMATE)
     remark = file.write(table := model.table_for(data))
     say(f"Wrote {len(table):,} predictions to {to}, from {which}.{remark}")

@@ -122,11 +122,12 @@ def refitted(
     fit = fitted(config, Problem(Cutter(graph), **parts, metric=metric))
     material = Material(config, data, prepared, parts, by_id)
     luck = material.luck_of_presets(fit, metric)
+    had_nothing_to_choose_by = set(model.label_counts or ()) == {1}
     if before := model.assessment:
         # The labels that chose these settings are taken to be among the new ones.
         old_share = min(1.0, sum(before.estimate.label_counts) / len(splits.pool))
         luck = max(luck, before.luck.diluted(old_share), key=lambda each: each.figure)
-    elif model.label_counts is None and config.preset is None:
-        # An earlier release kept no record of how lucky the choice of these settings was.
+    elif config.preset is None and not had_nothing_to_choose_by:
+        # Labels chose these settings, but an earlier release kept no record of how luckily.
         return material.model(fit, None), fit.warning
     return material.model(fit, material.assessed(fit, luck, metric)), fit.warning

@@ -24,7 +24,8 @@ from gsp_tune.record.selection import select
 from gsp_tune.record.trial_writer import TrialWriter
 from gsp_tune.record.trials import TrialRecord, open_storage
 from gsp_tune.search.cells import ROUND, Cell
-from gsp_tune.search.finals import Decision, Finals
+from gsp_tune.search.decision import Decision
+from gsp_tune.search.finals import Finals
 from gsp_tune.search.plan import Plan
 from gsp_tune.search.study import CellStudy
 from gsp_tune.training.packing import NUMBERS, can_pack

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gsp_tune.config.trial import Config
 from gsp_tune.inference.luck import Entrants, Judgement, Luck, Questions, without_luck
 from gsp_tune.record.documents import Rule
 from gsp_tune.record.selection import LUCKY_ITEMS, eligible, gap, select
 from gsp_tune.record.trials import TrialRecord
-from gsp_tune.training.learner import presets_go_by_loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +51,3 @@ def trials_as_entrants(
         errors = np.nan_to_num([gap(best, trial)[1] for trial in owners])
         return Entrants(kept_scores, errors, sparsities)
     return Entrants(kept_scores, 0.0, sparsities)
-
-
-def presets_as_entrants(config: Config, scores: np.ndarray) -> Entrants:
-    """Of a baseline."""
-    return Entrants.of_presets(list(scores), presets_go_by_loss(config))

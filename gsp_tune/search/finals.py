@@ -4,8 +4,7 @@ Workers return predictions. Only the driver, here, stores them beside the test l
 """
 
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -19,29 +18,15 @@ from gsp_tune.config.settings import BASELINES
 from gsp_tune.config.space import Space
 from gsp_tune.config.trial import Config, marked
 from gsp_tune.metrics import validation_scores
-from gsp_tune.record.documents import Choice, Rule
+from gsp_tune.record.documents import Choice
 from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.outcome import Outcome
-from gsp_tune.record.trials import TrialRecord
 from gsp_tune.search.controls import controls_of
+from gsp_tune.search.decision import Decision
 from gsp_tune.search.keeping import ModelKeeper
 from gsp_tune.storage import digest, under
 from gsp_tune.training.inputs import Inputs
-
-
-@dataclass(frozen=True, eq=False)
-class Decision:
-    """What a cell's search came to."""
-
-    cell: str
-    winner: Config
-    rule: Rule
-    trial: int | None = None
-    """The winner's number; None where there was no label to validate on."""
-    trials: Sequence[TrialRecord] = ()
-    rivals: Mapping[str, Config] = field(default_factory=dict)
-    """By role, the winners of the controls that had a search of their own."""
 
 
 class Finals:
@@ -84,8 +69,7 @@ class Finals:
                 errors=errors,
                 rivals={role: config.values for role, config in decision.rivals.items()},
             )
-            searched = decision.cell, decision.trials, decision.rule
-            on_end(self._keeper.completed(choice, roles, *searched, before))
+            on_end(self._keeper.completed(choice, roles, decision, before))
 
         tasks: list[Callable[[Jobs], Task]] = []
         for name, (kind, role) in list(left.items()):

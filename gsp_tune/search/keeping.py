@@ -4,7 +4,7 @@ A fit depends only on its configuration, and is kept under `fits/`. Its estimate
 also depend on what it was chosen among, so a model is made from it anew when that changes.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,16 +14,17 @@ from gsp_tune.config.settings import BASELINES
 from gsp_tune.config.trial import Config
 from gsp_tune.inference.assessment import Assessment
 from gsp_tune.inference.fitting import Material
-from gsp_tune.inference.luck import Questions
-from gsp_tune.record.documents import Choice, Rule
+from gsp_tune.inference.luck import Entrants, Luck, Questions
+from gsp_tune.record.documents import Choice
+from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.held_out import read_held_out
 from gsp_tune.record.selection import predicting_role
-from gsp_tune.record.trials import TrialRecord
-from gsp_tune.search.assessing import Contest, presets_as_entrants, trials_as_entrants
+from gsp_tune.search.assessing import Contest, trials_as_entrants
+from gsp_tune.search.decision import Decision
 from gsp_tune.storage import Bundle, digest
 from gsp_tune.training.inputs import Inputs
-from gsp_tune.training.learner import Fit
+from gsp_tune.training.learner import Fit, presets_go_by_loss
 
 
 class ModelKeeper:
@@ -45,74 +46,75 @@ class ModelKeeper:
         self,
         choice: Choice,
         configs: Mapping[str, Config],
-        cell: str,
-        trials: Sequence[TrialRecord],
-        rule: Rule,
+        decision: Decision,
         before: Choice | None,
     ) -> Choice:
         """With its estimates, and with the keys of its models in place of those of their fits."""
-        able = [role for role in ("winner", *BASELINES) if role in choice.roles]
-        entered = {role: (choice.roles[role], role in choice.models) for role in able}
-        basis = digest(cell, [trial.number for trial in trials], rule.model_dump(), entered)
+        roles = [role for role in ("winner", *BASELINES) if role in choice.roles]
+        entered = {role: (choice.roles[role], role in choice.models) for role in roles}
+        numbers = [trial.number for trial in decision.trials]
+        basis = digest(decision.cell, numbers, decision.rule.model_dump(), entered)
         if before and before.basis == basis and self._find_models(before.models, configs):
             unchanged = ("basis", "models", "estimates", "recalls", "warnings")
             return choice.model_copy(update={name: getattr(before, name) for name in unchanged})
 
-        evaluations = {r: e for r in able if (e := self._folder.evaluation(choice.roles[r]))}
+        choice = choice.model_copy(update={"basis": basis}, deep=True)
+        evaluations = {r: e for r in roles if (e := self._folder.evaluation(choice.roles[r]))}
         scores = {role: evaluation.outcome.score for role, evaluation in evaluations.items()}
         predicts = predicting_role(scores, choice.models)
-        presets = {
-            role: evaluation.arrays.get(HELD_OUT)
-            for role, evaluation in evaluations.items()
-            if role in BASELINES and role in choice.models
-        }
-        contest = self._contest(choice, configs, cell, trials, rule, presets)
-        choice = choice.model_copy(update={"basis": basis}, deep=True)
+        contest = self._contest(choice, configs, decision, evaluations)
         for role in dict.fromkeys([*evaluations, *choice.models]):
             material, assessment = Material.of(configs[role], self._inputs), None
             fit = self._fit(choice.models[role]) if role in choice.models else None
             if contest and role in contest.groups:
                 luck, fair = contest.luck_of(role, role == predicts)
+                assessment = self._assessed(material, fit, contest, role, luck)
                 if role == predicts:
                     choice.recalls = [None if np.isnan(r) else float(r) for r in fair.recalls]
-                if material.splits.trains_on_most:
-                    seeming = contest.chosen[role], contest.questions, luck
-                    assessment = Assessment.of(*seeming, material.splits.label_counts, self._metric)
-                elif (
-                    fit
-                ):  # Trials from a few shots say little of a model that has many more labels.
-                    assessment = material.assessed(fit, luck, self._metric)
             if assessment:
                 choice.estimates[role] = assessment.estimate
             if fit:
-                key = digest(choice.models[role], basis) if assessment else choice.models[role]
-                material.model(fit, assessment).save(self._folder.file("models", key))
-                choice.models[role] = key
-                choice.warnings |= {f"{role} model": fit.warning} if fit.warning else {}
+                if assessment:
+                    choice.models[role] = digest(choice.models[role], basis)
+                material.model(fit, assessment).save(
+                    self._folder.file("models", choice.models[role])
+                )
+            if fit and fit.warning:
+                choice.warnings[f"{role} model"] = fit.warning
         self._find_models(choice.models, configs)
         return choice
+
+    def _assessed(
+        self, material: Material, fit: Fit | None, contest: Contest, role: str, luck: Luck
+    ) -> Assessment | None:
+        if material.splits.trains_on_most:
+            counts = material.splits.label_counts
+            return Assessment.of(
+                contest.chosen[role], contest.questions, luck, counts, self._metric
+            )
+        # Trials from a few shots say little of a model that has many more labels.
+        return material.assessed(fit, luck, self._metric) if fit else None
 
     def _contest(
         self,
         choice: Choice,
         configs: Mapping[str, Config],
-        cell: str,
-        trials: Sequence[TrialRecord],
-        rule: Rule,
-        presets: Mapping[str, np.ndarray | None],
+        decision: Decision,
+        evaluations: Mapping[str, Evaluation],
     ) -> Contest | None:
         """None where nothing was validated, or an earlier release kept no scores."""
-        if choice.trial is None or "winner" not in choice.roles:
+        if decision.trial is None or "winner" not in evaluations:
             return None
-        scores = read_held_out(self._folder, cell)
-        if (entrants := trials_as_entrants(trials, scores, rule)) is None:
+        scores = read_held_out(self._folder, decision.cell)
+        if (entrants := trials_as_entrants(decision.trials, scores, decision.rule)) is None:
             return None
-        groups, chosen = {"winner": entrants}, {"winner": scores[choice.trial][0]}
-        for role, kept in presets.items():
-            if kept is None:
+        groups, chosen = {"winner": entrants}, {"winner": scores[decision.trial][0]}
+        for role in (role for role in BASELINES if role in evaluations and role in choice.models):
+            if (presets := evaluations[role].arrays.get(HELD_OUT)) is None:
                 return None
-            groups[role], chosen[role] = presets_as_entrants(configs[role], kept), kept[0]
-        questions = Questions.of(self._inputs.splits(configs["winner"]))
+            groups[role] = Entrants.of_presets(list(presets), presets_go_by_loss(configs[role]))
+            chosen[role] = presets[0]
+        questions = Questions.of(self._inputs.splits(decision.winner))
         return Contest(questions, self._metric, groups, chosen)
 
     def _fit(self, key: str) -> Fit | None:

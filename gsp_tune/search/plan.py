@@ -105,10 +105,7 @@ class Plan:
         """What the space leaves unused, of itself and of the data, and what was added to it."""
         lines = []
         for cell in self.cells:
-            spec = cell.fixed["dataset"]
-            is_own = not benchmark_named(spec)
-            both_ways = not any(config.reads_direction for config in cell.encoder_variants())
-            if is_own and both_ways and self.inputs.dataset(spec).graph.directed:
+            if not benchmark_named(spec := cell.fixed["dataset"]) and self._drops_direction(cell):
                 lines.append(
                     f"The edges of {shown('dataset', spec)} are used in both directions. If their "
                     "direction matters, set undirected=false, or use the view direction."
@@ -243,6 +240,11 @@ class Plan:
     def fingerprint(self) -> str:
         """Names the sweep's folder."""
         return digest(self.identity, *self.encodings)[:10]
+
+    def _drops_direction(self, cell: Cell) -> bool:
+        if not self.inputs.dataset(cell.fixed["dataset"]).graph.directed:
+            return False
+        return not any(config.reads_direction for config in cell.encoder_variants())
 
     def _content(self, key: str, value: Any) -> Any:
         if key in DATASET_KEYS and isinstance(value, list):

@@ -17,7 +17,8 @@ from gsp_tune.report.results import Results
 from gsp_tune.report.statistics import paired_difference
 from gsp_tune.report.tables import datasets_tables
 from gsp_tune.report.verdict import mean_over
-from gsp_tune.search.finals import Decision, Finals
+from gsp_tune.search.decision import Decision
+from gsp_tune.search.finals import Finals
 from tests.search.test_plan import plan
 
 # Fold 1 tests the only node of class 0, and so numbers that class last.

@@ -232,7 +232,7 @@ def test_a_sweep_follows_its_data_to_another_name_and_computes_nothing_again(tmp
 
 
 def test_a_refit_on_the_same_labels_chooses_by_the_sweeps_metric(tmp_path):
-    rng, tables = np.random.default_rng(5), tables_of(node_dataset(300))
+    rng, tables = np.random.default_rng(6), tables_of(node_dataset(300))
     rare = rng.random(300) < 0.15
     nodes = pd.DataFrame(rng.normal(size=(300, 4)) + 0.8 * rare[:, None]).add_prefix("x")
     tables["nodes"] = nodes.assign(id=tables["nodes"]["id"], label=np.where(rare, "rare", "usual"))

@@ -18,6 +18,7 @@ from gsp_tune.storage import Bundle
 from gsp_tune.tracking.models import Models
 from gsp_tune.tracking.tally import Tally
 from tests.cluster.harness import ROOT, alive, until
+from tests.helpers import searched
 from tests.tracking.sample import edited, reported, running, runs_by_key, sweep_folder, trial_of
 
 pytestmark = pytest.mark.usefixtures("no_report")
