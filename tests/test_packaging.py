@@ -77,7 +77,7 @@ def test_the_page_on_ones_own_graph_runs(harness, from_wheel):
     (harness.home / "load.py").write_text(*blocks("docs/own-graph.md", "python"))
     script = "".join(blocks("docs/own-graph.md", "bash")) + "python load.py"
     said = shell(harness, script, GSP_TUNE_HOME="", **from_wheel)
-    assert "There is no test figure" in said and "[150 rows x 6 columns]" in said
+    assert "on other nodes, judging by 60 labels" in said and "[150 rows x 6 columns]" in said
     assert re.search(r"^0 +007 .*\n1 +149 ", said, re.M)
     unknown = pd.read_csv(harness.home / "shops.csv")[60:]
     assert (unknown["label"] == ["bakery", "bar", "books"] * 30).mean() > 0.7

@@ -236,14 +236,15 @@ def test_a_refit_on_the_same_labels_chooses_by_the_sweeps_metric(tmp_path):
     rare = rng.random(300) < 0.15
     nodes = pd.DataFrame(rng.normal(size=(300, 4)) + 0.8 * rare[:, None]).add_prefix("x")
     tables["nodes"] = nodes.assign(id=tables["nodes"]["id"], label=np.where(rare, "rare", "usual"))
-    data, labels = write_graph(tmp_path / "skewed", tables=tables), {}
+    data, scores = write_graph(tmp_path / "skewed", tables=tables), {}
     for metric in ("accuracy", "balanced-accuracy"):
         sweep(data, {"method": "propagate", "search.metric": metric}, out=metric)
         for refit in (False, True):
             write_predictions(Path(metric), [], Path("p.csv"), None, None, refit, False)
-            labels[metric, refit] = pd.read_csv("p.csv")["label"].tolist()
-        assert labels[metric, True] == labels[metric, False]
-    assert labels["accuracy", True] != labels["balanced-accuracy", True]
+            scores[metric, refit] = pd.read_csv("p.csv")["score_rare"]
+        # A refit is calibrated anew, which changes the scores but not their order.
+        assert scores[metric, True].corr(scores[metric, False], "spearman") > 0.9999
+    assert scores["accuracy", True].corr(scores["balanced-accuracy", True], "spearman") < 0.99
 
 
 def test_a_class_that_only_the_test_set_has_counts_as_missed():
