@@ -152,8 +152,8 @@ def _test(cell: CellResult, winner: Evaluation) -> list[str]:
         lines.append(f"Test {METRIC_WORDS[metric]}: {figure}. {_compared_in(winner)}")
     if cell.estimate and n_train < MOST_OF_THE_POOL * (fitted := sum(cell.estimate.label_counts)):
         lines.append(
-            f"That is from {n_train} labels. The figure to expect is for the model that predicts, "
-            f"which is fitted on all {fitted} outside the test set."
+            f"That is the winner's, from {n_train} labels. The figure to expect is for the model "
+            f"that predicts, which is fitted on all {fitted} outside the test set."
         )
     if earlier := cell.choice.earlier:
         lines.append(
