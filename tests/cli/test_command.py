@@ -272,7 +272,7 @@ def test_new_data_is_predicted_in_any_column_order_and_refitted_on_its_labels(sw
 def test_predictions_never_replace_another_file(swept):
     before = (swept.data / "nodes.csv").read_bytes()
     done = run("predict", swept.folder, "--to", swept.data / "nodes.csv")
-    assert done.returncode == 2 and "does not hold predictions" in done.stderr
+    assert done.returncode == 2 and "may hold work that gsp-tune did not write" in done.stderr
     assert (swept.data / "nodes.csv").read_bytes() == before
 
 
