@@ -41,7 +41,7 @@ def measured(data: Dataset, count: int, seed: int, folder: Path) -> dict:
     space = load_space("recommended", {"dataset": str(path), "controls": ["propagate", "logistic"]})
     plan = Plan.of(space, Inputs(Workspace.from_environment(), seals=False))
     results = search_here(plan, SweepFolder(folder))
-    (cell,), model = results.cells, FittedModel.read(results.model(None, None)[0])
+    (cell,), model = results.cells, FittedModel.load(results.model(None, None)[0])
     hidden = (given.labels == UNLABELLED) & (data.labels != UNLABELLED)
     scores = model.predict().filter(regex="^score_").to_numpy()[hidden]
     labels, answers, estimate = data.labels[hidden], scores.argmax(1), model.estimate

@@ -24,7 +24,7 @@ from gsp_tune.pretrain.loop import pretrain
 from gsp_tune.training.inputs import Inputs
 from gsp_tune.training.learner import Learner, Problem, trained
 from gsp_tune.training.pack import Pack
-from gsp_tune.training.packing import pack_room
+from gsp_tune.training.sizing import pack_room
 from gsp_tune.workspace import Workspace
 
 BASELINE_STEPS = 20

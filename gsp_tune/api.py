@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from gsp_tune.config.baselines import BASELINES
 from gsp_tune.config.dimensions import DATASET_KEYS
 from gsp_tune.config.registry import is_plugin, own_source
-from gsp_tune.config.settings import BASELINES
 from gsp_tune.config.space import Space, load_space
 from gsp_tune.config.spacefile import flattened, overridden, owner_of
 from gsp_tune.data.load import as_corpus, as_spec
 from gsp_tune.in_process import fit_here
-from gsp_tune.inference.fitted import MODEL_FILE, FittedModel
+from gsp_tune.inference import MODEL_FILE
+from gsp_tune.inference.average import load_predictor
+from gsp_tune.inference.fitted import FittedModel
+from gsp_tune.inference.predictor import Predictor
 from gsp_tune.models.encoder import Encoder
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.report.progress import showing_progress
@@ -135,7 +138,7 @@ def load(
     cell: str | None = None,
     role: str | None = None,
     trust_code: bool = False,
-) -> FittedModel:
+) -> Predictor:
     """The fitted model of a sweep's folder, of a saved file, or behind an MLflow URI.
 
     From a folder it is the winner's, or that of a control which validated better; `role` chooses.
@@ -145,7 +148,7 @@ def load(
         path = path / "data" / MODEL_FILE
     elif not path.is_file():
         path, _ = Results.read(SweepFolder.existing(path)).model(cell, role)
-    return FittedModel.read(path, trust_code)
+    return load_predictor(path, trust_code)
 
 
 def load_encoder(source: str | Path, backbone: str | None = None) -> Encoder:

@@ -10,7 +10,6 @@ from gsp_tune.cluster.jobs import Jobs
 from gsp_tune.errors import GspTuneError
 from gsp_tune.inference.fitted import FittedModel
 from gsp_tune.inference.fitting import Material
-from gsp_tune.models.field import Cutter
 from gsp_tune.models.runtime import computing
 from gsp_tune.record.events import Listener
 from gsp_tune.record.folder import SweepFolder
@@ -18,7 +17,6 @@ from gsp_tune.report.results import Results
 from gsp_tune.search.agenda import Agenda
 from gsp_tune.search.plan import Plan
 from gsp_tune.search.pretraining import pretrain_missing
-from gsp_tune.training.learner import Problem, fitted
 
 
 def search_here(plan: Plan, folder: SweepFolder) -> Results:
@@ -49,7 +47,7 @@ def fit_here(plan: Plan) -> FittedModel:
             raise GspTuneError(f"There is no model, because {cell.failure}")
         if troubles := cell.troubles:
             warnings.warn(" ".join(troubles), stacklevel=3)
-        return FittedModel.read(results.model(None, None)[0], trust_code=True)
+        return FittedModel.load(results.model(None, None)[0], trust_code=True)
 
 
 def _fit_one(plan: Plan) -> FittedModel:
@@ -57,11 +55,8 @@ def _fit_one(plan: Plan) -> FittedModel:
     runner, metric = InProcess(settings.resources), settings.search.metric
     pretrain_missing(plan, lambda: Jobs(inputs, runner, settings.search), Listener())
     with computing(settings.resources.threads):
-        material, (device, _) = Material.of(config, inputs), runner.device()
-        cutter = Cutter(inputs.graph(config))
-        fit = fitted(config, Problem(cutter, **material.parts, device=device, metric=metric))
-    if fit.warning:
-        warnings.warn(fit.warning, stacklevel=4)
-    return material.model(
-        fit, material.assessed(fit, material.luck_of_presets(fit, metric), metric)
-    )
+        device, _ = runner.device()
+        model, warning = Material.of(config, inputs).fit_here(metric, device)
+    if warning:
+        warnings.warn(warning, stacklevel=4)
+    return model

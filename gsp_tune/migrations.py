@@ -46,4 +46,61 @@ def _model_3(meta: Meta, arrays: Arrays) -> None:
     meta["has_node_weights"] = meta["config"]["method"] == "uniprompt" or "see_graph" in own_code
 
 
-MIGRATIONS = {("dataset", 1): _dataset_1, ("model", 1): _model_1, ("model", 3): _model_3}
+def _model_4(meta: Meta, arrays: Arrays) -> None:
+    """Version 4 stored temperatures, the sealed mask and a baseline's choice as weights."""
+    _move_head(arrays, "learned.")
+    for name in ("temperature", "unseeded_temperature"):
+        if f"learned.{name}" in arrays:
+            meta[name] = arrays.pop(f"learned.{name}").item()
+    if "learned.sealed" in arrays:
+        arrays["sealed"] = arrays.pop("learned.sealed")
+    if "learned.preset" in arrays:
+        meta["candidate"] = _preset_keys(
+            meta["config"]["method"], arrays.pop("learned.preset").item()
+        )
+
+
+def _preset_keys(method: str, preset: int) -> Meta:
+    """What a baseline's numbered presets were. Today's candidates are free to differ from them."""
+    keys: Meta = {"method": "no-prompt", "epochs": 0}
+    if method == "logistic":
+        views = ("smoothed", "raw", "raw+neighbours+structure")[preset]
+        return keys | {"features": "standardised", "head": "logistic", "views": views, "hops": 2}
+    keys |= {"features": "rarity", "head": "prototypes", "components": 100}
+    keys |= {"views": "size" if preset >= 6 else "propagated", "hops": (2, 10, 0, 0)[preset // 2]}
+    return keys | {"refinements": 10 if preset % 2 else 0}
+
+
+def _fit_1(meta: Meta, arrays: Arrays) -> None:
+    """Version 1 did as version 4 of a model did."""
+    _move_head(arrays, "weights.")
+    renamed = {f"weights.{name}": name for name in ("temperature", "unseeded_temperature")}
+    _rename(arrays, renamed | {"weights.preset": "candidate", "preset_scores": "candidate_scores"})
+
+
+def _evaluation_4(meta: Meta, arrays: Arrays) -> None:
+    for split in {name.partition(".")[0] for name in arrays if name.startswith("split")}:
+        _move_head(arrays, f"{split}.")
+
+
+def _move_head(arrays: Arrays, prefix: str) -> None:
+    """The head on the views used to be part of the method, and no view had weights of its own."""
+    if f"{prefix}views.centre" in arrays:
+        moved = {"method.head": "head.weight", "method.head_bias": "head.bias"}
+        moved["views.offset"] = "views.views.0.mean"
+        _rename(arrays, {prefix + old: prefix + new for old, new in moved.items()})
+
+
+def _rename(arrays: Arrays, new_names: dict[str, str]) -> None:
+    for old_name in arrays.keys() & new_names.keys():
+        arrays[new_names[old_name]] = arrays.pop(old_name)
+
+
+MIGRATIONS = {
+    ("dataset", 1): _dataset_1,
+    ("model", 1): _model_1,
+    ("model", 3): _model_3,
+    ("model", 4): _model_4,
+    ("fit", 1): _fit_1,
+    ("evaluation", 4): _evaluation_4,
+}

@@ -22,7 +22,7 @@ from gsp_tune.search.outdated import faults_of
 from gsp_tune.search.reselection import Reselection
 from gsp_tune.tracking.store import locate
 from gsp_tune.training.inputs import Inputs
-from gsp_tune.training.packing import most_job_bytes
+from gsp_tune.training.sizing import most_job_bytes
 from gsp_tune.workspace import Workspace
 
 

@@ -25,12 +25,12 @@ FORMAT_VERSIONS = {
     "dataset": 4,
     "projection": 1,
     "encoder": 1,
-    "model": 4,
-    "evaluation": 4,
+    "model": 5,
+    "evaluation": 5,
     "sweep": 5,
     "selection": 4,
     "held-out": 1,
-    "fit": 1,
+    "fit": 2,
     "mlflow-runs": 1,
 }
 

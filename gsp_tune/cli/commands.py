@@ -39,7 +39,7 @@ Overrides = Annotated[
 ]
 JOIN = "A Ray cluster to join: HOST:PORT or auto. Default: RAY_ADDRESS, else a private Ray."
 Address = Annotated[str | None, typer.Option(help=JOIN)]
-Listing = Literal["spaces", "datasets", "methods", "keys"]
+Listing = Literal["spaces", "datasets", "methods", "views", "heads", "objectives", "keys"]
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Show cells, trials, encoders and missing data, and stop.")
 ]

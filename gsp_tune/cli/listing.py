@@ -1,16 +1,16 @@
 """`gsp-tune list`: what is bundled."""
 
+from gsp_tune.config.baselines import BASELINES
 from gsp_tune.config.catalog import BENCHMARKS
-from gsp_tune.config.keys import keys_of
-from gsp_tune.config.registry import METHODS, OBJECTIVES
+from gsp_tune.config.help import trial_keys, where_it_applies
+from gsp_tune.config.registry import HEADS, METHODS, OBJECTIVES, VIEWS
 from gsp_tune.config.space import SETTING_KEYS
 from gsp_tune.config.spacefile import bundled_spaces
-from gsp_tune.config.trial import CORE_KEYS
 from gsp_tune.workspace import Workspace
 
 
 def listing(what: str) -> list[list[str]]:
-    """The headers and rows of `spaces`, `datasets`, `methods`, `objectives` or `keys`."""
+    """Returns the headers and rows for one of the words that `gsp-tune list` takes."""
     if what == "spaces":
         first = {n: path.read_text("utf-8").split("\n")[0] for n, path in bundled_spaces().items()}
         return [["Space", "Purpose"], *([name, line.lstrip("# ")] for name, line in first.items())]
@@ -23,17 +23,16 @@ def listing(what: str) -> list[list[str]]:
             rows.append([own.name, "node" if own.ego else "graph", where])
         return rows
     if what == "keys":
-        keys = dict(CORE_KEYS)
-        for registry, prefix in ((METHODS, ""), (OBJECTIVES, "pretrain.")):
-            for own in registry.classes().values():  # The first to declare a key describes it.
-                declared = keys_of(own.Options, prefix=prefix)
-                keys |= {name: key for name, key in declared.items() if name not in keys}
         rows = [["Key", "Default", "Meaning", "Applies"]]
-        for name, key in (keys | SETTING_KEYS).items():
-            rows.append([name, key.default_text, key.field.description or "", key.when.words])
+        for name, key in (trial_keys() | SETTING_KEYS).items():
+            applies = where_it_applies(name, key)
+            rows.append([name, key.default_text, key.field.description or "", applies])
         return rows
-    registry = METHODS if what == "methods" else OBJECTIVES
+    registry = {"methods": METHODS, "views": VIEWS, "heads": HEADS, "objectives": OBJECTIVES}[what]
     rows = [[registry.kind.capitalize(), "Definition", "Own keys"]]
-    for name, own in registry.classes().items():
-        rows.append([name, own.__doc__.split("\n")[0], ", ".join(own.Options.model_fields)])
+    for name, listed in registry.classes().items():
+        definition = listed.__doc__.split("\n")[0]
+        if registry is METHODS and name in BASELINES:
+            definition = BASELINES[name].description
+        rows.append([name, definition, ", ".join(listed.Options.model_fields)])
     return rows

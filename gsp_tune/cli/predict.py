@@ -33,7 +33,7 @@ def write_predictions(
     `words` may name other data than the model's."""
     results = Results.read(SweepFolder.existing(folder))
     path, which = results.model(cell, role)
-    model, found = FittedModel.read(path, trust_code), results.cell(cell)
+    model, found = FittedModel.load(path, trust_code), results.cell(cell)
     if which == "winner":
         which = f"the winner, {settings_of(found.roles[which].values, found.entry.searched)}"
     elif role is None:

@@ -8,7 +8,7 @@ from gsp_tune.cluster.tasks import Runner
 from gsp_tune.config.settings import Search
 from gsp_tune.config.trial import Config
 from gsp_tune.training.inputs import Inputs
-from gsp_tune.training.packing import pack_room
+from gsp_tune.training.sizing import pack_room
 
 # Shares of `epochs` at which a trial may be pruned, by Optuna's step.
 RUNGS = {1: 1 / 9, 3: 1 / 3}

@@ -13,7 +13,7 @@ from gsp_tune.storage import Bundle
 Kind = Literal["pretrain", "trial", "evaluate", "refit"]
 Curves = dict[str, list[float]]
 HELD_OUT = "held_out"
-"""Among a result's arrays: its kept scores, and then those of the presets that it passed over."""
+"""Among a result's arrays: its kept scores, and then those of the candidates it passed over."""
 
 
 @dataclass(frozen=True, repr=False)

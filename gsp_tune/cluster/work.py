@@ -15,9 +15,10 @@ from gsp_tune.pretrain.loop import pretrain
 from gsp_tune.record.outcome import Outcome
 from gsp_tune.storage import prefixed
 from gsp_tune.training.calibration import tempered
-from gsp_tune.training.learner import Learner, fitted, trained
+from gsp_tune.training.fit import Fit
+from gsp_tune.training.learner import Learner, trained
 from gsp_tune.training.pack import Pack, Problem
-from gsp_tune.training.packing import pack_room
+from gsp_tune.training.sizing import pack_room
 
 # A cell with one trial is evaluated right after it, mostly by the same worker.
 _last_trial: list[tuple[Job, Learner, Result]] = []
@@ -48,7 +49,7 @@ def _tune(shift: Shift) -> list[Result]:
     if _last_trial and not (job.kind == "evaluate" and _same_training(_last_trial[0][0], job)):
         _last_trial.clear()
     if job.kind == "refit":
-        fit = fitted(config, problem)
+        fit = Fit.of(config, problem)
         return [Result(Outcome(sparsity=fit.sparsity, warning=fit.warning), fit.arrays())]
     if job.kind == "evaluate":
         return [_evaluate(shift, problem)]
@@ -99,7 +100,8 @@ def _evaluate(shift: Shift, problem: Problem) -> Result:
         scores = learner.probabilities(splits.test)
         arrays["predictions"] = scores.argmax(-1).astype(np.int32)
         arrays["confidence"] = tempered(scores, learner.temperature()).max(-1)
-        arrays |= {"scores": scores} if problem.metric == "roc-auc" else {}
+        if problem.metric == "roc-auc":
+            arrays["scores"] = scores
     for split in range(len(splits.train) if shift.job.keep_weights else 0):
         arrays |= prefixed(f"split{split}.", learner.weights(split))
     return Result(measured.outcome, arrays)

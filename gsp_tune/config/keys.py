@@ -13,7 +13,9 @@ T = TypeVar("T")
 
 
 class Options(BaseModel):
-    """Base for a method's or an objective's own keys. Every field needs a default.
+    """The base class for the keys of your own method, view, head or objective.
+
+    Each field becomes a key that a space can set and search, and needs a default.
 
     >>> class Mine(Options):
     ...     strength: float = 1.0
@@ -26,10 +28,14 @@ class Options(BaseModel):
 
 @dataclass(frozen=True)
 class When:
-    """A condition in words, and as a function of all keys' values and the method's class."""
+    """The condition for a key to apply."""
 
-    words: str
-    holds: Callable[[Mapping[str, Any], Any], Any] = lambda values, method: True
+    words: str = ""
+    """What it asks of the other keys."""
+    holds: Callable[[Any], Any] = lambda draft: True
+    """Tests a `conditions.Draft`."""
+    methods: Callable[[Any], bool] | None = None
+    """Tests whether a method's class can take the key at all, so that its help can name those."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class Mark(Enum):
     IMPOSED = "A method, a task or another key may overrule its value."
 
 
-ALWAYS = When("")
+ALWAYS = When()
 
 
 class Part(Options):
@@ -60,7 +66,7 @@ class Part(Options):
 
 
 def key(default: Any, help: str, *marks: When | Off | Mark, **limits: Any) -> Any:
-    """A field of a `Part`. `limits` are pydantic's, such as `ge=1`."""
+    """Declares a field of a `Part` or of `Options`. `limits` are pydantic's, such as `ge=1`."""
     field = Field(default, description=help, **limits)
     field.metadata += marks
     return field
@@ -74,29 +80,31 @@ class Key:
     when: When
     off: Off | None
     marks: frozenset[Mark]
+    is_a_class_own: bool
+    """Whether a method, view, head or objective declares it, and not a `Part`."""
 
     @property
     def default_text(self) -> str:
-        """As a space would spell it; empty if there is none."""
+        """Its default as a space would spell it, or nothing if it has none."""
         default = None if self.field.is_required() else self.field.default
         return "" if default in (None, {}) else json.dumps(default).replace('"', "")
 
 
 def keys_of(*models: type[Options], prefix: str = "") -> dict[str, Key]:
-    """By dotted name. A `Part` has its own prefix; other options belong to their class."""
-
-    found, own = {}, When(f"under {'objectives' if prefix else 'methods'} that have it")
+    """Returns the models' keys by dotted name. A `Part` brings its own prefix."""
+    keys = {}
     for model in models:
-        start, when = (model.prefix, model.when) if issubclass(model, Part) else (prefix, own)
+        start, usual = (model.prefix, model.when) if issubclass(model, Part) else (prefix, When())
         for name, field in model.model_fields.items():
             by_type = {type(mark): mark for mark in field.metadata}
             marks = frozenset(mark for mark in field.metadata if isinstance(mark, Mark))
-            found[start + name] = Key(field, by_type.get(When, when), by_type.get(Off), marks)
-    return found
+            when, off = by_type.get(When, usual), by_type.get(Off)
+            keys[start + name] = Key(field, when, off, marks, not issubclass(model, Part))
+    return keys
 
 
 def built(model: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
-    """A `model`, validated, from those of the dotted `values` that it declares."""
+    """Builds and validates a `model` from those of the dotted `values` that it declares."""
     assert issubclass(model, Options)
     prefix = model.prefix if issubclass(model, Part) else prefix
     return model(**{n: values[prefix + n] for n in model.model_fields if prefix + n in values})

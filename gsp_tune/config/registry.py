@@ -1,12 +1,12 @@
-"""Methods, objectives and backbones by name: bundled ones, and users' own as `file.py:Class`."""
+"""Methods, views, heads, objectives and backbones by name, and users' own as `file.py:Class`."""
 
 import hashlib
 import linecache
 import re
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from importlib.util import decode_source, find_spec
@@ -14,6 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from gsp_tune.config.baselines import BASELINES
 from gsp_tune.errors import GspTuneError, one_line, suggestion
 
 
@@ -24,31 +25,29 @@ class Registry:
     kind: str
     base: str
     bundled: Mapping[str, str]
+    own_keys: Mapping[str, str] = field(default_factory=dict)
+    """For each key that a bundled class declares in its own file, the name of such a class.
+    Importing the classes takes PyTorch, and a mistyped key should not have to wait for that."""
+    prefix: str = ""
+    """What a space puts before the keys of its classes."""
 
     def resolve(self, name: str, sources: Mapping[str, str]) -> Any:
-        """The class called `name`. `sources` holds the text of each user's file, by name."""
+        """Returns the class called `name`. `sources` has the text of users' files, by name."""
         if name in self.bundled:
             return _imported(self.bundled[name])
         if not is_plugin(name):
             raise GspTuneError(f"Unknown {self.kind} '{name}'. {suggestion(name, self.bundled)}")
         where, class_name = name.rsplit(":", 1)
         module, base = _executed(where, sources[name]), _imported(self.base)
-        found = getattr(module, class_name, None)
-        if not (isinstance(found, type) and issubclass(found, base)):
+        named = getattr(module, class_name, None)
+        if not (isinstance(named, type) and issubclass(named, base)):
             public = re.sub(r"^(gsp_tune).*:|:", r"\1.", self.base)
             raise GspTuneError(f"{where} has no class {class_name} that extends {public}.")
-        return found
+        return named
 
     def classes(self) -> dict[str, Any]:
-        """The bundled ones, by name."""
+        """Returns the bundled classes by name."""
         return {name: _imported(path) for name, path in self.bundled.items()}
-
-    def options_with(self, key: str) -> Iterator[Any]:
-        """Those bundled `Options` that declare `key`. Files are searched as text first, since
-        importing them takes PyTorch, and a mistyped key should not wait seconds for its error."""
-        for name, path in self.bundled.items():
-            if re.search(rf"^ {{8}}{re.escape(key)}: ", read_source(path), re.MULTILINE):
-                yield self.resolve(name, {}).Options
 
 
 METHODS = Registry(
@@ -72,8 +71,47 @@ METHODS = Registry(
         "dagprompt": "gsp_tune.methods.dagprompt:DAGPrompT",
         "graphtop": "gsp_tune.methods.graphtop:GraphTOP",
         "pronog": "gsp_tune.methods.pronog:ProNoG",
-        "propagate": "gsp_tune.methods.propagate:Propagate",
-        "logistic": "gsp_tune.methods.logistic:Logistic",
+        # A baseline is a list of configurations, all of which have this method.
+        **dict.fromkeys(BASELINES, "gsp_tune.methods.unprompted:NoPrompt"),
+    },
+    own_keys={
+        "tokens": "all-in-one",
+        "anchors": "edgeprompt-plus",
+        "atoms": "spiking-gpf",
+        "spike_steps": "spiking-gpf",
+        "atom_threshold": "spiking-gpf",
+        "prompt_threshold": "spiking-gpf",
+        "nearest": "uniprompt",
+        "retention": "uniprompt",
+        "rank": "dagprompt",
+        "alpha": "dagprompt",
+        "reach": "graphtop",
+    },
+)
+# A trial joins its views in this order, and stored models depend on it. Add new ones at the end.
+VIEWS = Registry(
+    "view",
+    "gsp_tune.views.base:View",
+    {
+        "raw": "gsp_tune.views.features:Raw",
+        "smoothed": "gsp_tune.views.features:Smoothed",
+        "similar": "gsp_tune.views.similar:Similar",
+        "neighbours": "gsp_tune.views.features:Neighbours",
+        "encoded": "gsp_tune.views.features:Encoded",
+        "structure": "gsp_tune.views.counted:Structure",
+        "direction": "gsp_tune.views.counted:Direction",
+        "size": "gsp_tune.views.counted:Size",
+        "propagated": "gsp_tune.views.features:Propagated",
+    },
+)
+HEADS = Registry(
+    "head",
+    "gsp_tune.heads.base:Head",
+    {
+        "linear": "gsp_tune.heads.linear:Linear",
+        "prototypes": "gsp_tune.heads.prototypes:Prototypes",
+        "logistic": "gsp_tune.heads.logistic:Logistic",
+        "kernel": "gsp_tune.heads.logistic:KernelLogistic",
     },
 )
 OBJECTIVES = Registry(
@@ -88,6 +126,8 @@ OBJECTIVES = Registry(
         "simgrace": "gsp_tune.pretrain.simgrace:SimGRACE",
         "none": "gsp_tune.pretrain.base:Untrained",
     },
+    own_keys={"pretrain.mask_rate": "graphmae", "pretrain.gamma": "graphmae"},
+    prefix="pretrain.",
 )
 BACKBONES = Registry(
     "backbone",
@@ -108,13 +148,13 @@ def is_plugin(name: str) -> bool:
 
 
 def own_source(name: str) -> tuple[str, str]:
-    """What a user's class is called wherever its file is, and that file's text."""
+    """Returns what a user's class is called wherever its file is, and that file's text."""
     where, class_name = name.rsplit(":", 1)
     return f"{Path(where).name}:{class_name}", read_source(name)
 
 
 def read_source(name: str) -> str:
-    """The text behind `file.py:Class` or `package.module:Class`."""
+    """Reads the text behind `file.py:Class` or `package.module:Class`."""
     where = name.rsplit(":", 1)[0]
     try:
         if where.endswith(".py"):
@@ -130,7 +170,7 @@ def read_source(name: str) -> str:
 
 
 def explain(error: BaseException) -> str:
-    """The error, after the line of the user's own file that it came from, if any."""
+    """Describes the error, after the line of the user's own file that it came from, if any."""
     for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
         if where := frame.f_globals.get("__plugin__"):
             line = linecache.getline(where, number).strip()
@@ -138,6 +178,7 @@ def explain(error: BaseException) -> str:
     return str(error) if isinstance(error, GspTuneError) else one_line(error)
 
 
+@cache
 def _imported(path: str) -> Any:
     module, name = path.split(":")
     return getattr(import_module(module), name)

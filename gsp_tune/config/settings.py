@@ -9,8 +9,6 @@ from gsp_tune.config.keys import Part, key
 
 Metric = Literal["accuracy", "balanced-accuracy", "macro-f1", "roc-auc"]
 Select = Literal["best", "one-se", "likeliest"]
-BASELINES = ("propagate", "logistic")
-"""The controls that are also fitted, and predict where they validate better than the winner."""
 Control = Literal["dense", "no-prompt", "random-encoder", "propagate", "logistic", "majority"]
 Ablation = Literal[
     "no-weighting",
@@ -46,31 +44,46 @@ class Search(Part):
     """How trials are proposed, stopped and chosen among."""
 
     prefix = "search."
-    trials: int | None = key(None, "Per cell, of any outcome. Unset: 30, or all of a grid", ge=1)
+    trials: int | None = key(
+        None,
+        "How many trials each cell runs, failed ones included. Unset, it is 30, or a whole grid.",
+        ge=1,
+    )
     sampler: Literal["tpe", "stepwise", "random", "grid"] = key(
         "tpe",
-        "Or `stepwise`: TPE, after trials that each change one `choice` from the defaults; or "
-        "`random`; or `grid`, which lists every `choice` and `int`",
+        "How trials are proposed: `tpe` learns from the earlier ones; `stepwise` does so after "
+        "trials that each change one `choice` from the defaults; `random` draws them; and `grid` "
+        "tries every `choice` and `int`.",
     )
     metric: Metric = key(
-        "accuracy", "Or `balanced-accuracy`, `macro-f1`, `roc-auc`: what is maximised"
+        "accuracy",
+        "What the search maximises on validation: `accuracy`, `balanced-accuracy`, `macro-f1` or "
+        "`roc-auc`.",
     )
     select: Select = key(
-        "best", "Or of the near-best: `one-se`, the sparsest; `likeliest`, the least log loss"
+        "best",
+        "Which trial wins: the `best` on validation; or among those that are nearly as good, the "
+        "sparsest (`one-se`) or the one with the least log loss (`likeliest`).",
     )
     pruner: Literal["none", "halving", "median"] = key(
-        "none", "Or `halving`, `median`: stops poor trials at a ninth and a third of the epochs"
+        "none",
+        "How poor trials are stopped after a ninth and a third of their epochs: by `halving`, by "
+        "the `median`, or by `none`.",
     )
     rivals: Rivals = key(
         ("no-prompt",),
         "Which of the controls `no-prompt` and `dense` get a search of their own, where there is "
-        "a test set",
+        "a test set.",
     )
     trial_timeout: float = key(
-        3600, "Seconds. Other jobs get ten times as long, and at least an hour", gt=0, le=1e7
+        3600,
+        "The seconds after which a trial fails. Pre-training, testing and fitting get ten times as "
+        "long, and at least an hour.",
+        gt=0,
+        le=1e7,
     )
     time_budget: float | None = key(
-        None, "Seconds after which no trial starts. Winners are still chosen and tested", gt=0
+        None, "The seconds after which no trial starts. Winners are still chosen and tested.", gt=0
     )
 
 
@@ -78,19 +91,27 @@ class Resources(Part):
     """What a worker asks of Ray."""
 
     prefix = "resources."
-    cpus: float = key(1, "Per worker, and its number of threads", gt=0)
+    cpus: float = key(1, "How many CPUs, and so threads, each worker has.", gt=0)
     gpus: Annotated[Literal["auto"] | float, AfterValidator(_whole_cards)] = key(
-        "auto", "Per worker: a quarter or more, as memory needs. Or a fraction or a whole number"
+        "auto",
+        "How much of a GPU each worker has: a fraction, a whole number, or `auto` for a quarter, "
+        "and more if its memory needs that.",
     )
     pack: Literal["auto"] | Annotated[int, Field(ge=1, le=1024)] = key(
-        "auto", "Trials that a worker trains as one batch, where they differ only in numbers"
+        "auto",
+        "How many trials a worker trains as one batch, where they differ only in `lr`, "
+        "`weight_decay`, `lam` or `nonzeros`.",
     )
-    workers: int | None = key(None, "Packs at a time. Unset: as many as fit", ge=1)
-    wait: bool = key(False, "Wait for nodes that can meet the request, instead of failing")
+    workers: int | None = key(
+        None, "The most workers that train at once. Unset, it is as many as fit.", ge=1
+    )
+    wait: bool = key(
+        False, "Whether to wait, instead of failing, when no node has what a worker needs."
+    )
 
     @property
     def threads(self) -> int:
-        """Of each training."""
+        """How many threads each training has."""
         return max(1, int(self.cpus))
 
 
@@ -98,27 +119,42 @@ class Tracking(Part):
     """Where the sweep goes in MLflow."""
 
     prefix = "tracking."
-    experiment: str = key("gsp-tune", "In MLflow", min_length=1, max_length=200)
-    tags: dict[str, Any] = key({}, "Of every run")
-    register_as: str | None = key(None, "The name to register the fitted model as", pattern=NAME)
-    alias: str | None = key(None, "An alias of that version", pattern=r"^[\w-]{1,80}$")
+    experiment: str = key(
+        "gsp-tune", "The MLflow experiment that holds the runs.", min_length=1, max_length=200
+    )
+    tags: dict[str, Any] = key({}, "Tags to put on every MLflow run of the sweep.")
+    register_as: str | None = key(
+        None, "The name under which MLflow's registry gets the fitted model.", pattern=NAME
+    )
+    alias: str | None = key(
+        None, "An alias to give that registered version.", pattern=r"^[\w-]{1,80}$"
+    )
     with_graph: bool | None = key(
         None,
-        "Whether MLflow gets rows of your data: that version's graph, and any model that holds "
-        "rows. Unset: only a local store does",
+        "Whether MLflow gets rows of your data: the registered model's graph, and any model that "
+        "holds rows. Unset, only a local store gets them.",
     )
 
 
 class Sweep(Part):
     """What the sweep is called, and what it makes beside its trials."""
 
-    name: str = key("sweep", "Of the folder and the MLflow run; a file's own name", pattern=NAME)
-    controls: Roles = key(get_args(Control), "The controls to test; `all` adds the ablations")
-    checkpoints: bool = key(True, "`false` skips the fitted models and the splits' weights")
+    name: str = key(
+        "sweep",
+        "The name of the sweep's folder and MLflow run. A space in a file has the file's name.",
+        pattern=NAME,
+    )
+    controls: Roles = key(
+        get_args(Control),
+        "What the winner is compared with. `all` adds the winner without each of its parts.",
+    )
+    checkpoints: bool = key(
+        True, "Whether to keep the fitted models, and the weights of the winner's splits."
+    )
 
 
 class Settings(Sweep):
-    """All of the above."""
+    """All keys of a sweep as a whole."""
 
     search: Search
     resources: Resources

@@ -12,16 +12,26 @@ from pydantic.fields import FieldInfo
 
 from gsp_tune.config import spacefile
 from gsp_tune.config.catalog import BENCHMARKS, Benchmark
+from gsp_tune.config.conditions import view_names
 from gsp_tune.config.datasets import FILE_KEYS, DatasetKeys, benchmark_meant
 from gsp_tune.config.dimensions import AUTO, DATASET_KEYS, LISTS, RANGES, Dimension, shown
 from gsp_tune.config.keys import Key, Mark, built, keys_of
 from gsp_tune.config.options import GSmFPOptions
-from gsp_tune.config.registry import BACKBONES, METHODS, OBJECTIVES, is_plugin, own_source
+from gsp_tune.config.registry import (
+    BACKBONES,
+    HEADS,
+    METHODS,
+    OBJECTIVES,
+    VIEWS,
+    is_plugin,
+    own_source,
+)
 from gsp_tune.config.settings import Resources, Search, Settings, Sweep, Tracking
-from gsp_tune.config.trial import CORE_KEYS, DatasetSpec, changes_encoder
+from gsp_tune.config.trial_keys import CORE_KEYS, DatasetSpec, changes_encoder
 from gsp_tune.errors import GspTuneError, suggestion
 
-COMPONENTS = {"method": (METHODS, ""), "pretrain.objective": (OBJECTIVES, "pretrain.")}
+COMPONENTS = {"method": METHODS, "views": VIEWS, "head": HEADS, "pretrain.objective": OBJECTIVES}
+"""The keys that name classes which can declare keys of their own."""
 SETTING_KEYS = keys_of(Sweep, Search, Resources, Tracking)
 
 
@@ -116,10 +126,10 @@ class _Checker:
         return Space(settings, fixed, dimensions, self.sources, self.keys)
 
     def _is_known(self, key: str) -> bool:
-        for registry, prefix in COMPONENTS.values():
-            if key not in self.keys:
-                own = registry.options_with(key.removeprefix(prefix))
-                self.keys = keys_of(*own, prefix=prefix) | self.keys
+        for registry in COMPONENTS.values():
+            if key not in self.keys and key in registry.own_keys:
+                options = registry.resolve(registry.own_keys[key], {}).Options
+                self.keys = keys_of(options, prefix=registry.prefix) | self.keys
         if key in self.keys:
             return True
         if key in spacefile.SECTIONS:
@@ -128,7 +138,8 @@ class _Checker:
         if self.unreadable_plugin:
             return False  # It may well be that class's key.
         moved = [name for name in self.keys if name.endswith(f".{key}")]
-        raise GspTuneError(f"is not a key. {suggestion(moved[0] if moved else key, self.keys)}")
+        known = [*self.keys, *(name for each in COMPONENTS.values() for name in each.own_keys)]
+        raise GspTuneError(f"is not a key. {suggestion(moved[0] if moved else key, known)}")
 
     def _entry(self, key: str, raw: Any) -> Any:
         if key in SETTING_KEYS:
@@ -142,8 +153,10 @@ class _Checker:
         if not isinstance(raw, dict) or (key in DATASET_KEYS and not set(raw) & {*LISTS, *RANGES}):
             return self._value(key, raw)
         if len(raw) != 1:
-            inside = " Put a dataset's keys inside each of its entries." * (key in DATASET_KEYS)
-            raise GspTuneError(f"takes one form, one of {', '.join(LISTS + RANGES)}.{inside}")
+            problem = f"takes one form, one of {', '.join(LISTS + RANGES)}."
+            if key in DATASET_KEYS:
+                problem += " Put a dataset's keys inside each of its entries."
+            raise GspTuneError(problem)
         ((form, listed),) = raw.items()
         if form not in LISTS + RANGES:
             raise GspTuneError(f"'{form}' is not a form. {suggestion(str(form), LISTS + RANGES)}")
@@ -165,40 +178,43 @@ class _Checker:
             return self._dataset(key, raw)
         if key in ("name", "tracking.experiment") and isinstance(raw, int | float):
             raw = str(raw)
+        if key == "views" and isinstance(raw, str):
+            names = (self._component(key, n) if is_plugin(n) else n for n in view_names(raw))
+            raw = "+".join(names)
         value = _typed(key, self.keys[key].field, raw)
-        if key in COMPONENTS or key == "backbone":
+        if key in ("method", "head", "pretrain.objective", "backbone"):
             return self._component(key, value)
         if key == "pretrain.checkpoint" and value and ":/" not in value:
             return str(self._path(key, value))
         return value
 
     def _component(self, key: str, name: str) -> str:
-        registry, prefix = COMPONENTS.get(key, (BACKBONES, ""))
+        registry = COMPONENTS.get(key, BACKBONES)
         if not is_plugin(name):
             if name.casefold() not in registry.bundled:
                 raise GspTuneError(f"'{name}' is unknown. {suggestion(name, registry.bundled)}")
             return name.casefold()
         before, self.unreadable_plugin = self.unreadable_plugin, True
         where, class_name = name.rsplit(":", 1)
-        found = self._path(key, where) if where.endswith(".py") else where
-        name, source = own_source(f"{found}:{class_name}")
+        located = self._path(key, where) if where.endswith(".py") else where
+        name, source = own_source(f"{located}:{class_name}")
         same_file = (n for n in self.sources if n.rsplit(":", 1)[0] == name.rsplit(":", 1)[0])
         if any(self.sources[other] != source for other in same_file):
             raise GspTuneError(f"two different files are called {Path(where).name}. Rename one.")
         self.sources[name] = source
         kind = registry.resolve(name, self.sources)
-        own = keys_of(kind.Options, prefix=prefix) if key in COMPONENTS else {}
-        for own_key, declared in own.items():
+        own_keys = keys_of(kind.Options, prefix=registry.prefix) if key in COMPONENTS else {}
+        for own_key, declared in own_keys.items():
             if own_key in CORE_KEYS or own_key in SETTING_KEYS or own_key in spacefile.SECTIONS:
                 raise GspTuneError(f"{name} declares '{own_key}', as every space does. Rename it.")
             if declared.field.is_required():
                 raise GspTuneError(f"{name} declares '{own_key}' without a default. Give it one.")
-        self.keys |= own
+        self.keys |= own_keys
         self.unreadable_plugin = before
         return name
 
     def _corpus(self, key: str, raw: Sequence[Any]) -> Any:
-        specs = [self._dataset(key, own) for own in raw]
+        specs = [self._dataset(key, entry) for entry in raw]
         if not specs or any(spec in specs[:i] for i, spec in enumerate(specs)):
             raise GspTuneError("a list names one or more graphs, each of them once.")
         return specs if specs[1:] else specs[0]
@@ -263,6 +279,12 @@ def _check_range(key: str, form: str, ends: list[Any]) -> None:
         raise GspTuneError("changes the encoder, so each value is a pre-training. Use choice.")
 
 
+def _listed(checked: Mapping[str, Any], key: str) -> list[Any]:
+    """Returns the values that a core key is given, or a range's two ends, or else its default."""
+    given = checked.get(key, CORE_KEYS[key].field.default)
+    return given.values if isinstance(given, Dimension) else [given]
+
+
 def _conflicts(checked: Mapping[str, Any]) -> Iterator[str]:
     forms = {key: value.form for key, value in checked.items() if isinstance(value, Dimension)}
     sampled = [key for key, form in forms.items() if form not in ("grid", "each", AUTO)]
@@ -276,7 +298,17 @@ def _conflicts(checked: Mapping[str, Any]) -> Iterator[str]:
             if checked[key].finite is None:
                 yield f"{key}: the grid sampler cannot try all of a {forms[key]}. List the values."
     if forms.get("lam") == AUTO and not sampled and checked.get("search.pruner", "none") != "none":
-        yield "search.pruner: a path is laid from its trials' last epochs, so none can be pruned."
+        yield (
+            "search.pruner: cannot be used with lam: auto alone, because each λ must finish "
+            "training. Remove one of them."
+        )
+    if 0 in _listed(checked, "epochs") and (
+        _listed(checked, "method") != ["no-prompt"] or "linear" in _listed(checked, "head")
+    ):
+        yield (
+            "epochs: 0 would leave a prompt or a head untrained. It needs method: no-prompt, and a "
+            "head that is fitted before training, such as prototypes or logistic."
+        )
     if "tracking.alias" in checked and "tracking.register_as" not in checked:
         yield "tracking.alias: needs tracking.register_as, the name that it is an alias under."
     if re.fullmatch(r"(?i)latest|v\d+", checked.get("tracking.alias", "")):

@@ -19,10 +19,9 @@ from gsp_tune.data.readers.weights import (
 )
 from gsp_tune.data.reading import listed
 from gsp_tune.errors import GspTuneError
-from gsp_tune.inference.fitted import FittedModel
 from gsp_tune.inference.new_nodes import features_of
+from gsp_tune.inference.predictor import Predictor
 from gsp_tune.inference.request import Request, example_for
-from gsp_tune.inference.seeds import NOTHING_TO_SPREAD
 
 NO_GRAPH = (
     "It does not hold the graph that it was fitted on. For one that does, run the sweep with "
@@ -34,21 +33,21 @@ class Answers:
     """`held` is the graph that the model was fitted on, if it has it, with the labels that it
     spreads. No request changes it."""
 
-    def __init__(self, model: FittedModel, held: Dataset | None) -> None:
-        self._model, self._held = model, held
+    def __init__(self, model: Predictor, held: Dataset | None) -> None:
+        self._model, self._form, self._held = model, model.form, held
         # A server calls from many threads, and building a model seeds PyTorch for all of them.
         self._computing = threading.Lock()
 
     def prepare(self) -> None:
         """Computes and imports now what the first requests would wait for."""
-        model = self._model
-        self.to(Request.of(example_for(model.task, model.schema, model.n_features)))
+        form = self._form
+        self.to(Request.of(example_for(form.task, form.schema, form.n_features)))
         if self._held:
             self._for_known(list(self._positions)[:1])
 
     def to(self, request: Request) -> pd.DataFrame:
         """A row for each of its `ids`, and then for each new node, or each new graph."""
-        if self._held and self._model.task == "node" and not request.alone:
+        if self._held and self._form.task == "node" and not request.alone:
             new = request.nodes or request.edges
             return self._for_new(request, self._held) if new else self._for_known(request.ids)
         if request.edges and not request.nodes:
@@ -80,12 +79,12 @@ class Answers:
 
     def _for_new(self, request: Request, joined: Dataset | None) -> pd.DataFrame:
         """The answers for its nodes or graphs; in a `joined` graph, first for its `ids` too."""
-        model, notes = self._model, list[str]()
+        form, notes = self._form, list[str]()
         nodes, names, offsets = request.nodes, [node.id for node in request.nodes], None
-        if any((node.graph is None) == (model.task == "graph") for node in nodes):
-            needed = "every node needs a" if model.task == "graph" else "no node may have a"
-            raise GspTuneError(f"The model classifies {model.task}s, so {needed} graph.")
-        if model.task == "graph":
+        if any((node.graph is None) == (form.task == "graph") for node in nodes):
+            needed = "every node needs a" if form.task == "graph" else "no node may have a"
+            raise GspTuneError(f"The model classifies {form.task}s, so {needed} graph.")
+        if form.task == "graph":
             owner, graphs = pd.factorize(pd.Index([node.graph for node in nodes]))
             nodes, names = [nodes[i] for i in np.argsort(owner, kind="stable")], graphs.tolist()
             offsets = np.r_[0, np.cumsum(np.bincount(owner))]
@@ -94,11 +93,11 @@ class Answers:
         if offsets is not None and np.ptp(np.searchsorted(offsets, ends, "right"), axis=0).any():
             raise GspTuneError("An edge joins two graphs. Delete it, or merge them.")
         weights = self._weights(request, notes)
-        if drops_loops(ends, weights, ForModel(model.schema, model.task)):
+        if drops_loops(ends, weights, ForModel(form.schema, form.task)):
             ends, weights = without_loops(ends, weights, notes)
         adjacency = adjacency_of(ends[0], ends[1], first + len(nodes), weights)
-        check_unit(adjacency, model.arrays, "the request")
-        x = features_of(nodes, model.schema, model.n_features, notes) if nodes else None
+        check_unit(adjacency, form.units, "the request")
+        x = features_of(nodes, form.schema, form.n_features, notes) if nodes else None
         items = np.arange(first, first + len(names))
         if joined:
             adjacency = adjacency + _padded(joined.graph.adjacency, len(nodes))
@@ -109,17 +108,14 @@ class Answers:
         labels = np.full(graph.n_items, UNLABELLED)
         labels[:first] = joined.labels if joined else UNLABELLED
         classes, node_ids = joined.classes if joined else [], [node.id for node in nodes]
-        if model.task == "graph":
+        if form.task == "graph":
             data = Dataset("request", graph, labels, classes, names, node_ids=node_ids)
         else:
             ids = joined.item_ids + node_ids if joined else node_ids
             data = Dataset("request", graph, labels, classes, ids)
-        if model.spreads and not joined:
-            notes.append(NOTHING_TO_SPREAD)
-        try:
-            table = self._table(data, distinct).take(order).reset_index(drop=True)
-        except GspTuneError as error:  # Which would blame the training.
-            raise GspTuneError("The scores are not finite: a feature is too large.") from error
+        if not joined:
+            notes += self._model.notes_on(data)
+        table = self._table(data, distinct).take(order).reset_index(drop=True)
         return table.assign(id=names, **({"note": " ".join(notes)} if notes else {}))
 
     def _ends(self, request: Request, ids: list[str], first: int) -> np.ndarray:
@@ -140,7 +136,7 @@ class Answers:
         return np.array([new[n] if n in new else known[n] for n in named], int).reshape(-1, 2).T
 
     def _weights(self, request: Request, notes: list[str]) -> np.ndarray | None:
-        given, unit = [edge.weight for edge in request.edges], self._model.weight_unit
+        given, unit = [edge.weight for edge in request.edges], self._form.weight_unit
         if unit is None:
             if any(weight is not None for weight in given):
                 notes.append(f"Left out the weights, since {NOT_FOR_THE_MODEL}.")

@@ -19,6 +19,8 @@ def rows_held(meta: Mapping[str, Any]) -> str:
     """From a model's stored description: which of the data's rows it holds. Empty if none."""
     if meta.get("has_node_weights"):
         return PER_NODE
+    if own_classes := meta.get("may_hold_rows"):
+        return f"What {listed(own_classes)} learned is stored in it, and may be rows of the data."
     is_old = meta.get("label_counts") is None
     return OLD_KERNEL if is_old and meta["config"].get("head") == "kernel" else ""
 

@@ -1,25 +1,29 @@
 """From a training on all labels to a fitted model: in a sweep, in `fit`, and in a refit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from gsp_tune.config.catalog import benchmark_named
+from gsp_tune.config.registry import is_plugin
 from gsp_tune.config.trial import Config, DatasetSpec
 from gsp_tune.data.features import Preprocessing, svd_projection
 from gsp_tune.data.folds import in_fold
-from gsp_tune.data.graph import Dataset
+from gsp_tune.data.graph import Dataset, Graph
 from gsp_tune.data.order import in_id_order
 from gsp_tune.data.splits import Splits, make_splits, with_nothing_to_seal
 from gsp_tune.inference.assessment import Assessment
 from gsp_tune.inference.fitted import FittedModel
 from gsp_tune.inference.luck import Entrants, Luck, Questions, without_luck
 from gsp_tune.models.field import Cutter
-from gsp_tune.storage import prefixed
+from gsp_tune.models.runtime import CPU
+from gsp_tune.storage import Bundle, prefixed, under
 from gsp_tune.training.calibration import with_held_out_folds
+from gsp_tune.training.fit import Fit
 from gsp_tune.training.inputs import Inputs, projection_width
-from gsp_tune.training.learner import Fit, Problem, fitted, presets_go_by_loss
+from gsp_tune.training.pack import Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,53 +33,80 @@ class Material:
     config: Config
     data: Dataset
     preprocessing: Preprocessing
-    parts: dict[str, Any]
-    """The `splits`, `encoder` and `projection` of its `Problem`."""
+    graph: Graph
+    """The data's graph after that preprocessing."""
+    splits: Splits
+    """The splits that the configuration's trials have."""
+    encoder: Bundle | None
+    projection: np.ndarray | None
     by_id: bool
     """Whether `data` is in the order of its ids, and was sealed by them."""
     most_shots: int | None = None
 
     @classmethod
     def of(cls, config: Config, inputs: Inputs) -> "Material":
-        """As a sweep prepares it."""
-        prepared = inputs.labelled(config), inputs.preprocessing(config), inputs.parts(config)
-        return cls(config, *prepared, inputs.goes_by_id(config.dataset), inputs.most_shots)
+        """Prepares it as a sweep does."""
+        return cls(
+            config,
+            inputs.labelled(config),
+            inputs.preprocessing(config),
+            inputs.graph(config),
+            **inputs.parts(config),
+            by_id=inputs.goes_by_id(config.dataset),
+            most_shots=inputs.most_shots,
+        )
 
-    @property
-    def splits(self) -> Splits:
-        """Those of its trials."""
-        return self.parts["splits"]
+    @classmethod
+    def for_refit(cls, model: FittedModel, data: Dataset, spec: DatasetSpec) -> "Material":
+        """Prepares a model's settings and encoder with all labels of `data`, which `spec` names."""
+        config = model.config.changed({"dataset": spec, "shots": "all"})
+        if by_id := not benchmark_named(spec):
+            data = in_id_order(data)
+        data = with_nothing_to_seal(in_fold(data, config.fold) if data.folds else data)
+        preprocessing = Preprocessing.fit(data.graph, model.scaling, config.undirected)
+        graph = preprocessing(data.graph)
+        # The new data's own SVD would hand the encoder other axes than it knows.
+        projection = None if config.baseline else model.arrays.get("projection")
+        if projection is None and (width := projection_width(config, graph, model.encoder)):
+            projection = svd_projection(graph.features, width)
+        splits = make_splits(data, "all", config.splits, config.seed)
+        return cls(config, data, preprocessing, graph, splits, model.encoder, projection, by_id)
+
+    def fit_here(
+        self, metric: str, device: torch.device = CPU, earlier_luck: Luck | None = None
+    ) -> tuple[FittedModel, str]:
+        """Trains in this process. Returns the model, and a warning about its training or nothing.
+
+        `earlier_luck` is that of the choice of its settings, if these labels had a part in it.
+        """
+        parts = (self.splits, self.encoder, self.projection)
+        fit = Fit.of(self.config, Problem(Cutter(self.graph), *parts, device, metric))
+        luck = self._luck_of_candidates(fit, metric)
+        if earlier_luck and earlier_luck.figure > luck.figure:
+            luck = earlier_luck
+        return self.model(fit, self.assessed(fit, luck, metric)), fit.warning
 
     def assessed(self, fit: Fit, luck: Luck, metric: str) -> Assessment | None:
-        """From the folds that were held out of the `fit`. None if no label could be spared."""
+        """Judges by the folds that were held out of the `fit`. None if no label could be spared."""
         if fit.fold_scores is None:
             return None
         folds = Questions.of(with_held_out_folds(self.splits, self.config.seed))
         return Assessment.of(fit.fold_scores, folds, luck, self.splits.label_counts, metric)
 
-    def luck_of_presets(self, fit: Fit, metric: str) -> Luck:
-        """In the choice among the method's presets, if the `fit` made one."""
-        if fit.preset_scores is None:
-            return Luck()
-        questions, scores = Questions.of(self.splits), list(fit.preset_scores)
-        presets = Entrants.of_presets(scores, presets_go_by_loss(self.config))
-        fair = without_luck([presets], questions, metric)
-        return Luck.between(questions.at_face_value(metric, scores[0]), fair)
-
     def model(self, fit: Fit, assessment: Assessment | None) -> FittedModel:
-        """With what was learned in the `fit`."""
-        config, graph, encoder = self.config, self.data.graph, self.parts["encoder"]
+        """Puts the model together from what was learned in the `fit`."""
+        config, graph = self.config, self.data.graph
         arrays = self.preprocessing.learned | prefixed("learned.", fit.weights)
-        if encoder:
-            arrays |= prefixed("encoder.", encoder.arrays)
-        if config.adapter == "svd":
-            arrays["projection"] = self.parts["projection"]
+        if self.encoder:
+            arrays |= prefixed("encoder.", self.encoder.arrays)
+        if config.adapter == "svd" and self.projection is not None:
+            arrays["projection"] = self.projection
         sealing = fitted_on = None
         if config.views and config.views.spreading:
             arrays["label_density"] = self.splits.label_counts / graph.n_items
             test = self.splits.test
             if not self.by_id:
-                arrays["learned.sealed"] = np.bincount(test, minlength=graph.n_items) > 0
+                arrays["sealed"] = np.bincount(test, minlength=graph.n_items) > 0
                 fitted_on = graph.fingerprint
             elif len(test) and self.data.parts is None:
                 shots = None if config.shots == "all" else self.most_shots or config.shots
@@ -83,7 +114,7 @@ class Material:
         return FittedModel(
             config=config,
             arrays=arrays,
-            architecture=encoder and encoder.meta["architecture"],
+            architecture=self.encoder.meta["architecture"] if self.encoder else None,
             scaling=self.preprocessing.scaling,
             ego=vars(graph.ego),
             task=graph.task,
@@ -91,43 +122,58 @@ class Material:
             classes=self.data.learnable_classes,
             schema=self.data.schema,
             sparsity=fit.sparsity,
+            candidate=self._candidate_keys(fit),
+            temperature=fit.temperature,
+            unseeded_temperature=fit.unseeded_temperature,
             fitted_on=fitted_on,
             sealing=sealing,
             by_id=self.by_id,
             label_counts=self.splits.label_counts.tolist(),
-            has_node_weights=config.method_class.overrides("see_graph"),
+            has_node_weights="nodes" in config.method_class.acts_on,
+            may_hold_rows=self._classes_that_may_hold_rows(fit),
             assessment=assessment,
         )
+
+    def _luck_of_candidates(self, fit: Fit, metric: str) -> Luck:
+        if fit.candidate_scores is None or not self.config.baseline:
+            return Luck()
+        questions, scores = Questions.of(self.splits), list(fit.candidate_scores)
+        fair = without_luck([Entrants.of_baseline(self.config.baseline, scores)], questions, metric)
+        return Luck.between(questions.at_face_value(metric, scores[0]), fair)
+
+    def _candidate_keys(self, fit: Fit) -> dict[str, Any] | None:
+        """Returns the keys in which a baseline's chosen candidate differs from the baseline."""
+        if not self.config.baseline:
+            return None
+        chosen = self.config.candidates(self.graph.task)[fit.candidate].values
+        return {key: value for key, value in chosen.items() if self.config.values.get(key) != value}
+
+    def _classes_that_may_hold_rows(self, fit: Fit) -> list[str]:
+        if not (views := self.config.views):
+            return []
+        names = [
+            name
+            for index, name in enumerate(views.names)
+            if is_plugin(name) and under(f"views.views.{index}.", fit.weights)
+        ]
+        return [*names, views.head] if self.config.head_class.holds_rows else names
 
 
 def refitted(
     model: FittedModel, data: Dataset, spec: DatasetSpec, metric: str
 ) -> tuple[FittedModel, str]:
-    """A model's settings and encoder, trained on the labels of `data`, which `spec` names; and a
-    warning about that training, if there is one."""
-    config, by_id = (
-        model.config.changed({"dataset": spec, "shots": "all"}),
-        not benchmark_named(spec),
-    )
-    data = in_id_order(data) if by_id else data
-    data = with_nothing_to_seal(in_fold(data, config.fold) if data.folds else data)
-    prepared = Preprocessing.fit(data.graph, model.scaling, config.undirected)
-    graph = prepared(data.graph)
-    # The new data's own SVD would hand the encoder other axes than it knows.
-    projection = model.arrays.get("projection") if config.preset is None else None
-    if projection is None and (width := projection_width(config, graph, model.encoder)):
-        projection = svd_projection(graph.features, width)
-    splits = make_splits(data, "all", config.splits, config.seed)
-    parts: dict[str, Any] = {"splits": splits, "encoder": model.encoder, "projection": projection}
-    fit = fitted(config, Problem(Cutter(graph), **parts, metric=metric))
-    material = Material(config, data, prepared, parts, by_id)
-    luck = material.luck_of_presets(fit, metric)
-    had_nothing_to_choose_by = set(model.label_counts or ()) == {1}
+    """Trains a model's settings and encoder on the labels of `data`, which `spec` names.
+
+    Returns the new model, and a warning about its training or nothing.
+    """
+    material, earlier_luck = Material.for_refit(model, data, spec), None
     if before := model.assessment:
         # The labels that chose these settings are taken to be among the new ones.
-        old_share = min(1.0, sum(before.estimate.label_counts) / len(splits.pool))
-        luck = max(luck, before.luck.diluted(old_share), key=lambda each: each.figure)
-    elif config.preset is None and not had_nothing_to_choose_by:
-        # Labels chose these settings, but an earlier release kept no record of how luckily.
-        return material.model(fit, None), fit.warning
-    return material.model(fit, material.assessed(fit, luck, metric)), fit.warning
+        old_share = min(1.0, sum(before.estimate.label_counts) / len(material.splits.pool))
+        earlier_luck = before.luck.diluted(old_share)
+    new_model, warning = material.fit_here(metric, earlier_luck=earlier_luck)
+    labels_chose_settings = not model.config.baseline and set(model.label_counts or ()) != {1}
+    if labels_chose_settings and not before:
+        # An earlier release kept no record of how lucky that choice was, so no figure is honest.
+        new_model = replace(new_model, assessment=None)
+    return new_model, warning

@@ -17,6 +17,7 @@ from typing import Self
 import numpy as np
 from scipy.special import log_softmax, ndtri, softmax
 
+from gsp_tune.config.baselines import Baseline
 from gsp_tune.data.splits import Splits
 from gsp_tune.metrics import class_weights, recalls, score
 from gsp_tune.training.calibration import fit_temperature, kept_predictions
@@ -121,9 +122,11 @@ class Entrants:
     """Of those, the one with the most of this is picked. Unset, it is the least log loss."""
 
     @classmethod
-    def of_presets(cls, scores: Sequence[np.ndarray], by_loss: bool) -> Self:
-        """A method's presets, from the one that it chose."""
-        return cls(scores, np.inf) if by_loss else cls(scores, 0.0, np.zeros(len(scores)))
+    def of_baseline(cls, baseline: Baseline, scores: Sequence[np.ndarray]) -> Self:
+        """Enters a baseline's candidates, whose `scores` start with the one that it chose."""
+        return (
+            cls(scores, np.inf) if baseline.by_log_loss else cls(scores, 0.0, np.zeros(len(scores)))
+        )
 
     def picks(
         self, questions: Questions, metric: str, seen: np.ndarray

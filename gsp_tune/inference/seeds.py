@@ -33,7 +33,7 @@ def with_seeds(data: Dataset, meta: Mapping[str, Any], arrays: Mapping[str, np.n
         labels[data.parts == TEST] = UNLABELLED
     elif sealing := meta.get("sealing"):
         labels[sealed_by_id(data, sealing["shots"], sealing["seed"])] = UNLABELLED
-    sealed = arrays.get("learned.sealed", ())
+    sealed = arrays.get("sealed", ())
     if len(sealed) == len(labels) and data.graph.fingerprint == meta["fitted_on"]:
         labels[sealed] = UNLABELLED
     return replace(bare, labels=labels, classes=meta["classes"])

@@ -12,6 +12,8 @@ from gsp_tune.methods.base import Method, Sizes
 class AdditivePrompt(Method):
     """x + S Pᵀ, where P is features × k and S is nodes × k."""
 
+    acts_on = ("features",)
+
     def __init__(self, options: GPFOptions, sizes: Sizes, k: int) -> None:
         super().__init__(options, sizes)
         # Drawn in either case, so that what is drawn next does not depend on `prompt_init`.
@@ -19,16 +21,16 @@ class AdditivePrompt(Method):
         self.basis = nn.Parameter(drawn if options.prompt_init == "glorot" else drawn.zero_())
 
     def mixture(self, times: Callable[[Tensor], Tensor]) -> Tensor | None:
-        """S, or None when it is a column of ones. `times(w)` is x @ w, without forming x."""
+        """Returns S, or None for a column of ones. `times(w)` is x @ w, without forming x."""
         return None
 
     def prompt(self, x: Tensor) -> Tensor:
-        return x + spread(self.mixture(x.matmul), self.basis.mT)
+        return x + mixed(self.mixture(x.matmul), self.basis.mT)
 
     def prompt_matrix(self) -> Tensor:
         return self.basis
 
 
-def spread(mixture: Tensor | None, vectors: Tensor) -> Tensor:
-    """S times the k `vectors`; a single row, to be broadcast, when S is all ones."""
+def mixed(mixture: Tensor | None, vectors: Tensor) -> Tensor:
+    """Returns S times the k `vectors`, or a single row to broadcast when S is all ones."""
     return vectors if mixture is None else mixture @ vectors

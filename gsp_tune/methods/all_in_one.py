@@ -28,8 +28,11 @@ class AllInOne(Method):
     """Learned tokens join each subgraph as extra nodes. Head and tokens train in turn."""
 
     class Options(keys.Options):
-        tokens: int = keys.key(10, "Nodes that `all-in-one` adds to each subgraph", ge=1, le=100)
+        tokens: int = keys.key(
+            10, "How many learned nodes are added to each subgraph.", ge=1, le=100
+        )
 
+    acts_on = ("embedding",)
     readout = "subgraph"
 
     def __init__(self, options: Options, sizes: Sizes) -> None:

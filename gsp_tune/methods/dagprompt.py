@@ -15,8 +15,9 @@ from torch import Tensor, nn
 
 from gsp_tune.config import keys
 from gsp_tune.config.options import DenseOptions
-from gsp_tune.methods.base import Method, Sizes, linear_weight
+from gsp_tune.methods.base import Method, Sizes
 from gsp_tune.methods.sparsity import L1
+from gsp_tune.models.layers import linear_weight
 from gsp_tune.models.prototypes import SHARPNESS, class_means
 
 
@@ -28,11 +29,12 @@ class DAGPrompT(Method):
     """
 
     class Options(DenseOptions):
-        rank: int = keys.key(8, "Of `dagprompt`'s update to each frozen weight", ge=1, le=1000)
+        rank: int = keys.key(8, "The rank of the update to each frozen weight.", ge=1, le=1000)
         alpha: float = keys.key(
-            0.5, "Its α: layer l, the input first, counts α(1 − α)ˡ", gt=0, lt=1
+            0.5, "α: in a prediction, layer l counts α(1 − α)ˡ. The input is layer 0.", gt=0, lt=1
         )
 
+    acts_on = ("layers", "head")
     reads_layers = True
     means: Tensor
 
@@ -67,5 +69,5 @@ class DAGPrompT(Method):
         """layers × items × classes. The readout is a mean, so gating it is gating every node."""
         gates = 1 + self.gates
         rows = torch.cat([gates * z, gates * means + self.offsets])
-        units = (F.normalize(own) for own in rows.split(list(self.sizes.layers), 1))
-        return torch.stack([own[: len(z)] @ own[len(z) :].T for own in units])
+        units = (F.normalize(layer) for layer in rows.split(list(self.sizes.layers), 1))
+        return torch.stack([layer[: len(z)] @ layer[len(z) :].T for layer in units])

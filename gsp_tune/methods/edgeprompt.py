@@ -12,21 +12,23 @@ from torch import Tensor, nn
 
 from gsp_tune.config import keys
 from gsp_tune.config.options import DenseOptions
-from gsp_tune.methods.base import Method, Sizes, linear_weight
+from gsp_tune.methods.base import Method, Sizes
 from gsp_tune.methods.sparsity import L21
 from gsp_tune.models.edges import Edges
+from gsp_tune.models.layers import linear_weight
 
 
 class EdgePrompt(Method):
     """Each layer adds its own vector to every message: Σⱼ Âᵢⱼ W(hⱼ + p)."""
 
     Options = DenseOptions
+    acts_on = ("layers",)
 
     def __init__(self, options: DenseOptions, sizes: Sizes, k: int = 1) -> None:
         super().__init__(options, sizes)
         widths = sizes.layers[:-1] or [sizes.features]
         self._rows = [
-            slice(end - own, end) for own, end in zip(widths, accumulate(widths), strict=True)
+            slice(end - width, end) for width, end in zip(widths, accumulate(widths), strict=True)
         ]
         # All layers' inputs × k in one matrix, so that one budget covers them.
         self.anchors = nn.Parameter(torch.zeros(sum(widths), k))
@@ -48,9 +50,7 @@ class EdgePromptPlus(EdgePrompt):
     """The vector is each edge's own mix of anchors, by softmax(LeakyReLU(U[hⱼ ‖ hᵢ] + c))."""
 
     class Options(DenseOptions):
-        anchors: int = keys.key(
-            10, "Prompt vectors of each layer, in `edgeprompt-plus`", ge=1, le=1000
-        )
+        anchors: int = keys.key(10, "How many prompt vectors each layer has.", ge=1, le=1000)
 
     def __init__(self, options: Options, sizes: Sizes) -> None:
         super().__init__(options, sizes, k := options.anchors)

@@ -17,6 +17,7 @@ class GPPT(Method):
     The clusters are k-means of the training items, and z goes to the centre c with the largest c·z.
     """
 
+    acts_on = ("head",)
     tasks = ("node",)
     objective = "edgepred"
     readout = "neighbourhood"

@@ -14,6 +14,7 @@ TEMPERATURE = 0.1
 class GraphPrompt(Method):
     """Cosine of readout(p ⊙ h) to each class's prototype, the mean of its shots."""
 
+    acts_on = ("head",)
     objective = "graphprompt"
     prototypes: Tensor
 

@@ -6,8 +6,9 @@ from torch import Tensor
 
 from gsp_tune.config.options import GPFPlusOptions, GSmFPOptions
 from gsp_tune.methods.additive import AdditivePrompt
-from gsp_tune.methods.base import Sizes, linear_weight
+from gsp_tune.methods.base import Sizes
 from gsp_tune.methods.sparsity import L21
+from gsp_tune.models.layers import linear_weight
 
 
 class GPFPlus(AdditivePrompt):

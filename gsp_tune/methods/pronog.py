@@ -51,8 +51,11 @@ class ProNoG(Method):
     """
 
     class Options(keys.Options):
-        reach: int = keys.key(300, "The most nodes that are read within two hops", ge=2, le=10_000)
+        reach: int = keys.key(
+            300, "The most nodes that are read within two hops of a node.", ge=2, le=10_000
+        )
 
+    acts_on = ("graph", "head")
     readout = "centre"
     means: Tensor
 

@@ -12,12 +12,12 @@ from gsp_tune.config.options import SparseOptions
 
 @dataclass(frozen=True)
 class Rule:
-    """It acts on the method's parameter of that name, features or features × k."""
+    """A way to make a method's `parameter` sparse, which is features, or features × k."""
 
     parameter: str
 
     def prox(self, y: Tensor, step: Tensor | float = 1.0, progress: Tensor | float = 1.0) -> Tensor:
-        """y, made sparse. `step` scales the penalty; `progress` is the share of the epochs done."""
+        """Makes y sparse. `step` scales the penalty; `progress` is the share of the epochs done."""
         raise NotImplementedError
 
     def pooled(self, squares: Tensor) -> Tensor:
@@ -27,7 +27,11 @@ class Rule:
 
 @dataclass(frozen=True)
 class L1(Rule):
-    """λ‖p‖₁.
+    """The penalty λ‖p‖₁, which sets single values of a parameter to zero.
+
+    Args:
+        parameter: The name of the method's parameter that is made sparse.
+        lam: λ. After each step, every value moves this far towards zero.
 
     >>> L1("gate", lam=1.0).prox(torch.tensor([3.0, 0.5, -2.0]))
     tensor([ 2.,  0., -1.])
@@ -50,7 +54,11 @@ class L1(Rule):
 
 
 class L21(L1):
-    """λ‖P‖₂,₁ on a parameter of features × k, which zeroes whole rows.
+    """The penalty λ‖P‖₂,₁, which sets whole rows of a parameter to zero.
+
+    Args:
+        parameter: The name of the method's parameter, which is features × k.
+        lam: λ. After each step, every row becomes this much shorter.
 
     >>> L21("basis", lam=2.5).prox(torch.tensor([[3.0, 4.0], [1.0, 1.0]])).tolist()
     [[1.5, 2.0], [0.0, 0.0]]
@@ -67,7 +75,11 @@ class L21(L1):
 
 @dataclass(frozen=True)
 class AtMost(Rule):
-    """At most m rows of features × k are not zero. The paper's Eq. 6.
+    """A limit on the rows of a parameter that are not zero. It is the paper's Eq. 6.
+
+    Args:
+        parameter: The name of the method's parameter, which is features × k.
+        m: The most rows that may differ from zero at the end of training.
 
     >>> AtMost("basis", m=1).prox(torch.tensor([[1.0, 1.0], [0.0, -2.0]])).tolist()
     [[0.0, 0.0], [0.0, -2.0]]
@@ -86,7 +98,7 @@ class AtMost(Rule):
 
 
 def joined(rules: Sequence[Rule], device: torch.device) -> Rule:
-    """One rule for a stack of prompts, from the rule of each."""
+    """Makes one rule for a stack of prompts from the rule of each."""
     columns = {name: [vars(rule)[name] for rule in rules] for name in vars(rules[0])}
     differing: dict[str, Any] = {
         name: torch.tensor(values, device=device)[:, None, None]

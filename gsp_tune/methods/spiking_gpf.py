@@ -7,20 +7,27 @@ from torch import Tensor
 
 from gsp_tune.config import keys
 from gsp_tune.config.options import DenseOptions
-from gsp_tune.methods.base import Method, Sizes, linear_weight
+from gsp_tune.methods.base import Method, Sizes
 from gsp_tune.methods.sparsity import L21
-from gsp_tune.models.layers import glorot
+from gsp_tune.models.layers import glorot, linear_weight
 
 
 class SpikingGPF(Method):
     """x + sign(u)·fire(|u|, γ), with u = softmax(fire(Wx, μ)) B."""
 
     class Options(DenseOptions):
-        atoms: int = keys.key(10, "Prompt vectors of `spiking-gpf`", ge=1, le=1000)
-        spike_steps: int = keys.key(4, "Its T: a firing rate is a multiple of 1 / T", ge=1)
-        atom_threshold: float = keys.key(0.1, "Its μ, at which an atom fires at every step", gt=0)
-        prompt_threshold: float = keys.key(0.3, "Its γ, the same for a prompt's value", gt=0)
+        atoms: int = keys.key(
+            10, "How many prompt vectors, or atoms, each node mixes.", ge=1, le=1000
+        )
+        spike_steps: int = keys.key(4, "T: every firing rate is a multiple of 1 / T.", ge=1)
+        atom_threshold: float = keys.key(
+            0.1, "μ: the potential at which an atom fires at every step.", gt=0
+        )
+        prompt_threshold: float = keys.key(
+            0.3, "γ: the potential at which a value of the prompt fires at every step.", gt=0
+        )
 
+    acts_on = ("features",)
     packable = True
 
     def __init__(self, options: Options, sizes: Sizes) -> None:

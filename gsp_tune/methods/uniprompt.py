@@ -33,9 +33,9 @@ class _Edges(NamedTuple):
     source: np.ndarray
     target: np.ndarray
     names: np.ndarray
-    """Of the former."""
+    """What identifies each edge to a nearest node."""
     normalised: np.ndarray
-    """The weights of the latter."""
+    """The weights of the edges of Â."""
 
 
 class _Fused(NamedTuple):
@@ -46,7 +46,7 @@ class _Fused(NamedTuple):
 
 
 # All splits and trials on a graph share the search for neighbours.
-_found: WeakKeyDictionary[Graph, dict[int, _Edges]] = WeakKeyDictionary()
+_edges_by_graph: WeakKeyDictionary[Graph, dict[int, _Edges]] = WeakKeyDictionary()
 
 
 class UniPrompt(Method):
@@ -57,11 +57,17 @@ class UniPrompt(Method):
     """
 
     class Options(keys.Options):
-        nearest: int = keys.key(50, "Nodes that each sends to, in `uniprompt`", ge=1, le=1000)
+        nearest: int = keys.key(
+            50,
+            "How many of the most similar nodes each node gets a learned edge to.",
+            ge=1,
+            le=1000,
+        )
         retention: float = keys.key(
-            0.9999, "Its τ: the share of the graph that an epoch keeps", gt=0, le=1
+            0.9999, "τ: the share of the graph that each epoch keeps as it is.", gt=0, le=1
         )
 
+    acts_on = ("graph", "nodes")
     tasks = ("node",)
     readout = "node"
     rewires = True
@@ -106,13 +112,16 @@ class UniPrompt(Method):
 
 
 def _edges(graph: Graph, k: int) -> _Edges:
-    if k not in (found := _found.setdefault(graph, {})):
+    edges_by_k = _edges_by_graph.setdefault(graph, {})
+    if k not in edges_by_k:
         chosen, _ = nearest(graph.features, k)
         source, target = np.repeat(np.arange(graph.n_nodes), chosen.shape[1]), chosen.ravel()
         # A random projection tells nodes apart, and rounding it hides the order of its sum.
         direction = np.random.default_rng(0).normal(size=graph.n_features)
         marks = (graph.features @ direction).astype(np.float32).view(np.uint32).astype(np.int64)
-        own = GCN.operators(graph.adjacency)[0].tocoo()
+        given = GCN.operators(graph.adjacency)[0].tocoo()
         names = marks[source] << 32 | marks[target]
-        found[k] = _Edges(np.r_[source, own.col], np.r_[target, own.row], names, own.data)
-    return found[k]
+        edges_by_k[k] = _Edges(
+            np.r_[source, given.col], np.r_[target, given.row], names, given.data
+        )
+    return edges_by_k[k]

@@ -1,18 +1,19 @@
 """Baselines without a prompt."""
 
+import torch
 from torch import Tensor
 
 from gsp_tune.methods.base import Method
 
 
 class NoPrompt(Method):
-    """Adapter and head only, on the frozen encoder."""
+    """Only the adapter and the head train, on the frozen encoder."""
 
     has_prompt = False
     packable = True
 
     def prompt_matrix(self) -> Tensor:
-        return self.head.new_zeros(*self.head.shape[:-2], self.sizes.features, 1)
+        return torch.zeros(self.sizes.features, 1)
 
 
 class Finetune(Method):

@@ -55,6 +55,11 @@ class Block:
         return isinstance(self.operators[0].parts[0], Weighted)
 
 
+def linear_weight(inputs: int, outputs: int) -> nn.Parameter:
+    """Returns inputs × outputs, drawn as `torch.nn.Linear` draws its weight."""
+    return nn.Parameter(torch.empty(inputs, outputs).uniform_(-1, 1) / inputs**0.5)
+
+
 def glorot(rows: int, columns: int) -> nn.Parameter:
     """rows × columns, drawn as PyG draws its weights."""
     return nn.Parameter(nn.init.xavier_uniform_(torch.empty(rows, columns)))

@@ -14,8 +14,12 @@ class GraphMAE(Objective):
     """Rebuild masked nodes' features from their neighbours: mean (1 − cos)^γ over them."""
 
     class Options(keys.Options):
-        mask_rate: float = keys.key(0.5, "The share of nodes that `graphmae` masks", gt=0, lt=1)
-        gamma: float = keys.key(2.0, "The exponent of its loss", ge=1)
+        mask_rate: float = keys.key(
+            0.5, "The share of the nodes whose features are hidden.", gt=0, lt=1
+        )
+        gamma: float = keys.key(
+            2.0, "The exponent of the loss. The larger it is, the more hard nodes count.", ge=1
+        )
 
     def __init__(self, options: Options, architecture: Architecture) -> None:
         super().__init__(options, architecture)

@@ -19,7 +19,7 @@ def write_held_out(folder: SweepFolder, cell: str, scores: Mapping[int, np.ndarr
 
 
 def read_held_out(folder: SweepFolder, cell: str) -> dict[int, np.ndarray]:
-    """By trial number: its own kept scores, and then those of any presets that it passed over."""
+    """By trial number: its own kept scores, then those of any candidates that it passed over."""
     paths = sorted(_folder_of(folder, cell).glob("[!.]*.safetensors"))
     bundles = filter(None, (Bundle.cached(path, "held-out") for path in paths))
     return {int(number): array for bundle in bundles for number, array in bundle.arrays.items()}

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from gsp_tune.config.settings import BASELINES
+from gsp_tune.config.baselines import BASELINES
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.trials import TrialRecord
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gsp_tune.config.settings import BASELINES
+from gsp_tune.config.baselines import BASELINES
 from gsp_tune.estimate import Estimate
 from gsp_tune.metrics import METRIC_WORDS, column
 from gsp_tune.record.evaluation import Evaluation

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gsp_tune.config.trial import VIEWS
+from gsp_tune.config.registry import VIEWS
 from gsp_tune.data.splits import MOST_OF_THE_POOL
 from gsp_tune.metrics import METRIC_WORDS, column
 from gsp_tune.record.evaluation import Evaluation
@@ -21,7 +21,7 @@ SUBJECTS = {
     "linear-head": "The head (against a linear one from a random start)",
     "no-refinement": "Refining the prototypes",
     "no-whitening": "Whitening (against 0)",
-    **{f"no-{view}-view": f"The {view} view" for view in VIEWS},
+    **{f"no-{view}-view": f"The {view} view" for view in VIEWS.bundled},
     "no-diffusion": "Smoothing the predictions",
     "no-spreading": "Spreading the labels",
     "mean-pooling": "Sum pooling (against the mean)",

@@ -28,7 +28,7 @@ from gsp_tune.search.decision import Decision
 from gsp_tune.search.finals import Finals
 from gsp_tune.search.plan import Plan
 from gsp_tune.search.study import CellStudy
-from gsp_tune.training.packing import NUMBERS, can_pack
+from gsp_tune.training.sizing import NUMBERS, can_pack
 
 # A cell stops when this many of its trials have failed and none has succeeded.
 FAILURES_TO_GIVE_UP = 8

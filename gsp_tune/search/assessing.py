@@ -18,7 +18,7 @@ class Contest:
     questions: Questions
     metric: str
     groups: dict[str, Entrants]
-    """By role: the trials under `winner`, and each baseline's presets."""
+    """By role: the trials under `winner`, and each baseline's candidates."""
     chosen: dict[str, np.ndarray]
     """By role, the kept scores of what it chose."""
 
@@ -39,7 +39,7 @@ def trials_as_entrants(
     trials = eligible(trials, rule.min_sparsity)
     if any(trial.number not in scores for trial in trials):
         return None
-    # A trial that chose among presets enters with each of them.
+    # A baseline's trial enters with each of its candidates.
     entries = [(trial, kept) for trial in trials for kept in scores[trial.number]]
     owners, kept_scores = zip(*entries, strict=True)
     best = select(trials, "best")

@@ -10,11 +10,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from gsp_tune.config.catalog import benchmark_named
+from gsp_tune.config.conditions import view_names
 from gsp_tune.config.dimensions import AUTO, Dimension, shown
 from gsp_tune.config.keys import Mark
-from gsp_tune.config.registry import METHODS
+from gsp_tune.config.registry import METHODS, VIEWS
 from gsp_tune.config.space import Space
-from gsp_tune.config.trial import CORE_KEYS, Config, changes_encoder, marked
+from gsp_tune.config.trial import Config
+from gsp_tune.config.trial_keys import CORE_KEYS, changes_encoder, marked
 from gsp_tune.errors import GspTuneError
 from gsp_tune.search.controls import controls_of
 from gsp_tune.storage import digest
@@ -44,7 +46,7 @@ class Cell:
     def of(cls, space: Space, each: dict[str, Any], task: str, skipped: list[str]) -> "Cell | None":
         """None if no method of it suits the `task`; `skipped` gets each one that does not."""
         fixed, dataset = space.fixed | each, shown("dataset", (space.fixed | each)["dataset"])
-        searched = {key: own for key, own in space.dimensions.items() if key not in each}
+        searched = {key: values for key, values in space.dimensions.items() if key not in each}
         few_shot = benchmark_named(fixed["dataset"]) and "fold" not in fixed
         fixed.setdefault("shots", 1 if few_shot else "all")
         for keys, key in product((fixed, searched), NOT_FOR[task]):
@@ -52,11 +54,13 @@ class Cell:
         if task == "graph":
             fixed = {"k": GRAPH_TASK_K} | fixed | {"readout": "subgraph"}
         draft = cls({}, fixed, searched, space)
-        if task == "node" and any("size" in (views or "") for views in draft.values_of("views")):
-            raise GspTuneError(
-                f"views: size describes whole graphs, and {dataset} is a node task. Leave it out, "
-                "or use the space recommended."
-            )
+        for name in (name for views in draft.values_of("views") for name in view_names(views)):
+            if task not in VIEWS.resolve(name, space.sources).tasks:
+                suitable = "recommended" if task == "node" else "recommended-graphs"
+                raise GspTuneError(
+                    f"views: {name} does not describe {task}s, and {dataset} is a {task} task. "
+                    f"Leave it out, or use the space {suitable}."
+                )
         named = draft.values_of("method")
         methods = [m for m in named if task in METHODS.resolve(m, space.sources).tasks]
         skipped += [
@@ -110,7 +114,7 @@ class Cell:
         try:
             given = {**self.fixed, **budget, **drawn}
             config = Config.of(given, self.space.sources)
-            if config.views and config.preset is None and config.method_class.needs_encoder():
+            if config.views and config.method_class.needs_encoder():
                 # Such a method acts through the encoder, and would do nothing in other views alone.
                 return Config.of(
                     given | {"views": f"{config.views.views}+encoded"}, self.space.sources
@@ -144,7 +148,7 @@ class Cell:
         ] or self.variants
         # Without views there is no key `head`, and yet the head is the linear one.
         implied = "linear" if key == "head" else None
-        return any(c.preset is None and c.values.get(key, implied) in wanted for c in configs)
+        return any(not c.baseline and c.values.get(key, implied) in wanted for c in configs)
 
     def encoder_variants(self) -> Iterator[Config]:
         """Configurations that between them use every encoder of the cell."""
@@ -177,7 +181,7 @@ class Cell:
         trials = self.space.settings.search.trials
         length = math.ceil((trials - len(others)) / len(paths)) if trials else PATH_LENGTH
         steps = combinations({"lam": range(max(1, length)), "the grid": paths})
-        return others + [own["the grid"] | {"lam": own["lam"]} for own in steps]
+        return others + [step["the grid"] | {"lam": step["lam"]} for step in steps]
 
     @cached_property
     def budget(self) -> int:
@@ -195,7 +199,7 @@ class Cell:
         }
         values = self.config({key: nearest[key] for key in nearest if key in DECIDING}).values
         free = {key: d for key, d in self.searched.items() if key in values and key not in DECIDING}
-        return self.config(nearest | {key: own.nearest(values[key]) for key, own in free.items()})
+        return self.config(nearest | {key: d.nearest(values[key]) for key, d in free.items()})
 
     def _over(self, keys: list[str]) -> Iterator[dict[str, Any]]:
         return combinations(

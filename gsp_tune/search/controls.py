@@ -3,12 +3,15 @@
 from collections.abc import Collection
 from typing import Any
 
-from gsp_tune.config.settings import BASELINES
-from gsp_tune.config.trial import CORE_KEYS, Config
+from gsp_tune.config.baselines import BASELINES
+from gsp_tune.config.trial import Config
+from gsp_tune.config.trial_keys import CORE_KEYS
 
 
 def controls_of(winner: Config, wanted: Collection[str]) -> dict[str, Config]:
     """The wanted controls that apply, by role. `majority` has no configuration."""
+    if winner.baseline:
+        return {}
     values, views = winner.values, winner.views.names if winner.views else []
     changes: dict[str, dict[str, Any]] = {}
     if "lam" in values or "nonzeros" in values:
@@ -22,9 +25,13 @@ def controls_of(winner: Config, wanted: Collection[str]) -> dict[str, Config]:
     for name, declared in CORE_KEYS.items():
         if (off := declared.off) and values.get(name, off.value) != off.value:
             changes[off.role] = {name: off.value}
-    for view in views if views != ["raw"] else ():
-        if view != "encoded" or not winner.method_class.needs_encoder():
-            changes[f"no-{view}-view"] = {"views": "+".join(v for v in views if v != view) or "raw"}
+    for name, view in zip(views, winner.view_classes, strict=True):
+        is_needed = view.needs_encoder and winner.method_class.needs_encoder()
+        if (
+            others := [other for other in views if other != name] or ["raw"]
+        ) != views and not is_needed:
+            changes[f"no-{name}-view"] = {"views": "+".join(others)}
     changes |= {method: {"method": method} for method in BASELINES}
-    roles = [role for role in changes if role in wanted and winner.preset is None]
-    return {role: winner.changed(changes[role]) for role in roles}
+    if not winner.epochs:
+        changes.pop("linear-head", None)  # It would stay at its random start.
+    return {role: winner.changed(keys) for role, keys in changes.items() if role in wanted}

@@ -13,10 +13,11 @@ import numpy as np
 from gsp_tune.cluster.jobs import Jobs
 from gsp_tune.cluster.messages import Result
 from gsp_tune.cluster.tasks import Task
+from gsp_tune.config.baselines import BASELINES
 from gsp_tune.config.keys import Mark
-from gsp_tune.config.settings import BASELINES
 from gsp_tune.config.space import Space
-from gsp_tune.config.trial import Config, marked
+from gsp_tune.config.trial import Config
+from gsp_tune.config.trial_keys import marked
 from gsp_tune.metrics import validation_scores
 from gsp_tune.record.documents import Choice
 from gsp_tune.record.evaluation import Evaluation

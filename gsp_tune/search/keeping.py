@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from gsp_tune.cluster.messages import HELD_OUT, Result
-from gsp_tune.config.settings import BASELINES
+from gsp_tune.config.baselines import BASELINES
 from gsp_tune.config.trial import Config
 from gsp_tune.inference.assessment import Assessment
 from gsp_tune.inference.fitting import Material
@@ -23,8 +23,8 @@ from gsp_tune.record.selection import predicting_role
 from gsp_tune.search.assessing import Contest, trials_as_entrants
 from gsp_tune.search.decision import Decision
 from gsp_tune.storage import Bundle, digest
+from gsp_tune.training.fit import Fit
 from gsp_tune.training.inputs import Inputs
-from gsp_tune.training.learner import Fit, presets_go_by_loss
 
 
 class ModelKeeper:
@@ -62,7 +62,7 @@ class ModelKeeper:
         evaluations = {r: e for r in roles if (e := self._folder.evaluation(choice.roles[r]))}
         scores = {role: evaluation.outcome.score for role, evaluation in evaluations.items()}
         predicts = predicting_role(scores, choice.models)
-        contest = self._contest(choice, configs, decision, evaluations)
+        contest = self._contest(choice, decision, evaluations)
         for role in dict.fromkeys([*evaluations, *choice.models]):
             material, assessment = Material.of(configs[role], self._inputs), None
             fit = self._fit(choice.models[role]) if role in choice.models else None
@@ -98,7 +98,6 @@ class ModelKeeper:
     def _contest(
         self,
         choice: Choice,
-        configs: Mapping[str, Config],
         decision: Decision,
         evaluations: Mapping[str, Evaluation],
     ) -> Contest | None:
@@ -110,16 +109,16 @@ class ModelKeeper:
             return None
         groups, chosen = {"winner": entrants}, {"winner": scores[decision.trial][0]}
         for role in (role for role in BASELINES if role in evaluations and role in choice.models):
-            if (presets := evaluations[role].arrays.get(HELD_OUT)) is None:
+            if (candidates := evaluations[role].arrays.get(HELD_OUT)) is None:
                 return None
-            groups[role] = Entrants.of_presets(list(presets), presets_go_by_loss(configs[role]))
-            chosen[role] = presets[0]
+            groups[role] = Entrants.of_baseline(BASELINES[role], list(candidates))
+            chosen[role] = candidates[0]
         questions = Questions.of(self._inputs.splits(decision.winner))
         return Contest(questions, self._metric, groups, chosen)
 
     def _fit(self, key: str) -> Fit | None:
         bundle = Bundle.cached(self._folder.file("fits", key), "fit")
-        return Fit.of(bundle.arrays, **bundle.meta) if bundle else None
+        return Fit.from_arrays(bundle.arrays, **bundle.meta) if bundle else None
 
     def _find_models(self, keys: Mapping[str, str], configs: Mapping[str, Config]) -> bool:
         """Whether all are stored. A model knows where its data is, and the sweep may just have

@@ -9,7 +9,9 @@ from importlib.metadata import version
 from typing import Any
 
 from gsp_tune.config.catalog import benchmark_named
+from gsp_tune.config.conditions import view_names
 from gsp_tune.config.dimensions import AUTO, DATASET_KEYS, PATH_KEYS, shown
+from gsp_tune.config.help import where_it_applies
 from gsp_tune.config.options import DenseOptions
 from gsp_tune.config.own_imports import own_imports
 from gsp_tune.config.registry import METHODS
@@ -26,7 +28,7 @@ from gsp_tune.search.controls import controls_of
 from gsp_tune.search.rehearsal import rehearse
 from gsp_tune.storage import digest
 from gsp_tune.training.inputs import Inputs, encoder_settings
-from gsp_tune.training.packing import most_job_bytes
+from gsp_tune.training.sizing import most_job_bytes
 
 PACKAGES = ("gsp-tune", "torch", "torch_geometric", "ray", "optuna", "mlflow", "numpy", "scipy")
 
@@ -60,7 +62,7 @@ class Plan:
             raise GspTuneError(f"There is nothing to run: {skipped[0]}. Choose another method.")
         excused = space.overridden & {*DECIDING, "dataset", "nonzeros"}
         if refused := [key for key in unused if key in space.overridden or not excused]:
-            lines = (f"{key}: applies {space.keys[key].when.words}." for key in refused)
+            lines = (f"{key}: applies {where_it_applies(key, space.keys[key])}." for key in refused)
             first = "These keys apply to no trial as they are set. Remove or change them:"
             raise GspTuneError("\n  ".join([first, *lines]))
         return cls(space, inputs, list(cells.values()), list(dict.fromkeys(skipped)), unused)
@@ -110,7 +112,9 @@ class Plan:
                     f"The edges of {shown('dataset', spec)} are used in both directions. If their "
                     "direction matters, set undirected=false, or use the view direction."
                 )
-            if any("encoded" not in (views or "encoded") for views in cell.values_of("views")):
+            if any(
+                views and "encoded" not in view_names(views) for views in cell.values_of("views")
+            ):
                 lines += [
                     f"{config.method} acts through the encoder, so its views include encoded."
                     for config in cell.variants
@@ -256,6 +260,8 @@ class Plan:
             content = dataset.fingerprint if key == "dataset" else dataset.graph.fingerprint
         elif key == "pretrain.checkpoint" and value:
             content = self.inputs.encoder_key(Config.of({"dataset": "", key: value}))
+        elif key == "views" and len(names := view_names(value)) > 1:
+            return "+".join(self._content(key, name) for name in names)
         elif isinstance(value, str) and value in self.space.sources:
             source = self.space.sources[value]
             imports = [f"{module} {content}" for module, content in own_imports(source).items()]
@@ -286,7 +292,7 @@ def _check_backbone(config: Config, architecture: Architecture | None) -> None:
         architecture.backbone,
     ):
         raise GspTuneError(f"backbone is {named}, but the checkpoint is a {architecture.backbone}.")
-    if architecture and architecture.is_own and config.method_class.has_hooks():
+    if architecture and architecture.is_own and config.method_class.opens_layers():
         raise GspTuneError(
             f"{config.method} acts on each layer, and those of {architecture.backbone} are out of "
             "its reach. Use a bundled backbone with it."

@@ -17,7 +17,7 @@ from gsp_tune.config.dimensions import AUTO, LISTS, shown
 from gsp_tune.search.cells import DECIDING, MOST_COMBINATIONS, Cell
 from gsp_tune.search.tpe import PackTPE
 from gsp_tune.storage import digest
-from gsp_tune.training.packing import NUMBERS
+from gsp_tune.training.sizing import NUMBERS
 
 # TPE's fit is linear in the trials that it sees. It sees the best, of which it uses at most 25,
 # and the latest; up to twice as many pile up before the study is cut back to them.

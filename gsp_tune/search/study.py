@@ -17,7 +17,7 @@ from gsp_tune.search.cells import Cell
 from gsp_tune.search.lambdas import Lambdas
 from gsp_tune.search.proposals import Drawn, Proposer
 from gsp_tune.storage import digest
-from gsp_tune.training.packing import shape_of
+from gsp_tune.training.sizing import shape_of
 
 GUIDED_DRAWS = 3
 RANDOM_DRAWS = 200

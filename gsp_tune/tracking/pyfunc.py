@@ -46,7 +46,7 @@ class _Predictor:
         from gsp_tune.inference.fitted import FittedModel
 
         # To load an MLflow model is already to run the code in it.
-        self.model, graph = FittedModel.read(path, trust_code=True), path.with_name(GRAPH_FILE)
+        self.model, graph = FittedModel.load(path, trust_code=True), path.with_name(GRAPH_FILE)
         held = Dataset.from_bundle(Bundle.read(graph, "dataset")) if graph.exists() else None
         self._answers = Answers(self.model, held)
         if is_serving():

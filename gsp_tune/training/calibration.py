@@ -11,16 +11,14 @@ from scipy.special import softmax
 from gsp_tune.data.splits import FOLDS, Splits, folds_of
 from gsp_tune.metrics import calibration_error, recalls, validation_scores
 
-# Imagined mistakes among the held-out items, so that a few right answers buy no certainty.
-# They are this over the number of classes, since with fewer classes more is right by luck.
+# The fit adds DOUBT / classes made-up errors, so that a few correct answers cannot make it certain.
+# It adds more where there are fewer classes, since more answers are then correct by luck.
 DOUBT = 8
-# It is one number, which these determine well enough.
+# A temperature is a single number, so this many predictions and items determine it well enough.
 MOST_PREDICTIONS, ENOUGH_HELD_OUT = 5000, 200
 # These bound what each trial stores to 400 kB, and still tell accuracy to about a point.
 MOST_KEPT_PREDICTIONS, MOST_KEPT_SCORES = 10_000, 200_000
 COLDEST, HOTTEST = 0.02, 100.0
-USUAL_TEMPERATURE = 2.5
-"""For prototypes where nothing is held out: about what one label a class needs on benchmarks."""
 
 
 @dataclass(frozen=True)
@@ -41,18 +39,21 @@ class HeldOut:
         return fit_temperature(*self._pooled, self.distinct)
 
     def scores(self, metric: str) -> dict[str, list[float]]:
-        """Accuracy and `metric`, each for every split."""
+        """Returns accuracy and `metric`, each for every split."""
         return validation_scores(metric, self.splits, self.probabilities)
 
     def kept(self) -> np.ndarray:
-        """What the estimate needs of them: for the `kept_predictions` × classes, the logarithms of
-        the calibrated scores over the largest. In that form half precision loses no order."""
+        """Returns the scores that a trial keeps for the estimate, `kept_predictions` × classes.
+
+        They are the logarithms of the calibrated scores, less the largest of each row. In that
+        form, half precision does not change which class comes first.
+        """
         logs = _logs(self._pooled[0][kept_predictions(self.splits)])
         logs = (logs - logs.max(1, keepdims=True)) / self.calibration[0]
         return logs.astype(np.float16)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """What an evaluation keeps of them."""
+        """Returns what an evaluation stores of them."""
         probabilities, labels = self._pooled
         answers, confidence = probabilities.argmax(1), tempered(probabilities, self.calibration[0])
         return {
@@ -80,15 +81,17 @@ def kept_predictions(splits: Splits) -> np.ndarray:
 
 
 def tempered(probabilities: np.ndarray, temperature: float) -> np.ndarray:
-    """… × classes, each to the power 1 / `temperature`, and summing to one again."""
+    """Raises … × classes to the power 1 / `temperature`, and makes each row sum to one again."""
     return softmax(_logs(probabilities) / np.float32(temperature), -1)
 
 
 def fit_temperature(
     probabilities: np.ndarray, labels: np.ndarray, distinct: int
 ) -> tuple[float, float]:
-    """The one with the least log loss, and that loss, from predictions × classes for `distinct`
-    items."""
+    """Returns the temperature with the least log loss, and that loss.
+
+    `probabilities` is predictions × classes, and the predictions are for `distinct` items.
+    """
     step, n_classes = math.ceil(len(labels) / MOST_PREDICTIONS), probabilities.shape[1]
     logs, labels = _logs(probabilities[::step]).T.astype(float), labels[::step]
     logs -= logs.max(0)

@@ -10,7 +10,8 @@ import numpy as np
 from gsp_tune.config.catalog import benchmark_named
 from gsp_tune.config.dimensions import shown
 from gsp_tune.config.own_imports import own_imports
-from gsp_tune.config.trial import RESULTS_VERSION, Config, DatasetSpec, changes_encoder
+from gsp_tune.config.trial import RESULTS_VERSION, Config, DatasetSpec
+from gsp_tune.config.trial_keys import changes_encoder
 from gsp_tune.data.features import Preprocessing, svd_projection
 from gsp_tune.data.folds import in_fold
 from gsp_tune.data.graph import Dataset, Graph
@@ -27,7 +28,7 @@ T = TypeVar("T")
 
 
 class Inputs:
-    """Each is made once, and the same object is returned from then on."""
+    """Makes each input once, and returns the same object from then on."""
 
     def __init__(
         self,
@@ -47,8 +48,10 @@ class Inputs:
         self._made: dict[Hashable, Any] = {}
 
     def dataset(self, spec: DatasetSpec, model: Bundle | None = None) -> Dataset:
-        """As it was read, with all its labels, so for the driver alone. A first call may name a
-        stored `model`, to read it as that one's data was."""
+        """Returns the data as it was read. It has all its labels, so it is for the driver alone.
+
+        The first call may name a stored `model`, to read the data as that model's was.
+        """
         if model:
             return self._once(digest(spec), lambda: load_as_fitted(spec, model, self.workspace))
         return self._once(digest(spec), lambda: load_dataset(spec, self.workspace))
@@ -80,7 +83,7 @@ class Inputs:
         return self._once(how, lambda: make_splits(*how, by_id=by_id))
 
     def preprocessing(self, config: Config, spec: DatasetSpec | None = None) -> Preprocessing:
-        """Fitted on the configuration's own dataset, or on `spec`."""
+        """Returns the preprocessing, fitted on the configuration's dataset or on `spec`."""
         spec, scaling = spec or config.dataset, str(config.features)
         if scaling == "paper":
             scaling = benchmark.paper_features if (benchmark := benchmark_named(spec)) else "raw"
@@ -88,7 +91,7 @@ class Inputs:
         return self._once(how, lambda: Preprocessing.fit(*how))
 
     def graph(self, config: Config, spec: DatasetSpec | None = None) -> Graph:
-        """That dataset's, preprocessed."""
+        """Returns the preprocessed graph of the configuration's dataset, or of `spec`."""
         raw, prepared = (
             self._ordered(spec or config.dataset).graph,
             self.preprocessing(config, spec),
@@ -101,9 +104,10 @@ class Inputs:
         graphs = self._corpus(config)
 
         def made() -> dict[str, Any]:
-            own = tuple(self._projection(graph, INPUT_WIDTH) for graph in graphs)
-            found = {"graph": graphs, "projection": own}
-            return found if graphs[1:] else {name: only for name, (only,) in found.items()}
+            projections = tuple(self._projection(graph, INPUT_WIDTH) for graph in graphs)
+            if len(graphs) == 1:
+                return {"graph": graphs[0], "projection": projections[0]}
+            return {"graph": graphs, "projection": projections}
 
         return self._once(graphs, made)
 
@@ -115,13 +119,13 @@ class Inputs:
         return {"splits": self.splits(config), "encoder": encoder, "projection": projection}
 
     def architecture(self, config: Config) -> Architecture | None:
-        """None where there is no encoder."""
+        """Returns the encoder's architecture, or None where there is no encoder."""
         if config.origin.checkpoint:
             return Architecture.read(self._checkpoint(config.origin.checkpoint), config.sources)
         return Architecture.of(config) if config.network else None
 
     def encoder_key(self, config: Config) -> str:
-        """Covers all that the encoder's weights depend on, and so no label. Empty without one."""
+        """Returns a digest of all that the encoder's weights depend on, or nothing without one."""
         key, code = self._weights_key(config), self._code(config, config.values.get("backbone", ""))
         return digest(key, code) if code else key
 
@@ -143,11 +147,11 @@ class Inputs:
         )
 
     def encoder_path(self, config: Config) -> Path:
-        """In the workspace's cache."""
+        """Returns where the workspace caches the encoder."""
         return self.workspace.cache("encoders", self.encoder_key(config))
 
     def encoder(self, config: Config) -> Bundle | None:
-        """None where there is none, or where it has still to be pre-trained."""
+        """Returns the encoder, or None if there is none or it has still to be pre-trained."""
         if config.origin.checkpoint and config.origin.objective is None:
             return self._checkpoint(config.origin.checkpoint)
         if self.encoders.get(key := self.encoder_key(config)) is None:
@@ -158,7 +162,7 @@ class Inputs:
         return self.encoders.get(key)
 
     def store_encoder(self, config: Config, encoder: Bundle) -> None:
-        """Into the cache, with what MLflow will say of it."""
+        """Caches the encoder, with what MLflow will say of it."""
         settings = encoder_settings(config) | {"pretrain.dataset": shown("dataset", config.corpus)}
         data = self._corpus_fingerprint(config)
         described = {"title": encoder_title(config), "settings": settings, "data": data}
@@ -203,23 +207,24 @@ class Inputs:
 
 
 def projection_width(config: Config, graph: Graph, encoder: Bundle | None) -> int:
-    """Of the SVD that the adapter is, or starts from; 0 if there is none."""
+    """Returns the width of the SVD that the adapter is or starts from, or 0 if there is none."""
     named = config.origin.dataset
     on_target = "target" in (named if isinstance(named, list) else [named])
     if config.adapter == "none" or (config.adapter != "svd" and not on_target):
         return 0
     if encoder:
         return encoder.meta["architecture"]["widths"][0]
-    return INPUT_WIDTH if config.preset is None else min(INPUT_WIDTH, *graph.features.shape)
+    # Where nothing trains there is no prompt, whose width zero padding would keep the same.
+    return INPUT_WIDTH if config.epochs else min(INPUT_WIDTH, *graph.features.shape)
 
 
 def read_checkpoint(path: Path) -> Bundle:
     """An encoder from its file, or from a folder of MLflow artifacts that holds it."""
-    found = [path] if path.is_file() else sorted(path.rglob("encoder.safetensors"))
-    if len(found) != 1:
+    files = [path] if path.is_file() else sorted(path.rglob("encoder.safetensors"))
+    if len(files) != 1:
         raise GspTuneError(f"{path} is not an encoder's file. Name the .safetensors file itself.")
     try:
-        return Bundle.read(found[0], "encoder")
+        return Bundle.read(files[0], "encoder")
     except CorruptFileError as error:
         raise GspTuneError(f"{error} gsp_tune.save_encoder makes one from a state dict.") from error
 
@@ -231,6 +236,6 @@ def encoder_settings(config: Config) -> dict[str, Any]:
 
 
 def encoder_title(config: Config) -> str:
-    """Such as 'gcn, graphmae on Photo'."""
+    """Returns a title such as 'gcn, graphmae on Photo'."""
     source = shown("dataset", config.corpus)
     return f"{Architecture.of(config).backbone}, {config.origin.objective} on {source}"

@@ -15,11 +15,11 @@ from gsp_tune.data.receptive import Cut
 from gsp_tune.methods.sparsity import joined
 from gsp_tune.models.field import Field
 from gsp_tune.models.optimizer import Optimizer
+from gsp_tune.models.runtime import seeded
 from gsp_tune.training.capture import Captured
 from gsp_tune.training.first_layer import fastest_forward
-from gsp_tune.training.heads import SOLVED, start_head
-from gsp_tune.training.model import Model, stack, unstack
-from gsp_tune.training.packing import can_pack
+from gsp_tune.training.model import Model, gather, stack, unstack
+from gsp_tune.training.sizing import can_pack
 
 # Splits train as one batch while its padded rows stay below this. Past it, on CPU, padding and
 # cache misses cost more than the calls saved; on a GPU the limit only bounds memory.
@@ -39,33 +39,51 @@ class Stack:
         labels: list[Tensor],
     ) -> None:
         config, self.members, self.copies = configs[0], models, len(configs)
-        self.model, labels = stack([*models] * self.copies), labels * self.copies
+        self._seed = config.seed
+        self.model = stack([*models] * self.copies)
         self.forwards = [fastest_forward(self.model, field) for field in fields]
-        self.labels = pad_sequence(labels, True, UNLABELLED) if len(labels) > 1 else labels[0]
+        every = labels * self.copies
+        self.labels = pad_sequence(every, True, UNLABELLED) if len(every) > 1 else every[0]
         with torch.no_grad():
-            method, z = self.model.method, self.embed()
-            head = config.views.head if config.views else "linear"
-            self.converged = start_head(method, head, z, self.labels, self.copies)
-            method.before_training(z, self.labels)
+            z = self.embed()
+            self._fit_heads(z, labels)
+            self.model.method.before_training(z, self.labels)
         unstack(self.model, models, self.copies)
-        self._held = [method.head, method.head_bias] if head in SOLVED else []
-
-        each = [own for own in configs for _ in models]
-        proximal: dict[Tensor, Callable[[Tensor], Tensor]] = {}
-        if (rule := method.sparsity_rule) and self.copies > 1:
-            kind, sizes = config.method_class, method.sizes
-            rules = [kind(built(kind.Options, own.own), sizes).sparsity_rule for own in configs]
-            rule = method.sparsity_rule = joined([r for r in rules for _ in models], z.device)
-        if rule and config.optimizer == "prox-adam":
-            proximal[method.get_parameter(rule.parameter)] = rule.pooled
-        rates = [own.lr for own in each], [own.weight_decay or 0.0 for own in each]
-        self.optimizer = Optimizer(self.model.parameters(), config.optimizer, *rates, proximal)
+        head = self.model.head
+        self._held_still = list(head.parameters()) if head and not head.trains else []
+        self.optimizer = self._new_optimizer(configs)
         # The share of the epochs that is done stays where a replayed step can read it.
         self._epoch, self._progress = 0, z.new_zeros(())
         self.captured = Captured() if z.is_cuda and can_pack(config) else None
 
+    def _fit_heads(self, z: Tensor, labels: list[Tensor]) -> None:
+        """Each split's head is fitted once. A pack's trials all start from that one."""
+        heads = [model.head for model in self.members if model.head]
+        if not self.model.head:
+            return
+        by_split = z.reshape(-1, *z.shape[-2:])[: len(heads)]
+        for head, padded, known in zip(heads, by_split, labels, strict=True):
+            with seeded(self._seed, 5):
+                head.fit(padded[: len(known)], known)
+        gather(self.model.head, heads * self.copies)
+
+    def _new_optimizer(self, configs: Sequence[Config]) -> Optimizer:
+        config, method = configs[0], self.model.method
+        per_model = [each for each in configs for _ in self.members]
+        if (rule := method.sparsity_rule) and self.copies > 1:
+            kind, sizes = config.method_class, method.sizes
+            rules = [kind(built(kind.Options, each.own), sizes).sparsity_rule for each in configs]
+            rules = [rule for rule in rules for _ in self.members]
+            rule = method.sparsity_rule = joined(rules, self.labels.device)
+        proximal: dict[Tensor, Callable[[Tensor], Tensor]] = {}
+        if rule and config.optimizer == "prox-adam":
+            proximal[method.get_parameter(rule.parameter)] = rule.pooled
+        rates = [each.lr for each in per_model]
+        decays = [each.weight_decay or 0.0 for each in per_model]
+        return Optimizer(self.model.parameters(), config.optimizer, rates, decays, proximal)
+
     def embed(self) -> Tensor:
-        """The training items × embedding, after the stack's axis if it has several models."""
+        """Returns the training items × embedding. Several models add a leading axis."""
         if len(self.forwards) == 1:
             return self.forwards[0]()
         if len(self.forwards) <= FIELDS_KEPT or not torch.is_grad_enabled():
@@ -80,8 +98,10 @@ class Stack:
 
     def _step(self) -> Tensor:
         method = self.model.method
-        loss = method.loss(self.embed(), self.labels)
-        self.optimizer.step(loss.sum(), [*method.resting(self._epoch), *self._held])
+        loss = self.model.loss(self.embed(), self.labels)
+        # Without a prompt, a user's head that has only buffers leaves nothing to train.
+        if loss.requires_grad or not self.model.head:
+            self.optimizer.step(loss.sum(), [*method.resting(self._epoch), *self._held_still])
         with torch.no_grad():
             if rule := method.sparsity_rule:
                 prompt: Tensor = method.get_parameter(rule.parameter)
@@ -93,16 +113,23 @@ class Stack:
             method.after_step()
         return loss.detach()
 
+    def totals(self, loss: Tensor) -> dict[str, Tensor]:
+        """Returns each trial's `loss` and `sparsity`, as sums over this stack's splits."""
+        totals = {"loss": loss.reshape(self.copies, -1).sum(1)}
+        if (untouched := self.model.untouched(self.copies)) is not None:
+            totals["sparsity"] = untouched.double().mean(1) * len(self.members)
+        return totals
+
     @torch.no_grad()
     def pause(self) -> None:
-        """Make the members ready to predict."""
+        """Makes the members ready to predict."""
         self.model.method.after_training(self.embed(), self.labels)
         unstack(self.model, self.members, self.copies)
 
 
 def stacked(cuts: list[list[Cut]], can_stack: bool, device: torch.device) -> list[list[int]]:
-    """The splits of each stack, given each split's cuts. Like sizes keep the padding small."""
-    if not can_stack or any(len(own) > 1 for own in cuts):
+    """Groups the splits into stacks, given their cuts. Like sizes keep the padding small."""
+    if not can_stack or any(len(of_split) > 1 for of_split in cuts):
         return [[split] for split in range(len(cuts))]
     rows = [cut.blocks[0][0].shape[0] if cut.blocks else len(cut.items) for (cut,) in cuts]
     stacks: list[list[int]] = []

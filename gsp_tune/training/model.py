@@ -1,4 +1,4 @@
-"""Adapter, method, encoder and views as one module, and several splits' modules as one stack."""
+"""Adapter, method, encoder, views and head as one module, and several of those as one stack."""
 
 import copy
 from collections.abc import Sequence
@@ -12,17 +12,19 @@ from torch import Tensor, nn
 from gsp_tune.config.keys import built
 from gsp_tune.config.trial import Config
 from gsp_tune.data.graph import Graph
-from gsp_tune.methods.additive import AdditivePrompt, spread
-from gsp_tune.methods.base import LAYER_HOOKS, Method, Sizes, linear_weight
+from gsp_tune.heads.base import Head
+from gsp_tune.methods.additive import AdditivePrompt, mixed
+from gsp_tune.methods.base import Method, Sizes, mean_cross_entropy
 from gsp_tune.models.encoder import Encoder
 from gsp_tune.models.field import Field
+from gsp_tune.models.layers import linear_weight
 from gsp_tune.models.regions import Region, Site
 from gsp_tune.models.runtime import CPU, seeded
-from gsp_tune.training.views import Mixer
+from gsp_tune.views.mixer import Mixer
 
 
 class Model(nn.Module):
-    """One split's pipeline. Without `encoder` or `views`, that part is absent."""
+    """One split's pipeline. It may lack the `encoder`, or the `views` and their `head`."""
 
     def __init__(
         self,
@@ -36,34 +38,44 @@ class Model(nn.Module):
         super().__init__()
         kind = config.method_class
         self.adapter = nn.Parameter(adapter.clone(), requires_grad=config.adapter == "learned")
-        self.in_attributes = (
-            issubclass(kind, AdditivePrompt) and config.own["prompt_space"] != "latent"
-        )
         self.views, self.readout = views, kind.readout or config.readout
-        embedding = views.width if views else encoder.architecture.widths[-1] if encoder else 0
-        features, layers = (
-            adapter.shape[not self.in_attributes],
-            encoder.architecture.widths if encoder else (),
+        self.in_attributes = (
+            issubclass(kind, AdditivePrompt) and config.own["prompt_space"] == "attributes"
         )
-        embedding = sum(layers) if kind.reads_layers else embedding
-        exposed = encoder and kind.has_hooks()
-        weights = [layer.weight.shape for layer in encoder.layers] if exposed else ()
-        sizes = Sizes(features, embedding, n_classes, config.epochs, layers, weights)
+        """Whether the prompt is added before the adapter."""
+        self.prompts = "features" in kind.acts_on or kind.needs_encoder()
+        """Whether the method can change an embedding, so that the splits' embeddings differ."""
+        self.is_additive = _is_additive(kind)
+        """Whether all that the method does to an embedding is to add S Pᵀ to the input, or less."""
+
+        self.head: Head | None = None
+        if views:
+            # What the head draws must not change where the method starts.
+            with torch.random.fork_rng(devices=[]):
+                options = built(config.head_class.Options, config.own)
+                self.head = config.head_class(options, views.width, n_classes)
+        sizes = self._sizes(config, encoder, n_classes)
         self.method: Method = kind(built(kind.Options, config.own), sizes)
-        if exposed:
+        if views:
+            del self.method.head, self.method.head_bias
+
+        if encoder and kind.opens_layers():
             encoder.architecture = replace(encoder.architecture, exposed=True)
         self.encoder = copy.deepcopy(encoder).requires_grad_() if kind.tunes_encoder else encoder
         # Without an encoder nothing reads a projection's zero padding: it is no feature to select.
         self.n_prompted = views.filled if views and not (encoder or self.in_attributes) else None
-        self._lays_out = kind.lays_out()
-        self.prompts = kind.overrides("prompt") or kind.needs_encoder()
-        self._embeds = kind.overrides("embed") or kind.needs_encoder()
-        self._encodes_alike = not (kind.tunes_encoder or kind.overrides("prompt", *LAYER_HOOKS))
-        self.is_additive = not self._embeds and kind.prompt in (
-            Method.prompt,
-            AdditivePrompt.prompt,
-        )
-        """Whether all that the method does to the encoder's input is to add S Pᵀ, or nothing."""
+
+    def _sizes(self, config: Config, encoder: Any, n_classes: int) -> Sizes:
+        kind = config.method_class
+        features = self.adapter.shape[0 if self.in_attributes else 1]
+        layers: Any = encoder.architecture.widths if encoder else ()
+        if self.views:
+            embedding = self.views.width
+        else:
+            embedding = sum(layers) if kind.reads_layers else layers[-1]
+        is_open = encoder and kind.opens_layers()
+        weights = [layer.weight.shape for layer in encoder.layers] if is_open else ()
+        return Sizes(features, embedding, n_classes, config.epochs, layers, weights)
 
     @classmethod
     def for_splits(
@@ -76,32 +88,45 @@ class Model(nn.Module):
         n_classes: int,
         device: torch.device = CPU,
     ) -> list["Model"]:
-        """A model for each split, with that split's random start. They share unfitted views.
+        """Makes a model for each split, with that split's random start. They share their views.
 
         `projection` is the frozen adapter, or where a learned one starts; None for a random start.
         """
-        given: Any = None if projection is None else torch.tensor(projection).contiguous()
-        width, *_, embedding = encoder.architecture.widths if encoder else (given.shape[1], 0)
-        given = torch.eye(width) if config.adapter == "none" else given
-        views, models = None, []
-        if config.views and given is not None:
-            views = Mixer(config, graph, given.to(device), embedding, n_classes)
+        start: Any = None if projection is None else torch.tensor(projection).contiguous()
+        input_width = encoder.architecture.widths[0] if encoder else start.shape[1]
+        if config.adapter == "none":
+            start = torch.eye(input_width)
+        views = None
+        if config.views:
+            encoded_width = encoder.architecture.widths[-1] if encoder else 0
+            with seeded(config.seed, 4):
+                views = Mixer(config, graph, start.to(device), encoded_width, n_classes)
+        models = []
         for split in range(count):
             with seeded(config.seed, 2, split):
                 # Drawn in either case, so that the method's start does not depend on the adapter.
-                drawn = linear_weight(graph.n_features, width).data
-                adapter = drawn if given is None else given
-                model = cls(config, encoder, adapter, views, n_classes)
+                drawn = linear_weight(graph.n_features, input_width).data
+                model = cls(config, encoder, drawn if start is None else start, views, n_classes)
                 model.method.see_graph(graph)
                 models.append(model.to(device))
         return models
 
     def forward(self, field: Field) -> Tensor:
-        """items × embedding, by the plain order of the steps."""
+        """Returns items × embedding, by the plain order of the steps."""
         return self.with_views(field, self._encoded(field) if self.encoder else None)
 
+    def logits(self, z: Tensor) -> Tensor:
+        """Maps items × embedding to items × classes."""
+        return self.head.scores(z) if self.head else self.method.logits(z)
+
+    def loss(self, z: Tensor, labels: Tensor) -> Tensor:
+        """Returns what training minimises; in a stack, one loss for each model."""
+        if self.head:
+            return mean_cross_entropy(self.head.scores(z), labels)
+        return self.method.loss(z, labels)
+
     def with_views(self, field: Field, encoded: Any) -> Tensor:
-        """The embedding, given the encoder's output for the field's items."""
+        """Returns the embedding, given the encoder's output for the field's items."""
         if (views := self.views) is None:
             return encoded
         mixture = vectors = None
@@ -111,14 +136,16 @@ class Model(nn.Module):
 
         def added(rows: slice) -> Tensor | float:
             if vectors is not None:
-                return spread(None if mixture is None else mixture[..., rows, :], vectors)
-            x = views.unprompted("raw", field.items[..., rows]) if self.prompts else None
-            return 0.0 if x is None else self.method.prompt(x) - x
+                return mixed(None if mixture is None else mixture[..., rows, :], vectors)
+            if not self.prompts:
+                return 0.0
+            x = views.features(field.items[..., rows])
+            return self.method.prompt(x) - x
 
         return views(field.items, added, encoded)
 
     def factors(self, field: Field) -> tuple[Tensor | None, Tensor]:
-        """Of an additive prompt: S (nodes × k), and the k vectors as they are after the adapter."""
+        """Returns an additive prompt's S (nodes × k), and its k vectors after the adapter."""
         method = self.method
         assert isinstance(method, AdditivePrompt)
         if self.in_attributes:
@@ -126,75 +153,106 @@ class Model(nn.Module):
         return method.mixture(lambda w: field.features @ (self.adapter @ w)), method.basis.mT
 
     def _encoded(self, field: Field) -> Tensor:
-        if self._lays_out:
-            return self._laid_out(field)
+        method = self.method
+        if "graph" in method.acts_on:
+            return self._encoded_by_layout(field)
         x = field.features @ self.adapter
-        if self._embeds:
-            return self.method.embed(x, field, self.encoder)
+        if "embedding" in method.acts_on or method.opens_layers():
+            return method.embed(x, field, self.encoder)
         # Each rebinding of x frees a matrix with a row per node before the next is made.
-        x = x + spread(*self.factors(field)) if self.in_attributes else self.method.prompt(x)
+        x = x + mixed(*self.factors(field)) if self.in_attributes else method.prompt(x)
         x = self.encoder.layers[0](x, field.blocks[0])
         return self.encoder.after_first_layer(x, field.blocks)
 
-    def _laid_out(self, field: Field) -> Tensor:
+    def _encoded_by_layout(self, field: Field) -> Tensor:
         if field.layout is None:
             site = Site(field)
             field.layout = self.method.lay_out(site), site.means
         layout, means = field.layout
-        z = self.method.embed_nodes(layout, self._encode)
+        z = self.method.embed_nodes(layout, self._encode_region)
         return z if means is None else means @ z
 
-    def _encode(self, region: Region, weight: Tensor | None = None) -> Tensor:
-        """Under a frozen adapter, what no split can change is computed once for all."""
+    def _encode_region(self, region: Region, weight: Tensor | None = None) -> Tensor:
+        """Under a frozen adapter, what no split can change is computed once for all of them."""
+        method = self.method
         kept = {} if self.adapter.requires_grad else region.kept
-        if (constant := weight is None and self._encodes_alike) and "output" in kept:
+        is_prompted = "features" in method.acts_on or "layers" in method.acts_on
+        is_constant = weight is None and not (is_prompted or method.tunes_encoder)
+        if is_constant and "output" in kept:
             return kept["output"]
         x = kept["input"] if "input" in kept else region.field.features @ self.adapter
-        weights = region.edge_weights(weight)
-        z = self.encoder(self.method.prompt(x), region.field.blocks, self.method, weights)
-        kept |= {"output": z} if constant else {"input": x}
+        z = self.encoder(method.prompt(x), region.field.blocks, method, region.edge_weights(weight))
+        kept |= {"output": z} if is_constant else {"input": x}
         return z
 
     @property
     def can_stack(self) -> bool:
-        """A stack has a copy for each split only of the parameters that train."""
+        """Whether it can train in one batch with other splits' models."""
         method = self.method
-        loose = (v for m in method.modules() for v in vars(m).values() if isinstance(v, Tensor))
-        tensors = (*method.parameters(), *method.buffers(), *loose)
-        own_backbone = self.encoder and self.encoder.architecture.is_own
-        plain = not (method.needs_encoder() or own_backbone)
-        return method.stackable and plain and all(tensor.requires_grad for tensor in tensors)
+        has_users_backbone = self.encoder and self.encoder.architecture.is_own
+        if not method.stackable or method.needs_encoder() or has_users_backbone:
+            return False
+        if self.head and not self.head.stackable:
+            return False
+        # A stack has a copy for each split only of the parameters that train.
+        parts = [*method.modules(), *(self.head.modules() if self.head else ())]
+        tensors = [
+            value
+            for part in parts
+            for value in (*part.parameters(False), *part.buffers(False), *vars(part).values())
+            if isinstance(value, Tensor)
+        ]
+        return all(tensor.requires_grad for tensor in tensors)
 
     def prompt_matrix(self) -> Tensor | None:
-        """features × k, without a projection's unread padding."""
-        matrix = self.method.prompt_matrix()
+        """Returns features × k, without a projection's unread padding. None if nothing trains."""
+        matrix = self.method.prompt_matrix() if self.method.sizes.epochs else None
         return None if matrix is None else matrix[..., : self.n_prompted, :]
 
     @torch.no_grad()
-    def untouched(self) -> Tensor | None:
-        """For each feature, whether the prompt leaves it as it is."""
-        matrix = self.prompt_matrix()
-        return None if matrix is None else (matrix == 0).all(-1)
+    def untouched(self, copies: int) -> Tensor | None:
+        """Returns `copies` × features: whether the prompt leaves each feature as it is."""
+        if (matrix := self.prompt_matrix()) is None:
+            return None
+        mask = (matrix == 0).all(-1)
+        return mask.expand(copies, -1) if mask.dim() == 1 else mask.reshape(copies, -1)
+
+
+def _is_additive(kind: type[Method]) -> bool:
+    if kind.needs_encoder() or "embedding" in kind.acts_on:
+        return False
+    return "features" not in kind.acts_on or kind.prompt is AdditivePrompt.prompt
 
 
 def stack(models: Sequence[Model]) -> Model:
-    """One model whose trainable parameters have a leading axis."""
+    """Makes one model whose trainable parameters have a leading axis, with a row for each."""
     if len(models) == 1:
         return models[0]
     frozen = {id(p): p for p in models[0].parameters() if not p.requires_grad}
     joint = copy.deepcopy(models[0], frozen)
-    own = {model: list(model.parameters()) for model in set(models)}
-    for index, together in enumerate(joint.parameters()):
-        if together.requires_grad:
-            together.data = torch.stack([own[model][index].data for model in models])
+    gather(joint, models)
     return joint
 
 
+def gather(joint: nn.Module, parts: Sequence[nn.Module]) -> None:
+    """Sets the trainable parameters of a stack, or of one module in it, from its members'."""
+    if joint is parts[0]:
+        return
+    parameters = {part: list(part.parameters()) for part in set(parts)}
+    for index, together in enumerate(joint.parameters()):
+        if together.requires_grad:
+            together.data = torch.stack([parameters[part][index].data for part in parts])
+
+
 def unstack(joint: Model, models: Sequence[Model], copies: int) -> None:
-    """Give each of `models` its part of what a stack of their `copies` has learned. With several
-    copies, its parameters keep a leading axis of them."""
+    """Gives each of the `models` its part of what a stack of their `copies` has learned.
+
+    With several copies, a model's parameters keep a leading axis of them.
+    """
+    if joint is models[0]:
+        return
     for together, *apart in zip(joint.parameters(), *(m.parameters() for m in models), strict=True):
-        if together.requires_grad and joint is not models[0]:
+        if together.requires_grad:
             by_model = together.data.unflatten(0, (copies, -1)).unbind(1)
-            for p, own in zip(apart, by_model, strict=True):
-                p.data = own.squeeze(0)
+            for parameter, learned in zip(apart, by_model, strict=True):
+                parameter.data = learned.squeeze(0)

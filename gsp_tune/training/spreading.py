@@ -1,51 +1,63 @@
-"""Predictions smoothed over the graph, and training labels spread with them."""
+"""Predictions smoothed over the graph, and known labels spread with them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
 
-from gsp_tune.config.trial import Views
+from gsp_tune.config.trial_keys import Views
 from gsp_tune.data.graph import UNLABELLED, Graph
 from gsp_tune.data.splits import Splits
 from gsp_tune.models.layers import GCN
 from gsp_tune.models.matrix import Matrix
 from gsp_tune.models.runtime import CPU
-from gsp_tune.training.fixed_views import diffused
+from gsp_tune.views.data import diffused
 
 HOPS = 10
 # So that a node which no label reaches keeps the head's answer, also at `spreading: 1`.
 LEAST_OWN_SHARE = 1e-6
 
 
-def training_labels(splits: Splits, split: int) -> np.ndarray:
-    """A class for every item that the split trains on, and `UNLABELLED` for all others."""
-    found = np.full(len(splits.labels), UNLABELLED, np.int16)
-    found[splits.train[split]] = splits.labels[splits.train[split]]
-    return found
+@dataclass(frozen=True)
+class Seeds:
+    """The labels that spread."""
+
+    labels: Sequence[np.ndarray]
+    """For each model, a class or `UNLABELLED` for every node."""
+    strength: float = 1.0
+    """The share of the key `spreading` that they get."""
+    class_shares: np.ndarray | None = None
+    """How much each class's labels weigh together. Left at None, all labels weigh the same."""
+
+    @classmethod
+    def of_training(cls, splits: Splits) -> Self:
+        """Returns each split's training labels, and no others."""
+        labels = np.full((len(splits.train), len(splits.labels)), UNLABELLED, np.int16)
+        for of_split, items in zip(labels, splits.train, strict=True):
+            of_split[items] = splits.labels[items]
+        return cls(list(labels))
 
 
 def spread(
-    probabilities: np.ndarray,
-    seeds: Sequence[np.ndarray],
-    graph: Graph,
-    views: Views,
-    class_shares: np.ndarray | None = None,
+    probabilities: np.ndarray, seeds: Seeds | None, graph: Graph, views: Views
 ) -> np.ndarray:
-    """models × nodes × classes, to the same. Each model's `seeds` are a class for every node, or
-    `UNLABELLED`. Together they weigh `spreading`, and all nodes' predictions the rest.
+    """Smooths models × nodes × classes over the graph.
 
-    Each label weighs the same, unless `class_shares` says how much each class's weigh together.
+    Together a model's seeds weigh `spreading`, and all nodes' predictions weigh the rest.
     """
     assert views.diffusion
-    operator, share = Matrix(GCN.operators(graph.adjacency), CPU), views.spreading or 0
+    seeds = seeds or Seeds([])
+    share = seeds.strength * (views.spreading or 0)
     start = max(1 - share, LEAST_OWN_SHARE) * probabilities.swapaxes(0, 1)
-    for model, labels in enumerate(seeds):
+    for model, labels in enumerate(seeds.labels):
         if len(known := np.flatnonzero(labels != UNLABELLED)):
-            classes, each = labels[known], 1 / len(known)
-            if class_shares is not None:
-                each = class_shares[classes] / np.bincount(classes)[classes]
-            start[known, model, classes] += share * len(labels) * each
+            classes, weights = labels[known], 1 / len(known)
+            if seeds.class_shares is not None:
+                weights = seeds.class_shares[classes] / np.bincount(classes)[classes]
+            start[known, model, classes] += share * len(labels) * weights
+    operator = Matrix(GCN.operators(graph.adjacency), CPU)
     flat = torch.from_numpy(start.reshape(graph.n_nodes, -1))
-    found = diffused(operator, flat, 1 - views.diffusion, HOPS).numpy().reshape(start.shape)
-    return (found / found.sum(-1, keepdims=True)).swapaxes(0, 1)
+    smoothed = diffused(operator, flat, 1 - views.diffusion, HOPS).numpy().reshape(start.shape)
+    return (smoothed / smoothed.sum(-1, keepdims=True)).swapaxes(0, 1)

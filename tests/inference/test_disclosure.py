@@ -16,7 +16,7 @@ from gsp_tune.report.results import Results
 from gsp_tune.storage import Bundle
 from gsp_tune.tracking.readmes import of_model
 from gsp_tune.training.model import Model
-from gsp_tune.training.views import Mixer
+from gsp_tune.views.mixer import Mixer
 from tests.cluster.harness import ROOT
 from tests.helpers import node_dataset, tables_of
 from tests.inference.test_same_answer import BRIEF, ENCODER, HEADS, SPREADING, named

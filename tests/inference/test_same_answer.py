@@ -10,8 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gsp_tune
-from gsp_tune.config.registry import METHODS
-from gsp_tune.config.trial import VIEWS
+from gsp_tune.config.registry import METHODS, VIEWS
 from gsp_tune.data.graph import UNLABELLED
 from gsp_tune.data.order import in_id_order, lots
 from gsp_tune.data.sealing import sealed_by_id
@@ -24,14 +23,17 @@ HEADS = ("linear", "prototypes", "logistic", "kernel")
 BRIEF = {"epochs": 3, "splits": 2, "lr": 0.01}
 ENCODER = {"hidden": 8, "layers": 2, "pretrain.epochs": 2}
 SPREADING = {"diffusion": 0.8, "spreading": 0.5}
-NODE_VIEWS = [view for view in VIEWS if view != "size"]
+NODE_VIEWS = [view for view in VIEWS.bundled if view != "size"]
 ON_NODES = [
     *({"views": v, **(ENCODER if v == "encoded" else {}), **SPREADING} for v in NODE_VIEWS),
     *({"views": "raw+similar", "head": head, "features": "standardised"} for head in HEADS),
     *({"method": method, **ENCODER} for method in METHODS.bundled),
     {"readout": "subgraph", **ENCODER},
 ]
-ON_GRAPHS = [{"views": "+".join(VIEWS), "head": "kernel", **ENCODER}, {"method": "all-in-one"}]
+ON_GRAPHS = [
+    {"views": "+".join(VIEWS.bundled), "head": "kernel", **ENCODER},
+    {"method": "all-in-one"},
+]
 
 
 def named(keys):

@@ -15,9 +15,8 @@ from gsp_tune.config.trial import Config
 from gsp_tune.data.graph import Graph, adjacency_of, dense
 from gsp_tune.models import field
 from gsp_tune.models.field import Cutter
-from gsp_tune.training.learner import predict
 from gsp_tune.training.model import Model
-from gsp_tune.training.pack import fields_for
+from gsp_tune.training.scoring import fields_for
 from tests.helpers import learner, model_on, node_dataset, trained
 from tests.methods.test_later_methods import CLOSE, ITEMS, LABELS, WIDTHS, pair
 from tests.pyg_reference import LAYERS, awkward_graph

@@ -9,9 +9,9 @@ from sklearn.preprocessing import normalize
 from torch.testing import assert_close
 from torch_geometric.nn import APPNP
 
+from gsp_tune.config.baselines import BASELINES
 from gsp_tune.config.keys import built
 from gsp_tune.config.registry import METHODS
-from gsp_tune.config.settings import BASELINES
 from gsp_tune.config.trial import Config
 from gsp_tune.data.graph import Graph
 from gsp_tune.data.splits import make_splits
@@ -209,8 +209,8 @@ def test_propagate_smooths_only_where_neighbours_agree():
     assert made.config.views.hops == 0
 
 
-@pytest.mark.parametrize(("preset", "hops"), [(0, 2), (2, 10), (4, 0)])
-def test_propagate_is_the_nearest_class_mean_of_centred_and_smoothed_features(preset, hops):
+@pytest.mark.parametrize(("candidate", "hops"), [(0, 2), (2, 10), (4, 0)])
+def test_propagate_is_the_nearest_class_mean_of_centred_and_smoothed_features(candidate, hops):
     dataset, problem = TASKS["node"], learner(method="propagate", shots=2).problem
     x = dataset.graph.features.toarray()
     x = normalize(x * np.log(len(x) / (x != 0).sum(0)))
@@ -218,7 +218,9 @@ def test_propagate_is_the_nearest_class_mean_of_centred_and_smoothed_features(pr
     z = APPNP(hops, 0.1)(torch.tensor(normalize(x - x.mean(0))), edges).numpy()
     z, shots = normalize(z - z.mean(0)), problem.splits.train[0]
     means = normalize([z[shots[dataset.labels[shots] == c]].mean(0) for c in range(3)])
-    made = Learner(Config.of({"dataset": "", "method": "propagate"}, preset=preset), problem)
+    made = Learner(
+        Config.of({"dataset": "", "method": "propagate"}).candidates("node")[candidate], problem
+    )
     expected = softmax(10 * z @ means.T, axis=1)
     assert made.probabilities(np.arange(90))[0] == pytest.approx(expected, abs=1e-4)
 
@@ -233,7 +235,7 @@ def test_validation_labels_never_train(method):
     honest, other = (
         trained(dataset, given=s, **keys) for s in (splits, replace(splits, labels=labels))
     )
-    if method in BASELINES:  # It chooses a preset on them, and no more.
+    if method in BASELINES:  # It chooses a candidate on them, and no more.
         other = Learner(honest.config, other.problem).train_until(0)
     assert same(honest.weights(0), other.weights(0))
 

@@ -16,8 +16,9 @@ from torch_geometric.utils import remove_self_loops
 from gsp_tune.data.features import Preprocessing
 from gsp_tune.data.graph import UNLABELLED, Dataset, Graph, adjacency_of, symmetrised
 from gsp_tune.data.splits import make_splits
-from gsp_tune.training.heads import INVERSE_PENALTY, KERNEL_GAMMA, Kernel
+from gsp_tune.heads.logistic import INVERSE_PENALTY
 from gsp_tune.training.pack import Pack
+from gsp_tune.views.kernel import KERNEL_GAMMA, Kernel
 from tests.helpers import config_of, graph_dataset, learner, node_dataset, trained
 from tests.training.test_views import NODES, assert_same_shape, embedded, projected, untrained
 
@@ -96,7 +97,7 @@ def test_the_logistic_head_is_scikit_learns_and_stays_while_the_prompt_trains(cl
     reference = LogisticRegression(C=INVERSE_PENALTY).fit(z[train], data.labels[train])
     assert made.probabilities(EVERY)[2] == pytest.approx(reference.predict_proba(z), abs=5e-3)
     before, after = made.weights(2), made.train_until(5).weights(2)
-    assert np.array_equal(before["method.head"], after["method.head"])
+    assert np.array_equal(before["head.weight"], after["head.weight"])
     assert after["method.basis"].any()
 
 

@@ -16,7 +16,7 @@ from gsp_tune.training import loop
 from gsp_tune.training.capture import WARM_UP_STEPS, Captured
 from gsp_tune.training.learner import Learner
 from gsp_tune.training.pack import Pack
-from gsp_tune.training.packing import LARGEST, pack_room
+from gsp_tune.training.sizing import LARGEST, pack_room
 from tests.helpers import config_of, graph_dataset, learner, node_dataset
 
 TASKS = {"nodes": node_dataset(91), "graphs": graph_dataset()}

@@ -13,10 +13,10 @@ from torch_geometric.nn import APPNP, global_add_pool, global_mean_pool
 from gsp_tune.config.registry import METHODS
 from gsp_tune.data.graph import UNLABELLED
 from gsp_tune.data.splits import make_splits
+from gsp_tune.heads.prototypes import soft_k_means
 from gsp_tune.models import field as fields
-from gsp_tune.models.prototypes import refined
 from gsp_tune.training import loop
-from gsp_tune.training.pack import fields_for
+from gsp_tune.training.scoring import fields_for
 from tests.helpers import config_of, graph_dataset, learner, node_dataset, trained
 
 NODES, GRAPHS = node_dataset(), graph_dataset()
@@ -97,7 +97,7 @@ def test_the_head_starts_at_the_class_means():
     made = untrained(views="smoothed", shots=3, refinements=0)
     z, shots = embedded(made), made.problem.splits.train[0]
     means = normalize([z[shots[NODES.labels[shots] == c]].mean(0) for c in range(3)])
-    assert pytest.approx(means, abs=1e-5) == made.weights(0)["method.head"].T
+    assert pytest.approx(means, abs=1e-5) == made.weights(0)["head.weight"].T
 
 
 def test_refinement_finds_the_clusters_unless_the_anchors_are_trusted():
@@ -105,8 +105,8 @@ def test_refinement_finds_the_clusters_unless_the_anchors_are_trusted():
     z = normalize(np.repeat(centres, 200, 0) + 0.15 * rng.normal(size=(600, 8)))
     anchors = 10 * normalize(centres + 0.3 * rng.normal(size=(3, 8)))
     assert np.abs(anchors / 10 - centres).max() > 0.3
-    assert refined(z, anchors, 0, 10) / 10 == pytest.approx(centres, abs=0.05)
-    assert refined(z, anchors, 1e6, 10) == pytest.approx(anchors, abs=1e-4)
+    assert soft_k_means(z, anchors, 0, 10) / 10 == pytest.approx(centres, abs=0.05)
+    assert soft_k_means(z, anchors, 1e6, 10) == pytest.approx(anchors, abs=1e-4)
 
 
 def test_refinement_helps_one_shot_on_planted_classes():
@@ -139,7 +139,7 @@ def test_batches_and_chunks_do_not_change_the_result(dataset, views, method, spa
     together = trained(dataset, **keys)
     monkeypatch.setitem(loop.STACK_ROWS, "cpu", 0)
     monkeypatch.setattr(fields, "CHUNK_ROWS", 100)
-    monkeypatch.setattr("gsp_tune.training.views.ROWS_AT_ONCE", 16)
+    monkeypatch.setattr("gsp_tune.views.mixer.ROWS_AT_ONCE", 16)
     alone = trained(dataset, **keys)
     assert (len(together.stacks), len(alone.stacks)) == (1, 4)
     assert together.weights(3)["method.basis"].any()

@@ -32,8 +32,11 @@ ARRAYS_AT_ONCE = 5
 def can_pack(config: Config) -> bool:
     """Whether trials like it can train as one batch. A user's backbone takes one at a time."""
     kind = config.method_class
-    own_backbone = is_plugin(config.values.get("backbone", ""))
-    return kind.packable and not (kind.needs_encoder() or own_backbone)
+    if config.baseline or is_plugin(config.values.get("backbone", "")):
+        return False
+    if config.views and not config.head_class.stackable:
+        return False
+    return kind.packable and not kind.needs_encoder()
 
 
 def shape_of(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -54,9 +57,10 @@ def pack_room(
     pooled = bool(architecture) and (graph.task == "graph" or config.readout == "subgraph")
     rows = len(splits.train) * _most_rows(graph, splits, depth, pooled)
     activations = rows * (width or INPUT_WIDTH)
-    own = graph.n_features * INPUT_WIDTH * (config.adapter == "learned")
-    own += depth * width**2 * config.method_class.tunes_encoder
-    weights = 4 * len(splits.train) * own  # With their gradients and Adam's two moments.
+    trained = graph.n_features * INPUT_WIDTH if config.adapter == "learned" else 0
+    if config.method_class.tunes_encoder:
+        trained += depth * width**2
+    weights = 4 * len(splits.train) * trained  # With their gradients and Adam's two moments.
     validated = CHUNK_ROWS if pooled else graph.n_nodes
     validation = ARRAYS_AT_ONCE * validated * max(width, INPUT_WIDTH)
     floats = 2 * weights + max(3 * depth * activations, validation)
@@ -68,10 +72,11 @@ def pack_room(
 
 
 def most_job_bytes(inputs: Inputs, configs: Iterable[Config]) -> int:
-    """About the peak of a worker that pre-trains on, or predicts, a whole graph of any of them."""
+    """Estimates the peak memory of a worker that pre-trains on or predicts their graphs."""
     sizes = set()
     for config in configs:
-        width = max(own.widths) if (own := inputs.architecture(config)) else 0
+        architecture = inputs.architecture(config)
+        width = max(architecture.widths) if architecture else 0
         for spec in (config.dataset, *(config.corpus if config.pretraining else ())):
             sizes.add((inputs.dataset(spec).graph, width))
     return max(_job_bytes(*size) for size in sizes)
@@ -85,7 +90,7 @@ def _job_bytes(graph: Graph, width: int) -> int:
 
 @lru_cache(maxsize=16)
 def _most_rows(graph: Graph, splits: Splits, depth: int, pooled: bool) -> int:
-    """That the first layer writes for any split. Counted without normalising the graph."""
+    """Returns the most rows that the first layer writes for any split."""
 
     def rows(items: np.ndarray) -> int:
         if pooled and graph.offsets is not None:

@@ -1,0 +1,1 @@
+"""The classifiers that sit on the mixed views, a file for each."""

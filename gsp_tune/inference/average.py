@@ -1,0 +1,98 @@
+"""A weighted average of fitted models, which predicts as one model does."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from gsp_tune.data.graph import Dataset
+from gsp_tune.errors import GspTuneError
+from gsp_tune.inference.fitted import FittedModel
+from gsp_tune.inference.input_form import InputForm
+from gsp_tune.inference.predictor import Predictor, read_trusted
+from gsp_tune.storage import Bundle, prefixed, under
+
+
+class Average(Predictor):
+    """A model whose scores are the weighted mean of other models' scores.
+
+    It has no `estimate`, since no label was held out from the choice of its members.
+
+    Args:
+        members: Models from `fit` or `load` that have the same classes and read the same columns.
+        weights: How much each member counts. By default all count alike.
+
+    >>> import gsp_tune
+    >>> members = [gsp_tune.fit(dataset="digits", method=m) for m in ("propagate", "logistic")]
+    >>> Average(members, weights=[1, 3]).predict().shape
+    (1797, 13)
+    """
+
+    def __init__(
+        self, members: Sequence[FittedModel], weights: Sequence[float] | None = None
+    ) -> None:
+        if not members or not all(isinstance(member, FittedModel) for member in members):
+            raise GspTuneError("An average needs a list of one or more models from fit or load.")
+        first, *others = self.members = list(members)
+        if not all(m.classes == first.classes and m.form.matches(first.form) for m in others):
+            raise GspTuneError(
+                "These models cannot be averaged: they differ in their classes, or in how they "
+                "read the data. Fit them on the same data."
+            )
+        shares = np.ones(len(members)) if weights is None else np.array(weights, float)
+        is_usable = (shares >= 0).all() and 0 < shares.sum() < np.inf
+        if shares.shape != (len(members),) or not is_usable:
+            raise GspTuneError(
+                "weights needs a number for each model: none below 0, and not all 0."
+            )
+        self.weights: list[float] = (shares / shares.sum()).tolist()
+        self.classes = first.classes
+
+    @property
+    def form(self) -> InputForm:
+        return self.members[0].form
+
+    def scores_of(self, data: Dataset, items: np.ndarray) -> np.ndarray:
+        scores = [member.scores_of(data, items) for member in self.members]
+        return np.average(scores, axis=0, weights=self.weights).astype(np.float32)
+
+    def embeddings_of(self, data: Dataset, items: np.ndarray) -> np.ndarray:
+        """Joins the members' embeddings, so that a dot product is the weighted mean of theirs."""
+        pairs = zip(self.members, self.weights, strict=True)
+        return np.hstack(
+            [weight**0.5 * model.embeddings_of(data, items) for model, weight in pairs]
+        )
+
+    def notes_on(self, data: Dataset) -> list[str]:
+        return list(dict.fromkeys(note for model in self.members for note in model.notes_on(data)))
+
+    def bundle(self) -> Bundle:
+        bundles = [member.bundle() for member in self.members]
+        arrays: dict[str, np.ndarray] = {}
+        sources: dict[str, str] = {}
+        for index, member in enumerate(bundles):
+            arrays |= prefixed(f"member{index}.", member.arrays)
+            sources |= member.meta["sources"]
+        members = [member.meta for member in bundles]
+        return Bundle(
+            "model", arrays, {"members": members, "weights": self.weights, "sources": sources}
+        )
+
+    @classmethod
+    def from_bundle(cls, bundle: Bundle) -> Self:
+        members = [
+            FittedModel.from_bundle(Bundle("model", under(f"member{index}.", bundle.arrays), meta))
+            for index, meta in enumerate(bundle.meta["members"])
+        ]
+        return cls(members, bundle.meta["weights"])
+
+    def _described(self) -> dict[str, str]:
+        pairs = zip(self.members, self.weights, strict=True)
+        return {"Members": " + ".join(f"{weight:.0%} {m.config.method}" for m, weight in pairs)}
+
+
+def load_predictor(path: Path, trust_code: bool = False) -> Predictor:
+    """Opens a model's file, whichever kind of model it holds."""
+    bundle = read_trusted(path, trust_code)
+    return (Average if "members" in bundle.meta else FittedModel).from_bundle(bundle)

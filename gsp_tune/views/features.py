@@ -1,0 +1,58 @@
+"""The views that are made of a node's features and those of the nodes around it."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gsp_tune.data.graph import Graph
+from gsp_tune.views.base import View
+from gsp_tune.views.data import ViewData
+
+
+class Raw(View):
+    """The node's own features, without regard to the edges."""
+
+    def rows(self, data: ViewData) -> Tensor:
+        return data.features
+
+    def weight(self, n_features: int) -> float:
+        return 0.5  # Nothing has been averaged in it, so it is the noisiest view.
+
+
+class Smoothed(View):
+    """The features after `hops` steps of smoothing over the edges."""
+
+    reads_hops = True
+
+    def rows(self, data: ViewData) -> Tensor:
+        return data.scaled(data.smoothed(data.features, data.adjacency, data.hops))
+
+
+class Propagated(View):
+    """The features less their mean, after `hops` steps of smoothing, with their lengths kept."""
+
+    reads_hops = True
+    scaled_after_prompt = False
+    mean: Tensor
+
+    def fit(self, graph: Graph, adapter: Tensor) -> None:
+        mean = np.ones(graph.n_nodes, np.float32) @ graph.features / graph.n_nodes
+        self.register_buffer("mean", torch.tensor(mean, device=adapter.device) @ adapter)
+
+    def rows(self, data: ViewData) -> Tensor:
+        # The mean that an earlier release stored may end in the adapter's zero padding.
+        centred = data.features - self.mean[: data.features.shape[1]]
+        return data.smoothed(centred, data.adjacency, data.hops)
+
+
+class Neighbours(View):
+    """The mean features of the node's neighbours, without its own."""
+
+    def rows(self, data: ViewData) -> Tensor:
+        return data.scaled(data.mean_of_neighbours(data.scaled(data.features)))
+
+
+class Encoded(View):
+    """The output of the pre-trained encoder."""
+
+    needs_encoder = True
