@@ -1,4 +1,4 @@
-"""Prints the figures of docs/performance.md. Uses GSP_TUNE_DATA, or downloads."""
+"""Prints the figures of docs/results/performance.md. Uses GSP_TUNE_DATA, or downloads."""
 
 import argparse
 import platform

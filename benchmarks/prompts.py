@@ -1,4 +1,4 @@
-"""Prints the tables of docs/benchmark.md: python -m benchmarks.prompts SWEEP_FOLDER."""
+"""Prints the tables of docs/results/benchmark.md: python -m benchmarks.prompts SWEEP_FOLDER."""
 
 import sys
 from statistics import fmean

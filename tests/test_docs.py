@@ -22,7 +22,9 @@ def test_the_table_of_keys_is_that_of_their_declarations():
         for name, default, meaning, applies in listing("keys")[1:]
     ]
     table = "\n".join(rows)
-    assert table in (ROOT / "docs/keys.md").read_text(), f"docs/keys.md should hold:\n{table}"
+    assert table in (ROOT / "docs/reference/keys.md").read_text(), (
+        f"docs/reference/keys.md should hold:\n{table}"
+    )
 
 
 @pytest.mark.parametrize("module", [m for m in MODULES if ">>>" in inspect.getsource(m)], ids=str)
@@ -52,7 +54,7 @@ def test_every_public_name_has_a_docstring_or_overrides_one():
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
+    "page", [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")]
 )
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

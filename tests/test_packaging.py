@@ -56,8 +56,8 @@ def test_the_quickstart_runs_from_a_git_url(harness, tmp_path):
 def test_the_page_on_methods_runs_on_a_node_that_lacks_the_file(harness, from_wheel):
     harness.environment |= from_wheel
     _, address = harness.node(None, "--num-cpus", 2, hidden=[harness.home])
-    (harness.home / "my_prompt.py").write_text(*blocks("docs/extending.md", "python"))
-    shell(harness, *blocks("docs/extending.md", "bash"), RAY_ADDRESS=address)
+    (harness.home / "my_prompt.py").write_text(*blocks("docs/guides/extending.md", "python"))
+    shell(harness, *blocks("docs/guides/extending.md", "bash"), RAY_ADDRESS=address)
     trials = pd.read_csv(harness.home / "gate/trials.csv")
     assert list(trials["state"]) == ["complete"] * 4 and set(trials["strength"]) == {1, 4}
     assert re.search(r"SparseGate \| [+-]\d+\.\d \[", (harness.home / "comparison.md").read_text())
@@ -67,15 +67,15 @@ def test_the_page_on_methods_runs_on_a_node_that_lacks_the_file(harness, from_wh
     with (harness.home / "my_prompt.py").open("a") as file:
         file.write("# edited\n")
     again = harness.start(
-        ["bash", "-ec", *blocks("docs/extending.md", "bash")], RAY_ADDRESS=address
+        ["bash", "-ec", *blocks("docs/guides/extending.md", "bash")], RAY_ADDRESS=address
     )
     assert "method: was my_prompt.py:SparseGate" in harness.finish(again, status=2)
 
 
 def test_the_page_on_ones_own_graph_runs(harness, from_wheel):
     shutil.copytree(ROOT / "docs/example", harness.home / "docs/example")
-    (harness.home / "load.py").write_text(*blocks("docs/own-graph.md", "python"))
-    script = "".join(blocks("docs/own-graph.md", "bash")) + "python load.py"
+    (harness.home / "load.py").write_text(*blocks("docs/tutorials/own-graph.md", "python"))
+    script = "".join(blocks("docs/tutorials/own-graph.md", "bash")) + "python load.py"
     said = shell(harness, script, GSP_TUNE_HOME="", **from_wheel)
     assert "on other nodes, judging by 60 labels" in said and "[150 rows x 6 columns]" in said
     assert re.search(r"^0 +007 .*\n1 +149 ", said, re.M)

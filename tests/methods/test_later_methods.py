@@ -121,7 +121,7 @@ def test_a_space_can_set_each_key_of_each_method():
 
 
 def fitted_from_the_manual(language, name, folder, **keys):
-    source = blocks("docs/backbones.md", language)[-1]
+    source = blocks("docs/guides/backbones.md", language)[-1]
     assert "._" not in source.replace("().__init__", "") and "gsp_tune." in source
     assert "from gsp_tune" not in source
     Path("own.py").write_text(source)

@@ -21,7 +21,7 @@ from tests.pyg_reference import awkward_graph
 from tests.search.test_plan import plan
 from tests.test_packaging import blocks
 
-(MANUAL, _) = blocks("docs/backbones.md", "python")
+(MANUAL, _) = blocks("docs/guides/backbones.md", "python")
 OTHERS = """
 from torch_geometric import nn
 class Normalised(nn.GCN):
