@@ -1,4 +1,4 @@
-"""The figure to expect of a model, and the words that go with it wherever it is shown."""
+"""A model's expected accuracy, and the sentences that go with it wherever it is shown."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ BY_SHARES = ("accuracy", "macro-f1")
 
 @dataclass(frozen=True, repr=False)
 class Estimate:
-    """The figure to expect of a model on other nodes or graphs, as a fraction.
+    """What a model is expected to score on other nodes or graphs, as a fraction.
 
     >>> Estimate(0.71, 0.52, 0.85, "accuracy", chance=0.25, label_counts=[6, 6, 6, 6])
     71.0% accuracy (95% interval 52.0% to 85.0%)
@@ -24,7 +24,7 @@ class Estimate:
     value: float
     low: float
     high: float
-    """With `low`, the ends of its 95% interval."""
+    """`low` and `high` are the ends of the 95% interval."""
     metric: str
     chance: float
     """What guessing scores. In accuracy, that is always answering the commonest class."""
@@ -37,7 +37,7 @@ class Estimate:
         return self.low > self.chance
 
     def sentences(self, task: str) -> list[str]:
-        """The figure, and then what it rests on. `task` is `node` or `graph`."""
+        """States the estimate, and then what it assumes. `task` is `node` or `graph`."""
         counts = np.array(self.label_counts)
         lines = [f"Expect {self} on other {task}s, judging by {counted(counts.sum(), 'label')}."]
         if not self.beats_chance:
@@ -45,23 +45,23 @@ class Estimate:
             guess = guess if self.metric == "accuracy" else "guessing"
             lines.append(
                 f"As far as these labels show, that is no better than chance: {guess} scores "
-                f"{self.chance:.1%}. More labels would tell."
+                f"{self.chance:.1%}. More labels would show whether the model does better."
             )
         if self.metric in BY_SHARES and counts.min() == counts.max():
             lines.append(
-                "Each class has equally many labels, so the figure assumes that the classes are "
-                "equally common. If they are not, it is the mean of their separate figures."
+                "Every class has the same number of labels, so this assumes that the classes are "
+                "equally common. If they are not, read it as the average over the classes."
             )
         elif self.metric in BY_SHARES:
             lines.append(
-                f"The figure assumes that each class is as common among other {task}s as among "
-                "the labels."
+                f"This assumes that each class is as common among other {task}s as it is among "
+                "the labelled ones."
             )
         if scarce := np.count_nonzero(counts <= FEW_LABELS):
             lines.append(
-                f"{counted(scarce, 'class')} of {len(counts)} {'has' if scarce == 1 else 'have'} "
-                "only one or two labels. Other classes may have none, and the model cannot "
-                "predict those."
+                f"Of the {len(counts)} classes, {scarce} {'has' if scarce == 1 else 'have'} only "
+                "one or two labels. So the data may hold further classes that have no label at "
+                "all, and the model cannot predict those."
             )
         return lines
 

@@ -14,8 +14,8 @@ from gsp_tune.report.verdict import settings_of
 from gsp_tune.workspace import Workspace
 
 NO_ESTIMATE = (
-    "This model has no figure to expect. That takes two labels of some class, and a sweep of "
-    "release 0.5 or later."
+    "This model has no estimate of its accuracy. That needs a class with two labels, and "
+    "a sweep of release 0.5 or later."
 )
 
 
@@ -49,7 +49,9 @@ def write_predictions(
     if model.estimate:
         say(*model.estimate.sentences(model.task))
         if words and not refit:
-            say("That figure holds as far as this data is like the data that it was fitted on.")
+            say(
+                "That holds only as far as this data is like the data that the model was fitted on."
+            )
     else:
         say(NO_ESTIMATE)
     remark = file.write(table := model.table_for(data))

@@ -1,4 +1,4 @@
-"""Separately tuned cells of one or several sweeps, as a method × dataset table."""
+"""Compares the separately tuned cells of one or several sweeps, by method and dataset."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ class _Entry:
 
 
 class Comparison:
-    """Seeds and folds are averaged. Cells without a test figure are left out."""
+    """Tables of the cells that have a test result, averaged over seeds and folds."""
 
     def __init__(self, sweeps: Sequence[Results]) -> None:
         for first, second in combinations(sweeps, 2):
@@ -57,31 +57,31 @@ class Comparison:
         self.datasets = list(dict.fromkeys(entry.cell.dataset for entry in entries))
 
     def accuracy_table(self) -> TextTable:
-        """With each row's mean rank and number of trials."""
-        rows = [
-            [*_labels(row), *(_accuracy(own.get(n)) for n in self.datasets), rank, _budget(own)]
-            for (row, own), rank in zip(self.grid.items(), self._mean_ranks(), strict=True)
-        ]
+        """Each row's test accuracy on each dataset, its mean rank and its number of trials."""
+        rows = []
+        for (row, by_dataset), rank in zip(self.grid.items(), self._mean_ranks(), strict=True):
+            accuracies = [_accuracy(by_dataset.get(name)) for name in self.datasets]
+            rows.append([*_labels(row), *accuracies, rank, _budget(by_dataset)])
         title = f"Test accuracy in %, mean ± standard deviation over splits; {self._pretraining}"
         return TextTable(title, [*self.keys, *self.datasets, "Mean rank", "Trials"], rows)
 
     def difference_table(self, baseline: str) -> TextTable:
-        """Each row against the baseline row that it has most other keys in common with."""
+        """Each row minus the baseline row with which it shares the most keys."""
         if not self.grid:
             raise GspTuneError(
-                "There is nothing to compare: no cell has a test figure. Run unfinished sweeps to "
-                "their end, and give the data a test set if it has none."
+                "There is nothing to compare: no cell has a test result. Finish any sweep that is "
+                "unfinished, and give the data a test set if it has none."
             )
         wanted = dict(part.partition("=")[::2] for part in baseline.split(","))
-        candidates = [
-            row
-            for row, own in self.grid.items()
-            if all(next(iter(own.values()))[0].value(key) == value for key, value in wanted.items())
-        ]
+        candidates = []
+        for row, by_dataset in self.grid.items():
+            entry = next(iter(by_dataset.values()))[0]
+            if all(entry.value(key) == value for key, value in wanted.items()):
+                candidates.append(row)
         if not candidates:
             known = dict.fromkeys(f"{k}={v}" for row in self.grid for k, v in row if v)
             raise GspTuneError(
-                f"No cell with a test figure has {baseline}. "
+                f"No cell with a test result has {baseline}. "
                 f"Choose from {', '.join(known) or 'none'}."
             )
         paired: dict[Row, Pairs] = {}
@@ -91,24 +91,26 @@ class Comparison:
                 paired[row] = self._pairs(row, candidates[shared.index(max(shared))])
         if not any(paired.values()):
             raise GspTuneError(
-                f"There is nothing to compare with {baseline}: no other row shares a dataset and "
-                "splits with exactly one such row. Add a sweep of another setup on the same data, "
-                "or narrow the baseline, as in --baseline KEY=VALUE,KEY=VALUE."
+                f"There is nothing to compare with {baseline}. Each other result needs exactly one "
+                "baseline result on the same dataset and splits. Add a sweep with other settings "
+                "on the same data, or if several results match the baseline, narrow it with "
+                "--baseline KEY=VALUE,KEY=VALUE."
             )
         rows = [[*_labels(row), *self._gains(pairs)] for row, pairs in paired.items()]
         for method in dict.fromkeys(_labels(row)[0] for row in paired):
-            own = [pairs for row, pairs in paired.items() if _labels(row)[0] == method]
-            if len(own) > 1:
-                together = [pair for pairs in own for pair in pairs]
+            of_method = [pairs for row, pairs in paired.items() if _labels(row)[0] == method]
+            if len(of_method) > 1:
+                together = [pair for pairs in of_method for pair in pairs]
                 rows.append([method, *["all"] * (len(self.keys) - 1), *self._gains(together)])
         title = f"Test accuracy minus that of {baseline}, in points, with paired 95% intervals"
-        mean = ["Mean"] * (len(self.datasets) > 1)
+        mean = ["Mean"] if len(self.datasets) > 1 else []
         return TextTable(title, [*self.keys, *self.datasets, *mean], rows)
 
     def _gains(self, pairs: Pairs) -> list[str]:
-        """For each dataset, and their mean if there are several."""
+        """The difference on each dataset, and their mean if there are several."""
         groups = [[pair for pair in pairs if pair[0].dataset == name] for name in self.datasets]
-        groups += [pairs] * (len(self.datasets) > 1)
+        if len(self.datasets) > 1:
+            groups.append(pairs)
         return [str(mean_over(group)) if group else "" for group in groups]
 
     def _pairs(self, row: Row, baseline: Row) -> Pairs:
@@ -122,16 +124,17 @@ class Comparison:
         ]
 
     def _mean_ranks(self) -> list[str]:
-        """Over the datasets that every row has."""
-        common = [name for name in self.datasets if all(name in own for own in self.grid.values())]
+        """Each row's mean rank over the datasets that every row has."""
+        rows = self.grid.values()
+        common = [name for name in self.datasets if all(name in row for row in rows)]
         if not common:
             return [""] * len(self.grid)
-        means = [[_by_split(own[name]).mean() for name in common] for own in self.grid.values()]
+        means = [[_by_split(row[name]).mean() for name in common] for row in rows]
         return [f"{rank:.1f}" for rank in rankdata(-np.round(means, 12), axis=0).mean(1)]
 
 
 def write_comparison(tables: Sequence[TextTable], stem: Path, workspace: Workspace) -> None:
-    """As `stem.md` and `stem.tex`, or not at all if either is a file of the user's."""
+    """Writes `stem.md` and `stem.tex`, or neither if one would replace a user's file."""
     if stem.name in ("", ".."):
         raise GspTuneError(f"{stem} is a folder. Give --to a name in it, such as {stem / 'table'}.")
     files = table_files(tables, stem)
@@ -177,9 +180,12 @@ def _accuracy(entries: Sequence[_Entry] | None) -> str:
     return f"{by_split.mean():.1f} ± {by_split.std():.1f}"
 
 
-def _budget(own: dict[str, list[_Entry]]) -> str:
+def _budget(by_dataset: dict[str, list[_Entry]]) -> str:
     """Trials per cell: one number, or one per dataset where they differ."""
-    counts = ["/".join(dict.fromkeys(str(len(e.cell.trials)) for e in es)) for es in own.values()]
+    counts = [
+        "/".join(dict.fromkeys(str(len(entry.cell.trials)) for entry in entries))
+        for entries in by_dataset.values()
+    ]
     return counts[0] if len(set(counts)) == 1 else ", ".join(counts)
 
 

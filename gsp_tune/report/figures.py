@@ -1,4 +1,4 @@
-"""The report's figures. Each function returns None where the sweep has nothing to draw."""
+"""The report's plots. Each function returns None where the sweep has nothing to draw."""
 
 import io
 import math
@@ -33,16 +33,20 @@ STYLE: dict[Any, Any] = {
     "legend.frameon": False,
 }
 CAPTIONS = {
-    "lambda": "Validation {} and sparsity against λ or the budget, with standard errors "
-    "over the splits, and what the rules best and one-se select.",
-    "shots": "Test accuracy against labels per class.",
-    "front": "Each trial's validation {} and sparsity, and those that none beats on both.",
-    "loss": "Training loss and sparsity, as means over the splits.",
-    "prompt": "The first split's prompt, and what it adds to the first nodes. White is zero.",
-    "selected": "How often the splits' prompts selected a feature. The latent coordinates of a "
-    "learned adapter differ from split to split.",
-    "effects": "Each trial's validation {} against each searched key, with the share of its "
-    "variance that the key alone explains. Keys that the search moved together share the credit.",
+    "lambda": "Validation {} and the prompt's sparsity at each λ or nonzeros. Bars are standard "
+    "errors over the splits. The marks show the best trial, and the sparsest within one standard "
+    "error of it (one-se).",
+    "shots": "Test accuracy against the number of training labels per class.",
+    "front": "Each trial's validation {} and sparsity. The line joins the trials that no other "
+    "beats on both, and the star is the winner.",
+    "loss": "Training loss and sparsity at each epoch, averaged over the splits.",
+    "prompt": "Above, the prompt that the first split learned. Below, what it adds to the "
+    "features of the first few nodes. White is zero.",
+    "selected": "The share of the splits in which the prompt changed each feature. Under a learned "
+    "adapter the latent features differ from split to split, so they cannot be compared.",
+    "effects": "Each trial's validation {} against each searched key. The percentage is how much "
+    "of the variation between trials that key explains by itself. Keys that the search changed "
+    "together can explain the same variation.",
 }
 LEAST_ACCURACY_SPAN = 0.05
 MOST_PANELS = 16
@@ -61,7 +65,7 @@ _MARKS = {
 
 @dataclass(frozen=True)
 class Picture:
-    """A figure, drawn."""
+    """A plot as a PNG image, with its name and caption."""
 
     name: str
     caption: str
@@ -69,14 +73,14 @@ class Picture:
 
 
 def sweep_pictures(results: Results) -> list[Picture]:
-    """Those of all cells together."""
+    """The plots that show all cells together."""
     return _drawn(
         results, {"lambda": partial(_paths, cells=results.cells), "shots": _accuracy_by_shots}
     )
 
 
 def cell_pictures(results: Results, cell: CellResult) -> list[Picture]:
-    """Those of one. An only cell's path is the sweep's."""
+    """The plots of one cell. If it is the only cell, `sweep_pictures` draws its path of λ."""
     makers = {
         "front": _front,
         "effects": _effects,
@@ -85,19 +89,19 @@ def cell_pictures(results: Results, cell: CellResult) -> list[Picture]:
         "selected": _selection_frequency,
     }
     path = {"lambda": partial(_paths, cells=[cell])} if results.cells[1:] else {}
-    return _drawn(results, path | {name: partial(own, cell=cell) for name, own in makers.items()})
+    return _drawn(results, path | {name: partial(make, cell=cell) for name, make in makers.items()})
 
 
 def _drawn(results: Results, makers: Mapping[str, Callable[[Results], Any]]) -> list[Picture]:
-    found = []
+    pictures = []
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         for name, make in makers.items():
             if (figure := make(results)) is not None:
                 figure.savefig(png := io.BytesIO(), format="png", dpi=130)
                 caption = CAPTIONS[name].format(METRIC_WORDS[results.manifest.metric])
-                found.append(Picture(name, caption, png.getvalue()))
-    return found
+                pictures.append(Picture(name, caption, png.getvalue()))
+    return pictures
 
 
 def _paths(results: Results, cells: Sequence[CellResult]) -> Figure | None:
@@ -111,10 +115,10 @@ def _paths(results: Results, cells: Sequence[CellResult]) -> Figure | None:
     figure = Figure((9, 2.6 * len(shown) + 0.7))
     colours: dict[str, str] = {}
     rows = figure.subplots(len(shown), 2, squeeze=False)
-    for ((dataset, key), own), axes in zip(shown, rows, strict=True):
-        for cell in own:
+    for ((dataset, key), in_panel), axes in zip(shown, rows, strict=True):
+        for cell in in_panel:
             _draw_path(cell, key, axes, colours)
-        values = [t.values[key] for cell in own for t in cell.path.points if key in t.values]
+        values = [t.values[key] for cell in in_panel for t in cell.path.points if key in t.values]
         for ax, title in zip(axes, (_validation(results), "sparsity"), strict=True):
             _lambda_axis(ax, values)
             ax.set(title=f"{dataset}: {title}", xlabel=AXES[key])
@@ -138,13 +142,15 @@ def _draw_path(cell: CellResult, key: str, axes: Sequence[Axes], colours: dict[s
     for trial, rest in zip(points, others, strict=True):
         lines[rest if joined else trial.values["method"]].append(trial)
     marks: dict[int | None, list[str]] = defaultdict(list)
-    for rule, own in path.marks.items():
-        marks[own.number].append(rule)
+    for rule, selected in path.marks.items():
+        marks[selected.number].append(rule)
     marks[cell.choice.trial] = marks[cell.choice.trial] or ["chosen"]
     for trials in lines.values():
         values = trials[0].values
         apart = [f"{k} = {number(values[k])}" for k in path.others if k in values and k != "method"]
-        label = ", ".join([values["method"], *_named(cell, "method", key), *apart * joined])
+        label = ", ".join(
+            [values["method"], *_named(cell, "method", key), *(apart if joined else [])]
+        )
         colour = colours.setdefault(label, f"C{len(colours) % 10}")
         x, style = [trial.values[key] for trial in trials], "o-" if joined else "o"
         scores, errors = np.transpose([mean_and_error(trial.outcome.val) for trial in trials])
@@ -226,10 +232,10 @@ def _loss_curves(results: Results, cell: CellResult) -> Figure | None:
         return None
     figure = Figure((9, 3.2))
     for ax, name in zip(figure.subplots(1, 2), ("loss", "sparsity"), strict=True):
-        for index, (role, own) in enumerate(curves.items()):
-            if name in own:
+        for index, (role, curve) in enumerate(curves.items()):
+            if name in curve:
                 style = "-" if role == "winner" else "--"
-                ax.plot(own["epoch"], own[name], style, color=f"C{index}", label=role)
+                ax.plot(curve["epoch"], curve[name], style, color=f"C{index}", label=role)
         ax.set(xlabel="epoch", title=name)
     _legend(figure)
     return figure
@@ -240,7 +246,10 @@ def _heat_maps(results: Results, cell: CellResult) -> Figure | None:
     if not np.any(arrays.get("prompts", 0)):
         return None
     figure = Figure((9, 3.8))
-    maps = (("Pᵀ", "prompt vector", arrays["prompts"][0].T), ("SPᵀ", "node", arrays["added"]))
+    maps = (
+        ("the prompt", "prompt vector", arrays["prompts"][0].T),
+        ("what it adds", "node", arrays["added"]),
+    )
     colours = matplotlib.colormaps["coolwarm"].with_extremes(bad="white")
     for ax, (title, rows, values) in zip(figure.subplots(2, 1, sharex=True), maps, strict=True):
         limit = float(np.abs(values).max()) or 1
@@ -275,8 +284,8 @@ def _effects(results: Results, cell: CellResult) -> Figure | None:
     figure = Figure((9, 2.3 * math.ceil(len(shown) / columns)))
     axes = figure.subplots(math.ceil(len(shown) / columns), columns, sharey=True, squeeze=False)
     for ax, (key, share) in zip(axes.flat, shown, strict=False):
-        own = [(t.values[key], t.outcome.score) for t in cell.complete if key in t.values]
-        x, scores = zip(*sorted(own, key=lambda p: (isinstance(p[0], str), p)), strict=True)
+        points = [(t.values[key], t.outcome.score) for t in cell.complete if key in t.values]
+        x, scores = zip(*sorted(points, key=lambda p: (isinstance(p[0], str), p)), strict=True)
         ax.plot(x if is_scale(x) else [number(v)[:20] for v in x], scores, "o", alpha=0.6, ms=4)
         if not is_scale(x):
             ax.set_xmargin(0.15)
@@ -292,7 +301,7 @@ def _effects(results: Results, cell: CellResult) -> Figure | None:
 
 
 def _named(cell: CellResult, *drawn: str) -> list[str]:
-    """The values of its `each` keys, but for those that panels, means and `drawn` axes show."""
+    """The values of the cell's `each` keys, except those that the plot shows in another way."""
     return [
         str(v) for k, v in cell.entry.keys.items() if k not in ("dataset", "seed", "fold", *drawn)
     ]
@@ -303,7 +312,7 @@ def _validation(results: Results) -> str:
 
 
 def _widen(ax: Axes) -> None:
-    """So that a tenth of a point does not fill the axis and look like a finding."""
+    """Widens the y axis, so that a tenth of a point does not look like a finding."""
     low, high = ax.get_ylim()
     margin = max(LEAST_ACCURACY_SPAN - (high - low), 0.1 * (high - low)) / 2
     ax.set_ylim(low - margin, high + margin)

@@ -1,8 +1,9 @@
-"""Tables as CSV, Markdown and LaTeX. In each, a user's text stays text."""
+"""Tables as CSV, Markdown, HTML and LaTeX. In each, a user's text stays text."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
 
 
 def write_csv(frame: pd.DataFrame, path: Path, separator: str = ",") -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Writes a CSV file atomically, with no text that a spreadsheet would run as a formula."""
     safe = frame.rename(columns=inert)
     for name, column in safe.items():
         if not pd.api.types.is_numeric_dtype(column):
@@ -43,23 +44,23 @@ def inert(value: Any) -> Any:
 
 
 def number(value: Any) -> str:
-    """To three digits, if it is a float; empty for None."""
+    """Formats a value, rounding a float to three digits. None gives an empty string."""
     return "" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
 def percent(value: float | None) -> str:
-    """From a fraction; empty for None."""
+    """Formats a fraction as a percentage. None gives an empty string."""
     return "" if value is None else f"{100 * value:.1f}%"
 
 
 def markdown_text(text: str) -> str:
-    """Escaped, on one line."""
+    """Escapes text for Markdown, and puts it on one line."""
     return re.sub(r"([\\`*_<>|&$~]|\](?=[(\[]))", r"\\\1", text).replace("\n", " ")
 
 
 @dataclass(frozen=True)
 class TextTable:
-    """Cells that are ready to show."""
+    """A table whose values are already formatted as text."""
 
     title: str
     headers: list[str]
@@ -67,18 +68,26 @@ class TextTable:
 
     @classmethod
     def of(cls, title: str, rows: list[dict[str, str]]) -> "TextTable":
-        """From cells by header, without the columns that are empty throughout."""
+        """Builds a table from rows of text by header, leaving out the empty columns."""
         headers = [h for h in max(rows, key=len) if any(row.get(h) for row in rows)]
         return cls(title, headers, [[row.get(header, "") for header in headers] for row in rows])
 
     def markdown(self) -> str:
-        """With its title above it."""
+        """The table in Markdown, with its title above it."""
         rows = [self.headers, ["---"] * len(self.headers), *self.rows]
         lines = (f"| {' | '.join(map(markdown_text, row))} |" for row in rows)
         return "\n".join([markdown_text(self.title), "", *lines, ""])
 
+    def html(self) -> str:
+        """The table in HTML, with its title as the caption."""
+        head = "".join(f"<th>{escape(header)}</th>" for header in self.headers)
+        lines = ["<table>", f"<caption>{escape(self.title)}</caption>", f"<tr>{head}</tr>"]
+        for row in self.rows:
+            lines.append("<tr>" + "".join(f"<td>{escape(text)}</td>" for text in row) + "</tr>")
+        return "\n".join([*lines, "</table>"])
+
     def latex(self) -> str:
-        """Needs the booktabs package."""
+        """The table in LaTeX, for the booktabs package."""
 
         def escaped(text: str) -> str:
             return "".join(_LATEX.get(character, character) for character in text)

@@ -25,13 +25,13 @@ class Outputs:
     """Judges by its content a file that has no receipt. Without this, such a file is kept."""
 
     def require_replaceable(self) -> None:
-        """For a command to stop before it does slow work."""
+        """Raises if a file may not be replaced, so that a command can stop before slow work."""
         for path in self.paths:
             self._require_replaceable(path)
 
     @contextmanager
     def drafts(self) -> Iterator[list[Path]]:
-        """A temporary file for each path. They take their places only if all of them may."""
+        """Yields a temporary file for each path. They replace the paths only if all may."""
         try:
             with ExitStack() as stack:
                 # Resolved, so that a symbolic link stays one.

@@ -18,18 +18,18 @@ from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.verdict import expectation, overall, verdict
 from gsp_tune.storage import write_file
 
-# Every cell has its verdict and tables. Its figures take a second and some 300 kB.
+# Every cell gets a verdict and tables, but a cell's plots take a second and some 300 kB.
 MOST_CELLS_PICTURED = 12
 
 
 def write_trials(results: Results, run_ids: Mapping[tuple[str, int], str]) -> None:
-    """`trials.csv`, with MLflow's run ids."""
+    """Writes `trials.csv`, with MLflow's run ids."""
     write_csv(tables.trials_frame(results, run_ids), results.folder.path / "trials.csv")
 
 
 def write_report(results: Results, detailed: str | None = None) -> None:
-    """Everything but `trials.csv`, which waits for MLflow's run ids."""
-    # Here, so that a sweep's first trial does not wait for Matplotlib and SciPy's statistics.
+    """Writes everything but `trials.csv`. The report opens on the cell named `detailed`."""
+    # These are imported late, so that the first trial does not wait for Matplotlib and SciPy.
     from gsp_tune.report.comparison import Comparison
     from gsp_tune.report.figures import CAPTIONS, cell_pictures, sweep_pictures
 
@@ -60,7 +60,7 @@ def write_report(results: Results, detailed: str | None = None) -> None:
     files = {f"{picture.name}.png": picture for picture in (*drawn[first], *opening)}
     for cell, pictures in drawn.items() if several else ():
         files |= {f"{slug(cell.name)}/{picture.name}.png": picture for picture in pictures}
-    # Only names that a report has written: a user may keep pictures there too.
+    # Only files that a report writes are removed, since a user may keep pictures there too.
     for place in ("", *(f"{slug(cell.name)}/" for cell in results.cells)):
         for stale in {f"{place}{name}.png" for name in (*CAPTIONS, "importance")} - files.keys():
             (folder / "figures" / stale).unlink(missing_ok=True)
@@ -81,19 +81,19 @@ def write_report(results: Results, detailed: str | None = None) -> None:
         expected=[] if several else expectation(first),
         sentence="" if several else first.path.sentence(),
         first=first,
-        sections=[(c, verdict(c), own, drawn.get(c)) for c, own in sections.items()],
+        sections=[(c, verdict(c), its_tables, drawn.get(c)) for c, its_tables in sections.items()],
         space=_yaml(results.manifest.identity),
     )
     write_file(folder / "report.html", page)
 
 
 def _tables_of(cell: CellResult, selected: pd.DataFrame | None) -> list[TextTable]:
-    found = [tables.roles_table(cell)] if cell.winner else []
+    shown = [tables.roles_table(cell)] if cell.winner else []
     if cell.winner and (classes := tables.classes_table(cell)):
-        found.append(classes)
+        shown.append(classes)
     if cell.winner and cell.winner.values.get("prompt_space") == "attributes":
-        found.append(tables.features_table(selected))
-    return [*found, cell.path.table()] if cell.path.points[1:] else found
+        shown.append(tables.features_table(selected))
+    return [*shown, cell.path.table()] if cell.path.points[1:] else shown
 
 
 def _write_best(results: Results) -> None:
@@ -114,7 +114,7 @@ def _write_best(results: Results) -> None:
 
 
 def _most_telling(results: Results) -> CellResult:
-    """Of the first dataset's cells, the best on validation, preferring one that has a λ."""
+    """The first dataset's best cell on validation, preferring one that has a λ."""
 
     def merit(cell: CellResult) -> tuple[bool, bool, bool, float]:
         values, score = (cell.winner.values, cell.winner.outcome.score) if cell.winner else ({}, 0)

@@ -1,4 +1,4 @@
-"""The evidence for a cell's λ or budget. It holds no test figure."""
+"""The evidence for a cell's λ or `nonzeros`. It uses validation results only."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import fdtrc
 
-from gsp_tune.metrics import column
+from gsp_tune.metrics import METRIC_WORDS, column
 from gsp_tune.record.selection import gap, mean_and_error, select, within_one_se
 from gsp_tune.record.trials import TrialRecord
 from gsp_tune.report.formats import TextTable, number, percent
@@ -20,7 +20,7 @@ MOST_ROWS = 40
 
 @dataclass(frozen=True)
 class LambdaPath:
-    """A cell's complete `trials`, with the keys that it `searched` and the number it chose."""
+    """A cell's complete `trials`, the keys that it `searched`, and the `chosen` trial."""
 
     trials: Sequence[TrialRecord]
     searched: Sequence[str]
@@ -28,22 +28,22 @@ class LambdaPath:
 
     @cached_property
     def points(self) -> list[TrialRecord]:
-        """The trials that have a λ or a budget, from the weakest penalty to the strongest."""
-        found = [t for t in self.trials if t.values.keys() & AXES]
-        return sorted(found, key=lambda t: (t.values.get("lam", 0), -t.values.get("nonzeros", 0)))
+        """The trials that have a λ or `nonzeros`, from the densest setting to the sparsest."""
+        trials = [t for t in self.trials if t.values.keys() & AXES]
+        return sorted(trials, key=lambda t: (t.values.get("lam", 0), -t.values.get("nonzeros", 0)))
 
     @cached_property
     def marks(self) -> dict[str, TrialRecord]:
-        """What each rule selects."""
-        return {rule: own for rule in RULES if (own := select(self.trials, rule))}
+        """The trial that each rule selects."""
+        return {rule: trial for rule in RULES if (trial := select(self.trials, rule))}
 
     @property
     def others(self) -> list[str]:
-        """The keys that were searched beside λ or the budget."""
+        """The keys that were searched beside λ or `nonzeros`."""
         return [key for key in self.searched if key not in AXES]
 
     def rows(self) -> list[dict[str, Any]]:
-        """Those of `lambda.csv`."""
+        """The cell's rows of `lambda.csv`."""
         rows = []
         for trial in self.points:
             outcome, name = trial.outcome, column("val", trial.outcome.metric)
@@ -51,77 +51,106 @@ class LambdaPath:
             row[name], row[f"{name}_se"] = mean_and_error(outcome.val)
             row["below_best"], row["below_best_se"] = gap(self.marks["best"], trial)
             row["stability"], row["stability_by_chance"] = stability_of(trial) or (None, None)
-            row |= {rule.replace("-", "_"): own is trial for rule, own in self.marks.items()}
+            row |= {rule.replace("-", "_"): best is trial for rule, best in self.marks.items()}
             rows.append(row | {"sparsity": outcome.sparsity, "chosen": trial.number == self.chosen})
         return rows
 
     def table(self) -> TextTable:
-        """Of many points, the marked ones and the best."""
+        """A row for each point. A long path keeps those that a rule selects, and the best."""
         ranked = sorted(self.points, key=lambda t: (not self._marked(t), -(t.outcome.score or 0)))
-        kept, rows = {trial.number for trial in ranked[:MOST_ROWS]}, []
+        kept = {trial.number for trial in ranked[:MOST_ROWS]}
+        rows = []
         for trial in (trial for trial in self.points if trial.number in kept):
-            row = {AXES.get(k, k): number(trial.values.get(k)) for k in (*AXES, *self.others)}
-            row = {"Trial": str(trial.number)} | row | {"Validation": _with_error(trial)}
-            row["Sparsity"], overlap = percent(trial.outcome.sparsity), stability_of(trial)
+            row = {"Trial": str(trial.number)}
+            row |= {AXES.get(k, k): number(trial.values.get(k)) for k in (*AXES, *self.others)}
+            row["Validation"] = _with_error(trial)
+            row["Sparsity"] = percent(trial.outcome.sparsity)
+            overlap = stability_of(trial)
             row["Stability (by chance)"] = "{:.0%} ({:.0%})".format(*overlap) if overlap else ""
             rows.append(row | {"Selected by": ", ".join(self._marked(trial))})
-        some = f": the best {len(kept)} of {len(self.points)}" * (len(kept) < len(self.points))
-        return TextTable.of(f"Validation along the path, ± its standard error{some}", rows)
+        title = "Validation results from the densest prompt to the sparsest, ± one standard error"
+        if len(kept) < len(self.points):
+            title += f": the best {len(kept)} of {len(self.points)} trials"
+        return TextTable.of(title, rows)
 
     def sentence(self) -> str:
-        """Which λ, how sure that is, and what a sparser prompt costs. Empty without a path."""
+        """Says which λ was chosen, how sure that choice is, and what a sparser prompt would cost.
+
+        It is empty where there is no path.
+        """
         chosen = next((trial for trial in self.points if trial.number == self.chosen), None)
         if chosen is None or len(self.points) < 2 or chosen.outcome.sparsity is None:
             return ""
-        which = f"{_named(chosen)} gives {_with_error(chosen)} on validation"
-        which += f" at {percent(chosen.outcome.sparsity)} sparsity"
-        return f"{which}; {self._sureness()}; {self._cost_of_sparser(chosen)}."
+        choice = (
+            f"With {_named(chosen)} the prompt's sparsity is {percent(chosen.outcome.sparsity)}, "
+            f"and {_validation(chosen)} is {_with_error(chosen)}."
+        )
+        return f"{choice} {self._sureness()} {self._cost_of_sparser(chosen)}".strip()
 
     def _marked(self, trial: TrialRecord) -> list[str]:
-        marks = [rule for rule, own in self.marks.items() if own is trial]
-        return marks + ["chosen"] * (trial.number == self.chosen)
+        marks = [rule for rule, selected in self.marks.items() if selected is trial]
+        return [*marks, "chosen"] if trial.number == self.chosen else marks
 
     def _sureness(self) -> str:
         scores = np.array([trial.outcome.val for trial in self.points])
-        what = f"the {len(scores)} " + ("values" if not self.others else "trials")
-        what += ", which differ in other keys too," * bool(self.others)
-        if scores.shape[1] < 2:
-            return f"with one split, validation cannot tell {what} apart"
-        if chance_of_no_difference(scores) > 0.05:
-            low, high = map(percent, (scores.mean(1).min(), scores.mean(1).max()))
-            return f"validation cannot tell {what} apart ({low} to {high})"
+        tried = f"the {len(scores)} {'trials' if self.others else 'values tried'}"
         close = sum(within_one_se(self.marks["best"], trial) for trial in self.points)
-        verb = "is" if close == 1 else "are"
-        return f"{close} of {what} {verb} within one standard error of the best"
+        if scores.shape[1] < 2:
+            sureness = f"With only one split, validation cannot tell {tried} apart."
+        elif chance_of_no_difference(scores) > 0.05:
+            low, high = map(percent, (scores.mean(1).min(), scores.mean(1).max()))
+            sureness = f"The differences between {tried} ({low} to {high}) could be chance."
+        elif close == 1:
+            sureness = f"The best of {tried} leads all others by more than one standard error."
+        else:
+            sureness = f"Of {tried}, {close} are within one standard error of the best."
+        if self.others:
+            sureness += " Those trials differ in other settings too."
+        return sureness
 
     def _cost_of_sparser(self, chosen: TrialRecord) -> str:
         sparsity = chosen.outcome.sparsity or 0
         if sparsity == 1:
-            return "no prompt is sparser"
-        # Between trials that differ in other keys too, a difference need not be sparsity's.
+            return ""
+        unknown = "The cost of a much sparser prompt is not known, because no trial"
+        # Between trials that differ in other keys too, a difference need not be due to sparsity.
         alike = [trial for trial in self.points if _other_keys(trial) == _other_keys(chosen)]
-        if not alike[1:]:
-            return "no trial differs from it in sparsity alone, so what that costs is not known"
-        if (other := select(alike, "best", (1 + sparsity) / 2 - 1e-9)) is None:
-            return "no trial like it prompts half as many features"
-        mean, error = gap(chosen, other)
-        cost = f"{'gains' if mean < -1e-12 else 'costs'} {abs(100 * mean):.1f}{_plus_minus(error)}"
-        sparser = f"{_named(other)}, {percent(other.outcome.sparsity)}"
-        return f"the best prompt of at most half its features ({sparser}) {cost} points"
+        if len(alike) == 1:
+            return f"{unknown} differs from the winner in sparsity alone."
+        if (sparser := select(alike, "best", (1 + sparsity) / 2 - 1e-9)) is None:
+            return f"{unknown} like the winner changes half as many features or fewer."
+        if sparser.outcome.sparsity == 1:
+            change = f"Removing the prompt ({_named(sparser)})"
+        else:
+            change = (
+                f"A prompt on half as many features or fewer ({_named(sparser)}, sparsity "
+                f"{percent(sparser.outcome.sparsity)})"
+            )
+        loss, error = gap(chosen, sparser)
+        points = f"{abs(100 * loss):.1f}{_plus_minus(error)}"
+        if points in ("0.0", "0.0 ± 0.0"):
+            return f"{change} would not change {_validation(chosen)}."
+        direction = "raise" if loss < -1e-12 else "lower"
+        return f"{change} would {direction} {_validation(chosen)} by {points} points."
 
 
 def stability_of(trial: TrialRecord) -> Sequence[float] | None:
-    """How far its splits select the same features, and how far they would by chance. None where
-    that means nothing: a dense prompt selects all, and each split's learned adapter has
-    coordinates of its own."""
+    """How far the trial's splits select the same features, and how far they would by chance.
+
+    It is None where that means nothing: a dense prompt selects every feature, and a learned adapter
+    has different coordinates in each split.
+    """
     values = trial.values
     is_latent = values.get("adapter") == "learned" and values.get("prompt_space") != "attributes"
     return None if is_latent or not trial.outcome.sparsity else trial.outcome.overlap
 
 
 def chance_of_no_difference(scores: np.ndarray) -> float:
-    """A p-value, from trials in the order of their path × splits: the least of four tests, times
-    four. Three look for the shapes that a path has, and an ANOVA for any other."""
+    """The p-value for all trials being equally good. `scores` is trials, in path order, × splits.
+
+    Three tests look for the shapes that a path usually has, and an ANOVA looks for any other. The
+    least of the four p-values is multiplied by four (Bonferroni).
+    """
     place = np.linspace(-1, 1, len(scores))
     # A slope, a bend, and a fall over the last third, where the prompt empties.
     shapes = np.stack([place, place**2, np.where(place > 0.33, place - 2 / 3, 0)])
@@ -149,6 +178,10 @@ def _other_keys(trial: TrialRecord) -> dict[str, Any]:
 def _named(trial: TrialRecord) -> str:
     key = next(key for key in AXES if key in trial.values)
     return f"{AXES[key]} = {number(trial.values[key])}"
+
+
+def _validation(trial: TrialRecord) -> str:
+    return f"validation {METRIC_WORDS[trial.outcome.metric]}"
 
 
 def _with_error(trial: TrialRecord) -> str:

@@ -20,7 +20,7 @@ EXCEL_ROWS, EXCEL_CHARACTERS = 1_048_575, 32_767
 
 @dataclass(frozen=True)
 class PredictionFile:
-    """Where `--to` points."""
+    """The file that `gsp-tune predict --to` names."""
 
     path: Path
     workspace: Workspace
@@ -31,7 +31,7 @@ class PredictionFile:
         self._require_known_format()
 
     def write(self, table: pd.DataFrame) -> str:
-        """Returns what the user should know of how ids were written, if anything."""
+        """Writes the table, and returns a note for the user if any id had to be escaped."""
         self._require_known_format()
         suffix, escaped = _suffix(self.path), []
         with self._outputs(table).drafts() as (draft,):
@@ -45,8 +45,9 @@ class PredictionFile:
         if not escaped:
             return ""
         return (
-            f"\nAn apostrophe now leads {counted(len(escaped), 'id')}, such as {escaped[0][:60]}, "
-            "which a spreadsheet would run as a formula. For exact ids, write .parquet or .xlsx."
+            f"\nAn apostrophe was put before {counted(len(escaped), 'id')}, such as "
+            f"{escaped[0][:60]}, that a spreadsheet would run as a formula. For exact ids, write "
+            ".parquet or .xlsx."
         )
 
     def _outputs(self, replacement: pd.DataFrame | None = None) -> Outputs:

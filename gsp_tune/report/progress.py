@@ -91,7 +91,7 @@ class ProgressDisplay(Listener):
 
 @contextmanager
 def showing_progress(shown: bool = True) -> Iterator[ProgressDisplay]:
-    """On standard error."""
+    """Yields a display that writes to standard error, or nothing unless it is `shown`."""
     console = Console(
         stderr=True, quiet=not shown, markup=False, highlight=False, emoji=False, soft_wrap=True
     )

@@ -1,4 +1,4 @@
-"""A sweep's record, read whole: what tables, figures and verdicts are made from."""
+"""A sweep's whole record in memory. Tables, plots and verdicts are made from it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -27,19 +27,19 @@ class CellResult:
     entry: CellEntry
     trials: list[TrialRecord]
     choice: Choice
-    """Empty until the cell has ended."""
+    """It is empty until the cell has ended."""
     roles: dict[str, Evaluation]
     classes: Sequence[str]
     task: str
 
     @property
     def dataset(self) -> str:
-        """As tables name it."""
+        """The dataset's name, as tables show it."""
         return self.entry.fixed["dataset"]
 
     @property
     def winner(self) -> Evaluation | None:
-        """None where `failure` says why."""
+        """The winner's evaluation. If it is None, `failure` says why."""
         return self.roles.get("winner")
 
     @property
@@ -49,23 +49,24 @@ class CellResult:
 
     @cached_property
     def path(self) -> LambdaPath:
-        """Its trials along λ, or along the budget."""
+        """The complete trials, ordered by λ or `nonzeros`."""
         return LambdaPath(self.complete, self.entry.searched, self.choice.trial)
 
     @cached_property
     def gains(self) -> dict[str, Difference]:
         """The winner minus each control on the test set, in the winner's `compared_in`."""
-        controls = [role for role, own in self.roles.items() if own.is_tested and role != "winner"]
+        tested = [role for role, evaluation in self.roles.items() if evaluation.is_tested]
+        controls = [role for role in tested if role != "winner"]
         return {role: paired_difference([[self.gaps(role)]]) for role in controls}
 
     def gaps(self, role: str) -> np.ndarray:
-        """splits × test items, whose mean is the winner's gain over `role`."""
+        """An array of splits × test items, whose mean is the winner's gain over `role`."""
         winner = self.roles["winner"]
         return winner.credit(winner.compared_in) - self.roles[role].credit(winner.compared_in)
 
     @property
     def predicting_role(self) -> str:
-        """Whose model predicts by default: the best on validation, and in a tie the winner's."""
+        """The role that predicts by default: the best on validation, and in a tie the winner."""
         scores = {role: evaluation.outcome.score for role, evaluation in self.roles.items()}
         return predicting_role(scores, self.choice.models)
 
@@ -75,23 +76,24 @@ class CellResult:
         return self.choice.estimates.get(self.predicting_role) if self.winner else None
 
     def is_tuned(self, role: str) -> bool:
-        """Whether that control was tuned as hard as the winner: it had a search of its own, or
-        none of its settings was searched."""
-        off = {"no-prompt": {"method"}, "dense": {"lam"}}.get(role)
-        if off is None:
+        """Whether a control was tuned equally: it had a search of its own, or none of its settings
+        was searched."""
+        switched_off = {"no-prompt": {"method"}, "dense": {"lam"}}.get(role)
+        if switched_off is None:
             return False
-        inherited = (set(self.entry.searched) - off) & self.roles[role].values.keys()
+        inherited = (set(self.entry.searched) - switched_off) & self.roles[role].values.keys()
         return role in self.choice.rivals or not inherited
 
     @property
     def troubles(self) -> list[str]:
-        """What failed or went less than well in its trials, controls and models."""
+        """The warnings and errors of the cell's trials, controls and models."""
         warned = Counter(trial.outcome.warning for trial in self.trials if trial.outcome.warning)
         lines = [f"In {n} of {len(self.trials)} trials: {text}" for text, n in warned.items()]
         texts = {role: evaluation.outcome.warning for role, evaluation in self.roles.items()}
         texts |= self.choice.warnings
-        lines += [f"In the {what}: {text}" for what, text in texts.items() if text]
-        return lines + [f"The {what} failed: {why}" for what, why in self.choice.errors.items()]
+        lines += [f"A warning from {_job(what)}: {text}" for what, text in texts.items() if text]
+        errors = self.choice.errors
+        return lines + [f"Training {_job(what)} failed: {why}" for what, why in errors.items()]
 
     @property
     def failure(self) -> str:
@@ -99,7 +101,9 @@ class CellResult:
         if error := self.choice.errors.get("winner"):
             return f"its winner could not be evaluated: {error}"
         if (trials := self.trials) and all(trial.state == "failed" for trial in trials):
-            return f"all {len(trials)} trials failed. The last: {trials[-1].outcome.error}"
+            return (
+                f"all {len(trials)} trials failed. The last error was: {trials[-1].outcome.error}"
+            )
         return "its search has not finished. Run the sweep again to resume it."
 
 
@@ -113,12 +117,13 @@ class Results:
 
     @classmethod
     def read(cls, folder: SweepFolder, only: str | None = None) -> "Results":
-        """All cells, or `only` the one of that name."""
+        """Reads all cells, or `only` the one of that name."""
         manifest, trials, selection = folder.manifest(), folder.trials(only), folder.selection()
         cells, open_choice = [], Choice(trial=None, config={}, roles={}, models={}, errors={})
         for entry in (entry for entry in manifest.cells if only in (None, entry.name)):
             choice = selection.cells.get(entry.name, open_choice)
-            roles = {r: own for r, key in choice.roles.items() if (own := folder.evaluation(key))}
+            stored = {role: folder.evaluation(key) for role, key in choice.roles.items()}
+            roles = {role: evaluation for role, evaluation in stored.items() if evaluation}
             roles = roles if "winner" in roles else {}
             tried, classes = trials.get(entry.name, []), manifest.classes_of(entry)
             task = manifest.datasets[entry.fixed["dataset"]].task
@@ -134,15 +139,17 @@ class Results:
         """The cell with that name, or the only one that has all of its KEY=VALUE parts."""
         cells = {cell.name: cell for cell in self.cells}
         parts = {part.strip() for part in wanted.split(",")} if wanted else set()
-        found = [name for name in cells if parts <= set(name.split(","))]
-        if wanted in cells or len(found) == 1:
-            return cells[wanted if wanted in cells else found[0]]
-        if not found:
+        matches = [name for name in cells if parts <= set(name.split(","))]
+        if wanted in cells or len(matches) == 1:
+            return cells[wanted if wanted in cells else matches[0]]
+        if not matches:
             raise GspTuneError(f"There is no cell '{wanted}'. {suggestion(wanted or '', cells)}")
-        raise GspTuneError(f"The sweep has {len(found)} such cells. Choose one: --cell {found[0]}")
+        raise GspTuneError(
+            f"{len(matches)} of the sweep's cells match. Choose one: --cell {matches[0]}"
+        )
 
     def model(self, wanted: str | None, role: str | None) -> tuple[Path, str]:
-        """The file of a cell's fitted model and its role, which by default validated better."""
+        """A fitted model's file and its role. The default role is the best on validation."""
         cell, path = self.cell(wanted), self.folder.path
         if cell.winner is None:
             raise GspTuneError(f"There is no model in {path}, because {cell.failure}")
@@ -151,3 +158,8 @@ class Results:
             why = cell.choice.errors.get(f"{role} model", remedy)
             raise GspTuneError(f"{path} has no fitted model for the role '{role}'. {why}")
         return self.folder.file("models", models[role]), role
+
+
+def _job(name: str) -> str:
+    """Puts the name of a final job, which is a role or 'ROLE model', into a sentence."""
+    return f"the {name}" if name == "winner" or name.endswith(" model") else f"the control {name}"

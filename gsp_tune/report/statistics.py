@@ -32,7 +32,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class _Error:
-    """One source of error in a mean: its estimated variance, and that estimate's freedom."""
+    """One source of error in a mean: its estimated variance, and its degrees of freedom."""
 
     variance: float
     freedom: int
@@ -40,13 +40,17 @@ class _Error:
 
 def over_cells(cells: Iterable[tuple[Mapping[str, Any], np.ndarray]]) -> Difference:
     """The mean over datasets, from each cell's fixed keys and its splits × test items array."""
-    found: dict[str, dict[Any, list[np.ndarray]]] = {}
+    by_dataset: dict[str, dict[Any, list[np.ndarray]]] = {}
     for keys, array in cells:
         # Cells of one dataset, seed and fold share their test items, so they are one sample.
         sample = (keys["seed"], keys.get("fold"), array.shape)
-        found.setdefault(keys["dataset"], {}).setdefault(sample, []).append(array)
-    datasets = [[np.mean(own, 0) for own in samples.values()] for samples in found.values()]
-    return paired_difference(datasets, [[own[:2] for own in samples] for samples in found.values()])
+        by_dataset.setdefault(keys["dataset"], {}).setdefault(sample, []).append(array)
+    datasets = [
+        [np.mean(arrays, 0) for arrays in samples.values()] for samples in by_dataset.values()
+    ]
+    return paired_difference(
+        datasets, [[sample[:2] for sample in samples] for samples in by_dataset.values()]
+    )
 
 
 def paired_difference(
@@ -74,7 +78,7 @@ def _errors(seeds: Sequence[np.ndarray], places: Places | None) -> tuple[_Error,
     """One dataset's error from repeats, that from items, and the least that the first can be."""
     means = [gaps.mean() for gaps in seeds] if len(seeds) > 1 else seeds[0].mean(1)
     repeats = _Error(_variance_of_mean(means), len(means) - 1)
-    if places and all(len(set(own)) > 1 for own in zip(*places, strict=True)):
+    if places and all(len(set(factor)) > 1 for factor in zip(*places, strict=True)):
         repeats = _crossed(np.array(means), places)
     noise = [_noise(gaps) for gaps in seeds]
     # Seeds and folds draw their test sets from the same items, so more do not lessen this part.
@@ -87,7 +91,9 @@ def _crossed(means: np.ndarray, places: Places) -> _Error:
     """A seed's luck is common to its folds and a fold's to its seeds, so the two errors add."""
     errors = []
     for factor in zip(*places, strict=True):
-        levels = [means[[own == level for own in factor]].mean() for level in dict.fromkeys(factor)]
+        levels = [
+            means[[value == level for value in factor]].mean() for level in dict.fromkeys(factor)
+        ]
         errors.append(_Error(_variance_of_mean(levels), len(levels) - 1))
     return _Error(sum(error.variance for error in errors), min(error.freedom for error in errors))
 

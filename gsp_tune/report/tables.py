@@ -20,12 +20,12 @@ CALIBRATION = ("val_calibration_error", "test_calibration_error")
 COUNTS = ("n_train", "n_val", "n_test")
 DIFFERENCE = ("winner_minus_this", "winner_minus_this_low", "winner_minus_this_high")
 ESTIMATE = ("estimate", "estimate_low", "estimate_high")
-EXPECTED = "Expect of its model [95%]"
+EXPECTED = "Expected [95%]"
 MOST_NAMED_FEATURES = MOST_NAMED_CLASSES = 50
 
 
 def trials_frame(results: Results, run_ids: Mapping[tuple[str, int], str]) -> pd.DataFrame:
-    """`trials.csv`. `run_ids` are MLflow's, by cell and trial."""
+    """The rows of `trials.csv`. `run_ids` are MLflow's, by cell and trial."""
     rows = []
     for trial in (trial for cell in results.cells for trial in cell.trials):
         outcome, run_id = trial.outcome, run_ids.get((trial.cell, trial.number))
@@ -40,23 +40,25 @@ def results_frame(results: Results) -> pd.DataFrame:
     """`results.csv`: a row for each cell and role."""
     rows = []
     for cell in results.cells:
-        for role, own in cell.roles.items():
-            row = own.values | {"cell": cell.name, "role": role}
+        for role, evaluation in cell.roles.items():
+            row = evaluation.values | {"cell": cell.name, "role": role}
             gain = vars(cell.gains[role]).values() if role in cell.gains else ()
-            row |= dict(zip(DIFFERENCE, gain, strict=False)) | own.metrics
+            row |= dict(zip(DIFFERENCE, gain, strict=False)) | evaluation.metrics
             row |= estimate_metrics(cell.choice.estimates.get(role))
             row["tuned"] = cell.is_tuned(role) if role in RIVALS else None
-            row["pretrained_on"] = pretrained_on(own.values)
-            row["test_reads"] = (len(cell.choice.earlier) + 1) * own.is_tested
+            row["pretrained_on"] = pretrained_on(evaluation.values)
+            row["test_reads"] = len(cell.choice.earlier) + 1 if evaluation.is_tested else 0
             rows.append(row | {count: getattr(cell.entry, count) for count in COUNTS})
     last = [*TESTED, "sparsity", *COUNTS, *DIFFERENCE, "pretrained_on", "test_reads"]
-    last += [*CALIBRATION, *["test_roc_auc"] * (results.manifest.metric == "roc-auc")]
+    last += CALIBRATION
+    if results.manifest.metric == "roc-auc":
+        last.append("test_roc_auc")
     last += [*ESTIMATE, "tuned"]
     return _frame(rows, ["cell", "role", *_shared_columns(results), *last])
 
 
 def estimate_metrics(estimate: Estimate | None) -> dict[str, float]:
-    """By their names in `results.csv` and in MLflow."""
+    """The estimate and its interval, by their names in `results.csv` and in MLflow."""
     if estimate is None:
         return {}
     return dict(zip(ESTIMATE, (estimate.value, estimate.low, estimate.high), strict=True))
@@ -66,29 +68,31 @@ def classes_frame(results: Results) -> pd.DataFrame:
     """`classes.csv`: a row for each cell, role and class."""
     rows = [
         {"cell": cell.name, "role": role, "class": name}
-        | {f"{part}_recall": each[i] for part, each in own.recalls.items() if i < len(each)}
+        | {f"{part}_recall": each[i] for part, each in evaluation.recalls.items() if i < len(each)}
         for cell in results.cells
-        for role, own in cell.roles.items()
-        for i, name in enumerate(cell.classes if own.recalls else ())
+        for role, evaluation in cell.roles.items()
+        for i, name in enumerate(cell.classes if evaluation.recalls else ())
     ]
     return _frame(rows, ["cell", "role", "class", "val_recall", "test_recall"])
 
 
 def classes_table(cell: CellResult) -> TextTable | None:
-    """The recall of the roles that can predict, from the class that the winner finds least."""
+    """Each class's recall under the roles that can predict, the winner's worst class first."""
     part = "test" if cell.roles["winner"].is_tested else "val"
     roles = [role for role in ("winner", *BASELINES) if role in cell.roles]
-    found = {r: own for r in roles if (own := cell.roles[r].recalls.get(part)) is not None}
-    if "winner" not in found:
+    recalls = {r: cell.roles[r].recalls[part] for r in roles if part in cell.roles[r].recalls}
+    if "winner" not in recalls:
         return None
-    worst = np.argsort(found["winner"])[: np.isfinite(found["winner"]).sum()][:MOST_NAMED_CLASSES]
-    rows = [[cell.classes[i], *(percent(own[i]) for own in found.values())] for i in worst]
+    n_shown = min(np.isfinite(recalls["winner"]).sum(), MOST_NAMED_CLASSES)
+    worst = np.argsort(recalls["winner"])[:n_shown]
+    rows = [[cell.classes[i], *(percent(recall[i]) for recall in recalls.values())] for i in worst]
     words = "the test set" if part == "test" else "validation"
-    return TextTable(f"Each class's recall on {words}, from the lowest", ["Class", *found], rows)
+    title = f"The share of each class that is recognised on {words} (recall), lowest first"
+    return TextTable(title, ["Class", *recalls], rows)
 
 
 def lambda_frame(results: Results) -> pd.DataFrame:
-    """`lambda.csv`: a row for each complete trial that has a λ or a budget."""
+    """`lambda.csv`: a row for each complete trial that has a λ or `nonzeros`."""
     score = column("val", results.manifest.metric)
     keys = dict.fromkeys(["dataset", "method", *AXES, *results.manifest.varied])
     measured = [score, f"{score}_se", "below_best", "below_best_se", "sparsity", "stability"]
@@ -114,22 +118,31 @@ def selected_features(results: Results, cell: CellResult) -> pd.DataFrame | None
 
 
 def features_table(selected: pd.DataFrame) -> TextTable:
-    """The first of the `selected_features`, by name."""
+    """The columns that the prompt selected most often, from `selected_features`."""
     top = (chosen := selected[selected["frequency"] > 0]).head(MOST_NAMED_FEATURES)
-    title = f"Columns that the prompt selected: {len(top)} of {len(chosen)}, at a chance rate of "
+    title = (
+        f"The first {len(top)} of the {len(chosen)} columns that the prompt selected. By chance, "
+        f"a column would be selected in {percent(selected['chance'].iloc[0])} of the splits"
+    )
     rows = [[r.feature, percent(r.frequency), f"{r.mean_magnitude:.2g}"] for r in top.itertuples()]
     headers = ["Column", "Share of splits", "Mean magnitude"]
-    return TextTable(title + percent(selected["chance"].iloc[0]), headers, rows)
+    return TextTable(title, headers, rows)
 
 
 def roles_table(cell: CellResult) -> TextTable:
     """A cell's winner beside its controls."""
     rows = [
-        {"Role": role, EXPECTED: _expected(cell.choice.estimates.get(role)), **_figures(own)}
+        {
+            "Role": role,
+            EXPECTED: _expected(cell.choice.estimates.get(role)),
+            **_measurements(evaluation),
+        }
         | {"Winner minus this [95%]": str(cell.gains.get(role, ""))}
-        for role, own in cell.roles.items()
+        for role, evaluation in cell.roles.items()
     ]
-    return TextTable.of(f"The winner, {pretraining_of([cell])}, and its controls", rows)
+    return TextTable.of(
+        f"The winner ({pretraining_of([cell])}) and the controls that it is compared with", rows
+    )
 
 
 def cells_table(results: Results) -> TextTable:
@@ -140,7 +153,7 @@ def cells_table(results: Results) -> TextTable:
         row["Winner"] = "no winner"
         if winner := cell.winner:
             row["Winner"] = settings_of(winner.values, cell.entry.searched)
-            row |= {EXPECTED: _expected(cell.estimate), **_figures(winner)}
+            row |= {EXPECTED: _expected(cell.estimate), **_measurements(winner)}
             row["Pre-trained on"] = pretrained_on(winner.values)
         counts = " / ".join(str(getattr(cell.entry, count)) for count in COUNTS)
         rows.append(row | {"Labels: train / validation / test": counts})
@@ -153,23 +166,29 @@ def datasets_tables(results: Results) -> list[TextTable]:
     if not cells or any(set(cell.entry.keys) - {"dataset", "seed", "fold"} for cell in cells):
         return []
     groups = {cell.dataset: [c for c in cells if c.dataset == cell.dataset] for cell in cells}
-    named = [*groups.items(), *[("Mean", cells)] * (len(groups) > 1)]
+    named = list(groups.items())
+    if len(groups) > 1:
+        named.append(("Mean", cells))
     baselines = [r for r in (*BASELINES, "majority") if all(r in cell.roles for cell in cells)]
 
     def row(name: str, group: list[CellResult], metric: str) -> dict[str, str]:
-        won = mean_over(ours := [(cell, cell.roles["winner"].credit(metric)) for cell in group])
+        credits = [(cell, cell.roles["winner"].credit(metric)) for cell in group]
+        won = mean_over(credits)
         interval = f"[{100 * max(won.low, 0):.1f}, {100 * won.high:.1f}]"
-        found = {"Dataset": name, "Winner": f"{100 * won.mean:.1f} {interval}"}
+        texts = {"Dataset": name, "Winner": f"{100 * won.mean:.1f} {interval}"}
         for role in baselines:
-            gain = mean_over([(cell, own - cell.roles[role].credit(metric)) for cell, own in ours])
-            found[role] = f"{100 * (won.mean - gain.mean):.1f}"
-            found[f"Winner minus {role}"] = str(gain)
-        return found
+            gain = mean_over([(c, credit - c.roles[role].credit(metric)) for c, credit in credits])
+            texts[role] = f"{100 * (won.mean - gain.mean):.1f}"
+            texts[f"Winner minus {role}"] = str(gain)
+        return texts
 
-    folds = ", folds" * any("fold" in cell.entry.keys for cell in cells)
+    folds = ", folds" if any("fold" in cell.entry.keys for cell in cells) else ""
     how = f"in %, over seeds{folds} and splits, with 95% intervals; {pretraining_of(cells)}"
     return [
-        TextTable.of(f"Test {METRIC_WORDS[metric]} {how}", [row(*own, metric) for own in named])
+        TextTable.of(
+            f"Test {METRIC_WORDS[metric]} {how}",
+            [row(name, group, metric) for name, group in named],
+        )
         for metric in dict.fromkeys(["accuracy", cells[0].roles["winner"].compared_in])
     ]
 
@@ -180,17 +199,17 @@ def _expected(estimate: Estimate | None) -> str:
     return f"{percent(estimate.value)} [{100 * estimate.low:.1f}, {100 * estimate.high:.1f}]"
 
 
-def _figures(own: Evaluation) -> dict[str, str]:
-    metrics, words = own.metrics, METRIC_WORDS[metric := own.outcome.metric]
+def _measurements(evaluation: Evaluation) -> dict[str, str]:
+    metrics, words = evaluation.metrics, METRIC_WORDS[metric := evaluation.outcome.metric]
     if accuracy := percent(metrics.get("test_accuracy")):
         accuracy += f" ± {100 * metrics['test_accuracy_std']:.1f}"
-    found = {"Validation": percent(own.outcome.score), "Test": accuracy}
+    texts = {"Validation": percent(evaluation.outcome.score), "Test": accuracy}
     if metric != "accuracy":
-        found = {f"Validation {words}": found["Validation"], "Test accuracy": accuracy}
-        found[f"Test {words}"] = percent(metrics.get(column("test", metric)))
+        texts = {f"Validation {words}": texts["Validation"], "Test accuracy": accuracy}
+        texts[f"Test {words}"] = percent(metrics.get(column("test", metric)))
     error = metrics.get("test_calibration_error")
-    found["Calibration error"] = "" if error is None else f"{100 * error:.1f}"
-    return found | {"Sparsity": percent(metrics.get("sparsity"))}
+    texts["Calibration error"] = "" if error is None else f"{100 * error:.1f}"
+    return texts | {"Sparsity": percent(metrics.get("sparsity"))}
 
 
 def _shared_columns(results: Results) -> list[str]:

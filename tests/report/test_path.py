@@ -37,14 +37,26 @@ def test_rows_have_errors_and_both_rules():
 
 def test_the_sentence_says_which_how_sure_and_what_less_costs():
     assert path_of(FALLING, 1).sentence() == (
-        "λ = 0.2 gives 79.7% ± 5.5 on validation at 60.0% sparsity; 2 of the 4 values are within "
-        "one standard error of the best; the best prompt of at most half its features "
-        "(λ = 0.3, 90.0%) costs 4.7 ± 0.9 points."
+        "With λ = 0.2 the prompt's sparsity is 60.0%, and validation accuracy is 79.7% ± 5.5. "
+        "Of the 4 values tried, 2 are within one standard error of the best. A prompt on half as "
+        "many features or fewer (λ = 0.3, sparsity 90.0%) would lower validation accuracy by "
+        "4.7 ± 0.9 points."
     )
-    by_budget = path_of(FALLING, 3, "nonzeros", (100, 40, 10, 0)).sentence()
-    assert by_budget.startswith("nonzeros = 0 gives") and by_budget.endswith(
-        "no prompt is sparser."
-    )
+    empty = path_of(FALLING, 3, "nonzeros", (100, 40, 10, 0)).sentence()
+    assert empty.startswith("With nonzeros = 0 ") and empty.endswith("error of the best.")
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (0, "would not change validation accuracy."),
+        (0.02, "would raise validation accuracy by 2.0 ± 0.0 points."),
+        (-0.02, "would lower validation accuracy by 2.0 ± 0.0 points."),
+    ],
+)
+def test_an_empty_prompt_is_spoken_of_as_removed(change, said):
+    scores = np.array([*FALLING[:3], FALLING[2] + change])
+    assert path_of(scores, 2).sentence().endswith(f"Removing the prompt (λ = 0.4) {said}")
 
 
 def test_the_cost_of_sparsity_is_only_between_trials_that_differ_in_nothing_else():
@@ -52,8 +64,8 @@ def test_the_cost_of_sparsity_is_only_between_trials_that_differ_in_nothing_else
         values = [{"lam": lam, "lr": lr} for lam, lr in zip((1, 2, 3, 4), rates, strict=True)]
         return LambdaPath(trials(values, FALLING, [0, 0.6, 0.9, 1]), ["lam", "lr"], 1).sentence()
 
-    assert "(λ = 4, 100.0%) costs 29.3" in sentence([1, 2, 1, 2])
-    assert sentence([1, 2, 3, 4]).endswith("so what that costs is not known.")
+    assert "(λ = 4) would lower validation accuracy by 29.3" in sentence([1, 2, 1, 2])
+    assert sentence([1, 2, 3, 4]).endswith("differs from the winner in sparsity alone.")
 
 
 @pytest.mark.parametrize(
@@ -75,7 +87,8 @@ def test_stability_is_shown_where_it_means_something(values, sparsity, is_shown)
 
 @pytest.mark.parametrize("scores", [np.full((4, 3), 0.5), FALLING[:, :1], FALLING[[0, 1, 0, 1]]])
 def test_it_says_so_where_validation_cannot_tell(scores):
-    assert "validation cannot tell the 4 values apart" in path_of(scores, 1).sentence()
+    said = "cannot tell the 4 values tried apart" if scores.shape[1] == 1 else "could be chance"
+    assert said in path_of(scores, 1).sentence()
 
 
 @pytest.mark.parametrize("splits", [2, 5, 20])

@@ -44,7 +44,7 @@ def test_the_prompt_is_held_against_a_search_without_one(graph_folder):
     assert page.index(cell.estimate.sentences("node")[0]) < page.index("Chosen on validation")
 
     gain = Difference(0.02, 0.01, 0.03)
-    assert "tuned as hard): 2.0 points better" in said_of(cell, "no-prompt", gain)
+    assert "equally tuned: 2.0 points better" in said_of(cell, "no-prompt", gain)
     untuned = said_of(cell, "dense", gain)
     assert "not shown" in untuned and "search.rivals" in untuned and "better" not in untuned
     assert "no measurable difference" in said_of(cell, "dense", Difference(0.02, -0.01, 0.05))

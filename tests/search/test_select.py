@@ -29,7 +29,9 @@ def test_a_choice_is_made_again_tested_and_kept(tmp_path, workspace, local_ray):
     assert gsp_tune.fit(folder / "best.yaml").config.values["lam"] == won.lam
     page = (folder / "report.html").read_text()
     assert (
-        page.index(" on validation at ") < page.index("<img") < page.index("Chosen on validation")
+        page.index(", and validation accuracy is ")
+        < page.index("<img")
+        < page.index("Chosen on validation")
     )
 
     assert won.sparsity < 1
