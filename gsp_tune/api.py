@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from gsp_tune.config.registry import is_plugin, own_source
 from gsp_tune.config.space import Space, load_space
 from gsp_tune.config.spacefile import flattened, overridden, owner_of
 from gsp_tune.data.load import as_corpus, as_spec
+from gsp_tune.data.reading import counted
 from gsp_tune.in_process import fit_here
 from gsp_tune.inference import MODEL_FILE
 from gsp_tune.inference.average import load_predictor
@@ -22,9 +24,10 @@ from gsp_tune.inference.fitted import FittedModel
 from gsp_tune.inference.predictor import Predictor
 from gsp_tune.models.encoder import Encoder
 from gsp_tune.record.folder import SweepFolder
+from gsp_tune.report.formats import TextTable
 from gsp_tune.report.progress import showing_progress
 from gsp_tune.report.results import Results
-from gsp_tune.report.tables import results_frame, trials_frame
+from gsp_tune.report.tables import cells_table, results_frame, roles_table, trials_frame
 from gsp_tune.report.verdict import overall
 from gsp_tune.search.plan import Plan
 from gsp_tune.tracking.store import locate
@@ -37,18 +40,43 @@ if TYPE_CHECKING:
 SpaceLike = str | Path | Mapping[str, Any] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class SweepResult:
-    """What `sweep` and `select` return. `trials` and `results` are the CSV files of those names."""
+    """What `sweep` and `select` return. Printed, or shown in a notebook, it gives the verdict."""
 
     folder: Path
+    """The sweep's folder, which holds `report.html` and the fitted models."""
     ok: bool
     """Whether every cell has a winner."""
     verdict: list[str]
+    """The sweep's findings, a line at a time."""
     trials: pd.DataFrame
+    """A row for each trial, as in `trials.csv`."""
     results: pd.DataFrame
+    """A row for each winner and control, as in `results.csv`."""
     run_id: str | None
-    """The parent run in MLflow."""
+    """The id of the sweep's run in MLflow."""
+    _summary: TextTable
+
+    @classmethod
+    def of(
+        cls, results: Results, run_ids: Mapping[tuple[str, int], str], run_id: str | None
+    ) -> "SweepResult":
+        """Summarises a sweep's record. `run_ids` are the MLflow runs of its trials."""
+        first, *others = results.cells
+        summary = roles_table(first) if first.winner and not others else cells_table(results)
+        frames = trials_frame(results, run_ids), results_frame(results)
+        return cls(results.folder.path, results.ok, overall(results), *frames, run_id, summary)
+
+    def __repr__(self) -> str:
+        return "\n".join([self._heading(), *self.verdict])
+
+    def _repr_html_(self) -> str:
+        findings = "".join(f"<li>{escape(line)}</li>" for line in self.verdict)
+        return f"<p>{escape(self._heading())}</p><ul>{findings}</ul>{self._summary.html()}"
+
+    def _heading(self) -> str:
+        return f"A sweep of {counted(len(self.trials), 'trial')}, in {self.folder}"
 
 
 def sweep(
@@ -61,10 +89,24 @@ def sweep(
     progress: bool = True,
     **keys: Any,
 ) -> SweepResult:
-    """Run or resume a sweep, as `gsp-tune sweep` does.
+    """Run or resume a search on Ray Tune and record it in MLflow, as `gsp-tune sweep` does.
 
-    `space` is a bundled space's name, a YAML file or a mapping. `overrides` (dotted keys) and
-    `keys` change it: `sweep("cora", {"search.trials": 10}, dataset=data)`.
+    Args:
+        space: The search space: a bundled one's name, a YAML file, or a mapping of keys.
+        overrides: Keys that replace the space's. They may be dotted, as in `search.trials`.
+        out: The sweep's folder. By default it is in the workspace, and named after the space.
+        address: The Ray cluster to join, as `HOST:PORT` or `auto`. By default it is the Ray that
+            this process has initialised, or else `RAY_ADDRESS`, or else a private local one.
+        fresh: Whether to start another sweep instead of resuming an existing one.
+        progress: Whether to show progress on standard error.
+        **keys: More overrides, as keyword arguments, such as `dataset="Cora"`.
+
+    Returns:
+        The verdict, the sweep's folder, and its trials and results as DataFrames.
+
+    >>> result = gsp_tune.sweep("quickstart", {"search.trials": 4}, out="four")  # doctest: +SKIP
+    >>> len(result.trials), result.ok  # doctest: +SKIP
+    (4, True)
     """
     workspace = Workspace.from_environment()
     checked = _space(space, {**(overrides or {}), **keys}, workspace)
@@ -84,39 +126,64 @@ def select(
     address: str | None = None,
     progress: bool = True,
 ) -> SweepResult:
-    """Choose a finished sweep's winner again, as `gsp-tune select` does. No trial is repeated.
+    """Choose a finished sweep's winner again, as `gsp-tune select` does.
 
-    `rule` is `best`, `one-se` or `likeliest`, by default the sweep's own. Only trials with a
-    sparsity of at least `min_sparsity` count. The new winner is tested and refitted.
+    No trial is repeated. The new winner is tested and refitted, and the report and MLflow follow.
+
+    Args:
+        folder: The sweep's folder.
+        rule: `best` takes the best trial on validation, `one-se` the sparsest within one standard
+            error of it, and `likeliest` the least log loss among those close to it. The default is
+            the sweep's own `search.select`.
+        min_sparsity: Only trials whose prompt is at least this sparse count. It is from 0 to 1.
+        cell: The one cell to choose in, by its name or a part of it. The default is all cells.
+        address: The Ray cluster to join, as for `sweep`.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        What `sweep` returns, for the new winner.
+
+    >>> swept = gsp_tune.sweep("quickstart", {"search.trials": 4}, out="four")  # doctest: +SKIP
+    >>> sparse = gsp_tune.select(swept.folder, min_sparsity=0.9)  # doctest: +SKIP
+    >>> print(sparse.results.set_index("role").sparsity["winner"] >= 0.9)  # doctest: +SKIP
+    True
     """
-    found, workspace = SweepFolder.existing(folder), Workspace.from_environment()
+    existing, workspace = SweepFolder.existing(folder), Workspace.from_environment()
     from gsp_tune.selecting import reselect
 
     with showing_progress(progress) as display:
-        finished = reselect(found, workspace, display, rule, min_sparsity, cell, address)
+        finished = reselect(existing, workspace, display, rule, min_sparsity, cell, address)
     return _result(finished)
 
 
 def _result(finished: "Finished") -> SweepResult:
     if finished.tracking_error:
         warnings.warn(f"MLflow is incomplete ({finished.tracking_error}).", stacklevel=3)
-    results = finished.results
-    frames = trials_frame(results, finished.run_ids), results_frame(results)
-    path, run_id = results.folder.path, finished.parent_run_id
-    return SweepResult(path, results.ok, overall(results), *frames, run_id)
+    return SweepResult.of(finished.results, finished.run_ids, finished.parent_run_id)
 
 
 def fit(
     space: SpaceLike = None, overrides: Mapping[str, Any] | None = None, **keys: Any
 ) -> FittedModel:
-    """Fit a model in this process, without Ray or MLflow. It takes the space as `sweep` does.
+    """Fit a model in this process, without Ray or MLflow.
 
-    With one value for each key it fits that configuration. Otherwise it runs the search, and
-    returns the model that would predict. It seals no test set, unless the data has one of its own
-    or `shots` is a number.
+    If every key has one value, that configuration is fitted. Otherwise the whole search runs, and
+    the result is the model that a sweep with one worker would predict with. Every label is used,
+    unless the data has a test set of its own or `shots` is a number, as it is for a benchmark.
 
-    >>> fit(dataset="digits", views="smoothed", head="prototypes", epochs=5).predict().shape
-    (1797, 13)
+    Args:
+        space: The search space: a bundled one's name such as `recommended`, a YAML file, or a
+            mapping of keys.
+        overrides: Keys that replace the space's. They may be dotted, as in `search.trials`.
+        **keys: More overrides, as keyword arguments. `dataset` may be a benchmark's name, a path,
+            a mapping of DataFrames, a networkx graph or PyG data.
+
+    Returns:
+        The fitted model, with `predict`, `estimate` and `save`.
+
+    >>> model = gsp_tune.fit(dataset="digits", views="smoothed", head="prototypes", epochs=5)
+    >>> model.predict().columns[:4].tolist()
+    ['id', 'label', 'known_label', 'score_0']
     """
     workspace = Workspace.from_environment()
     checked = _space(space, {**(overrides or {}), **keys}, workspace)
@@ -139,9 +206,21 @@ def load(
     role: str | None = None,
     trust_code: bool = False,
 ) -> Predictor:
-    """The fitted model of a sweep's folder, of a saved file, or behind an MLflow URI.
+    """Load a fitted model.
 
-    From a folder it is the winner's, or that of a control which validated better; `role` chooses.
+    Args:
+        source: A sweep's folder, a file from `model.save`, or an MLflow URI such as
+            `runs:/ID/model` or `models:/NAME@ALIAS`.
+        cell: In a folder with several cells, the one whose model to load, by its name or a part.
+        role: In a folder, `winner`, `propagate` or `logistic`. The default is whichever of them
+            validated best.
+        trust_code: Whether to run the Python source that a model carries if it was made with a
+            user's own class. Set it only for a model that you trust.
+
+    >>> model = gsp_tune.fit(dataset="digits", views="smoothed", head="prototypes", epochs=5)
+    >>> model.save("digits.safetensors")
+    >>> gsp_tune.load("digits.safetensors").predict().equals(model.predict())
+    True
     """
     path = locate(str(source), Workspace.from_environment())
     if (path / "data" / MODEL_FILE).exists():
@@ -152,9 +231,21 @@ def load(
 
 
 def load_encoder(source: str | Path, backbone: str | None = None) -> Encoder:
-    """An encoder checkpoint, from a file or an MLflow URI. `.embed(x, edge_index)` applies it.
+    """Load a frozen encoder, whose `embed(x, edge_index)` gives each node's embedding.
 
-    A checkpoint holds no code, so one of your own `backbone` needs its `file.py:Class`.
+    Args:
+        source: A checkpoint file, or an MLflow URI such as `runs:/ID/encoder`.
+        backbone: If the encoder is a class of your own, its `file.py:Class`. A checkpoint holds
+            weights and no code.
+
+    >>> import torch
+    >>> weights = {"conv.lin.weight": torch.ones(2, 3)}
+    >>> path = gsp_tune.save_encoder(weights, "gcn.safetensors", backbone="gcn", widths=[3, 2])
+    >>> encoder = gsp_tune.load_encoder(path)
+    >>> encoder
+    Encoder(gcn, 1 layer, widths 3 → 2, 8 parameters)
+    >>> encoder.embed(torch.rand(4, 3), torch.tensor([[0, 1], [1, 0]])).shape
+    torch.Size([4, 2])
     """
     bundle = read_checkpoint(locate(str(source), Workspace.from_environment()))
     return Encoder.from_bundle(

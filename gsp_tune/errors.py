@@ -5,7 +5,14 @@ from difflib import get_close_matches
 
 
 class GspTuneError(Exception):
-    """Something the user can put right. The message names the cause and the remedy."""
+    """Something the user can put right. The message names the cause and the remedy.
+
+    >>> try:
+    ...     gsp_tune.fit(dataset="digits", method="gspf")
+    ... except gsp_tune.GspTuneError as error:
+    ...     print("Did you mean" in str(error))
+    True
+    """
 
 
 class CorruptFileError(GspTuneError):

@@ -1,4 +1,4 @@
-"""`gsp_tune.inspect`. Apart from `api`, so that reading tables waits for no PyTorch."""
+"""`gsp_tune.inspect`. It is apart from `api` so that reading tables does not import PyTorch."""
 
 from typing import Any
 
@@ -10,12 +10,20 @@ from gsp_tune.workspace import Workspace
 
 
 def inspect(dataset: Any, **keys: Any) -> Inspection:
-    """What a sweep would read from `dataset`; it raises what would stop a sweep from reading it.
+    """Show what a sweep would read from a dataset, or raise the error that would stop it.
 
-    `keys` are those of a dataset's mapping, such as `label="club"`.
+    Args:
+        dataset: A benchmark's name, a folder or file, a mapping of files or DataFrames, a networkx
+            graph, or PyG data.
+        **keys: How to read it, such as `label="club"` or `ignore=["name"]`.
 
-    >>> inspect("digits").nodes
-    1797
+    Returns:
+        The sizes, the labels, the split, and how each column is read. Print it, use its
+        attributes, or take `as_dict()`.
+
+    >>> digits = gsp_tune.inspect("digits")
+    >>> digits.nodes, digits.features, len(digits.labels)
+    (1797, 64, 10)
     """
     entries = {f"dataset.{key}": value for key, value in keys.items()}
     given = overridden({"dataset": dataset}, entries)["dataset"]

@@ -5,15 +5,22 @@ import inspect
 import pkgutil
 import re
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 
 import gsp_tune
 from gsp_tune.cli.listing import listing
 from tests.cluster.harness import ROOT
+from tests.helpers import SMALL
 
-NAMES = [own.name for own in pkgutil.walk_packages(gsp_tune.__path__, "gsp_tune.")]
+NAMES = [module.name for module in pkgutil.walk_packages(gsp_tune.__path__, "gsp_tune.")]
 MODULES = [import_module(name) for name in NAMES if not name.endswith("__main__")]
+DOCUMENTED = [
+    name
+    for name in gsp_tune.__all__
+    if getattr(gsp_tune, name).__module__.split(".")[1] not in ("methods", "config")
+]
 
 
 def test_the_table_of_keys_is_that_of_their_declarations():
@@ -46,11 +53,52 @@ def test_every_public_name_has_a_docstring_or_overrides_one():
     missing = []
     for module in MODULES:
         for name, value, _ in public(module, module):
-            missing += [name] * (not value.__doc__)
-            for own, _, function in public(value, module) if inspect.isclass(value) else ():
-                inherited = any(hasattr(base, own) for base in value.__mro__[1:])
-                missing += [f"{name}.{own}"] * (not function.__doc__ and not inherited)
+            if not value.__doc__:
+                missing.append(name)
+            for member, _, function in public(value, module) if inspect.isclass(value) else ():
+                inherited = any(hasattr(base, member) for base in value.__mro__[1:])
+                if not function.__doc__ and not inherited:
+                    missing.append(f"{name}.{member}")
     assert not missing
+
+
+def arguments_of(public):
+    if inspect.isclass(public) and issubclass(public, Exception):
+        return []
+    parameters = inspect.signature(public).parameters.values()
+    # A pydantic model's `**data` stands for its fields, which are listed one by one.
+    is_model = hasattr(public, "model_fields")
+    names = [p.name for p in parameters if not (is_model and p.kind is p.VAR_KEYWORD)]
+    return [name for name in names if not name.startswith("_")]
+
+
+@pytest.mark.parametrize("name", DOCUMENTED)
+def test_a_public_name_explains_every_argument_and_has_an_example(name):
+    public = getattr(gsp_tune, name)
+    prose, prompt, _ = inspect.cleandoc(public.__doc__).partition(">>>")
+    explained = re.findall(r"^ +\*{0,2}(\w+): \S", prose, re.M)
+    assert [argument for argument in arguments_of(public) if argument not in explained] == []
+    assert prompt, "it has no example"
+
+
+@pytest.mark.parametrize(("name", "key"), [("Site", "method"), ("Objective", "pretrain.objective")])
+def test_the_class_in_an_example_trains(name, key, graph_folder):
+    examples = doctest.DocTestParser().get_examples(getattr(gsp_tune, name).__doc__)
+    source = "import gsp_tune\n" + "".join(example.source for example in examples)
+    Path("example.py").write_text(source)
+    (class_name,) = re.findall(r"^class (\w+)", source, re.M)
+    model = gsp_tune.fit(SMALL, {key: f"example.py:{class_name}"}, dataset=graph_folder, splits=1)
+    table = model.predict()
+    assert (table["label"] == table["known_label"]).mean() > 0.7
+
+
+@pytest.mark.packaging
+@pytest.mark.parametrize("name", ["sweep", "select"])
+def test_the_examples_that_need_ray_run(name, local_ray):
+    text = getattr(gsp_tune, name).__doc__.replace("# doctest: +SKIP", "")
+    test = doctest.DocTestParser().get_doctest(text, {"gsp_tune": gsp_tune}, name, None, 0)
+    failed, run = doctest.DocTestRunner().run(test)
+    assert run and not failed
 
 
 @pytest.mark.parametrize(

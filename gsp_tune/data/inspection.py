@@ -1,9 +1,11 @@
 """What was read from a dataset, for a person to check before trusting a result."""
 
 from dataclasses import asdict, dataclass
+from html import escape
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gsp_tune.data.edge_weights import fit_unit, unit_of
 from gsp_tune.data.graph import PARTS, TEST, UNLABELLED, Dataset
@@ -15,7 +17,7 @@ MOST_CLASSES_IN_BRIEF = 8
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
-    """Print it, or take `as_dict()` for JSON."""
+    """What `gsp_tune.inspect` returns. Print it, or take `as_dict()` for JSON."""
 
     name: str
     task: str
@@ -116,6 +118,18 @@ class Inspection:
         return lines + self.notes
 
     def __repr__(self) -> str:
+        lines = self._sentences()
+        for rows in self._tables():
+            lines += ["", *_aligned(rows)]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        parts = [f"<p>{escape(line)}</p>" for line in self._sentences()]
+        for headers, *rows in self._tables():
+            parts.append(pd.DataFrame(rows, columns=headers).to_html(index=False, escape=True))
+        return "\n".join(parts)
+
+    def _sentences(self) -> list[str]:
         lines = self.brief()
         if not self.split and self.folds:
             public = counted(self.folds, "public split")
@@ -127,13 +141,18 @@ class Inspection:
             by_weight = "" if share is None else f", and {share:.2f} of their weight does"
             lines.append(
                 f"Edge homophily: {self.edge_homophily:.2f} of the edges between labelled nodes "
-                f"join two of a class{by_weight}."
+                f"join nodes of the same class{by_weight}."
             )
+        return lines
+
+    def _tables(self) -> list[list[Any]]:
+        """The tables of classes and of columns, each with its headers as the first row."""
+        tables: list[list[Any]] = []
         if len(self.labels) > MOST_CLASSES_IN_BRIEF:
-            lines += ["", *_aligned([("Class", "Labels"), *self.labels.items()])]
+            tables.append([("Class", "Labels"), *self.labels.items()])
         if self.columns:
-            lines += ["", *_aligned([("Table", "Column", "Role", "Why"), *self.columns])]
-        return "\n".join(lines)
+            tables.append([("Table", "Column", "Read as", "Why"), *self.columns])
+        return tables
 
 
 def _aligned(rows: list[Any]) -> list[str]:

@@ -12,8 +12,17 @@ LEAST_TOTAL = 1e-9
 
 @dataclass(frozen=True)
 class Edges:
-    """The edges that one layer reads, with the loops that it adds. Only those that matter to the
-    items at hand are here, so a row's number is not its node's.
+    """The edges of one encoder layer, as `Method.prompt_edges` receives them.
+
+    They include the self-loops that the layer adds. Only the edges that matter to the items at hand
+    are here, so a row's number is not its node's id.
+
+    Attributes:
+        sources: The layer's input for the nodes that it reads, as sources × width.
+        targets: The layer's input for the nodes that it writes, as targets × width.
+        weight: The layer's weight for each edge: its normalised adjacency, or its attention.
+
+    A method never builds one. Here one target takes the mean of two sources:
 
     >>> import scipy.sparse as sp, torch
     >>> x, mean = torch.tensor([[2.0], [4.0]]), Matrix([sp.csr_array([[0.5, 0.5]])], "cpu")
@@ -23,11 +32,8 @@ class Edges:
     """
 
     sources: Tensor
-    """rows read × width: the layer's input."""
     targets: Tensor
-    """rows written × width: the same, of the nodes that it writes."""
     weight: Tensor
-    """For each edge, the layer's own: normalised, or its attention."""
     _matrix: Matrix
 
     @property
@@ -41,15 +47,17 @@ class Edges:
         return self._matrix.entry_rows
 
     def sum(self, weight: Tensor | None = None) -> Tensor:
-        """rows written × width: Σⱼ wᵢⱼ xⱼ, under the layer's weights or others. It makes no tensor
-        of edges × width."""
-        own = self.weight if weight is None else weight
+        """Σⱼ wᵢⱼ xⱼ for each target, as targets × width, without a tensor of edges × width.
+
+        `weight` has a number for each edge, to use in place of the layer's.
+        """
+        chosen = self.weight if weight is None else weight
         return self._matrix.reweighted(
-            None if own is self._matrix.rows.values else own, self.sources
+            None if chosen is self._matrix.rows.values else chosen, self.sources
         )
 
     def total(self, values: Tensor) -> Tensor:
-        """rows written × k: Σⱼ wᵢⱼ vᵢⱼ, from edges × k, or from 1 × k for all edges alike."""
+        """Σⱼ wᵢⱼ vᵢⱼ for each target. `values` is edges × k, or 1 × k for all edges alike."""
         zeros = values.new_zeros(len(self.targets), values.shape[1])
         return zeros.index_add(0, self.target, self.weight[:, None] * values)
 

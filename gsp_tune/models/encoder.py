@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from gsp_tune.config.registry import BACKBONES, is_plugin
 from gsp_tune.config.trial import Config
 from gsp_tune.data.graph import Graph, adjacency_of
+from gsp_tune.data.reading import counted
 from gsp_tune.data.receptive import Cut, Operators, renumbered, selection
 from gsp_tune.data.subgraphs import graph_means, union_of
 from gsp_tune.errors import GspTuneError
@@ -176,6 +177,12 @@ class Encoder(nn.Module):
         else:
             layers = [architecture.layer(*pair) for pair in pairwise(widths)]
         self.layers: Any = nn.ModuleList(layers)
+
+    def __repr__(self) -> str:
+        layers = counted(self.architecture.depth, "layer")
+        widths = " → ".join(map(str, self.architecture.widths))
+        size = counted(sum(parameter.numel() for parameter in self.parameters()), "parameter")
+        return f"Encoder({self.architecture.backbone}, {layers}, widths {widths}, {size})"
 
     def forward(
         self,

@@ -26,10 +26,25 @@ def save_encoder(
     widths: Sequence[int],
     activation: str = "leaky_relu",
 ) -> Path:
-    """Save a bundled backbone's PyG layers, or your own module, for `pretrain.checkpoint`.
+    """Save an encoder that was trained elsewhere, so that `pretrain.checkpoint` can name it.
 
-    `widths` is the input's width, then each layer's. Layers may have any names, and run in the
-    order of the numbers in their names (`conv1`, `convs.0`), else in that of `state_dict`.
+    Args:
+        state_dict: The weights of a stack of PyG layers, or of your own module. Layers may have any
+            names. They run in the order of the numbers in their names (`conv1`, `convs.0`), or
+            else in the order of the dictionary.
+        path: The file to write.
+        backbone: The kind of layer (`gcn`, `sage`, `gat`, `gin` or `transformer`), or your own
+            module as `file.py:Class`.
+        widths: The width of the input, and then that of each layer.
+        activation: What stands between the layers: `leaky_relu`, `relu`, `elu`, `gelu` or `tanh`.
+
+    Returns:
+        The path that was written.
+
+    >>> weights = {"conv1.lin.weight": torch.ones(8, 3), "conv2.lin.weight": torch.ones(8, 8)}
+    >>> path = gsp_tune.save_encoder(weights, "gcn.safetensors", backbone="gcn", widths=[3, 8, 8])
+    >>> gsp_tune.load_encoder(path)
+    Encoder(gcn, 2 layers, widths 3 → 8 → 8, 104 parameters)
     """
     if activation not in ACTIVATIONS:
         raise GspTuneError(

@@ -75,7 +75,31 @@ class Encode(Protocol):
 
 
 class Site:
-    """Some `nodes` to embed, in the whole `graph`, which has no labels."""
+    """The nodes to embed and the graph around them, as `Method.lay_out` receives them.
+
+    A method uses it to name the regions on which it will run the encoder. It holds no labels.
+
+    Args:
+        items: The receptive field of the items to embed. gsp-tune passes it, not a method.
+
+    Attributes:
+        nodes: The numbers of the nodes to embed.
+        graph: The whole graph, with `features` and a SciPy `adjacency` of targets × sources.
+
+    This method embeds each node as the sum over the nodes within one hop of it:
+
+    >>> class NeighbourSum(gsp_tune.Method):
+    ...     tasks, readout = ("node",), "node"
+    ...
+    ...     def lay_out(self, site):
+    ...         owner, members = site.within(hops=1, most=20)
+    ...         return site.region(members), site.tensor(owner), len(site.nodes)
+    ...
+    ...     def embed_nodes(self, layout, encode):
+    ...         region, owner, n_nodes = layout
+    ...         z = encode(region)
+    ...         return z.new_zeros(n_nodes, z.shape[1]).index_add(0, owner, z)
+    """
 
     def __init__(self, items: Field) -> None:
         (cut,), encoder = items.cuts, items.encoder
@@ -89,25 +113,30 @@ class Site:
             self.means = items.matrix([sp.csr_array(parts)])
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        """On the encoder's device. Integers become indices, and other numbers single precision."""
+        """Puts `array` on the encoder's device, as 64-bit integers or single-precision floats."""
         kind = torch.float32 if array.dtype.kind == "f" else torch.int64
         return torch.tensor(array, dtype=kind, device=self.device)
 
     def within(self, hops: int, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """Pairs, as two arrays: a place in `nodes`, and a node within `hops` of that one, itself
-        among them. Past `most`, they are cut as an ego subgraph is, by the graph alone."""
+        """The nodes within `hops` of each of `nodes`, itself included, and at `most` so many each.
+
+        Returns two arrays of equal length: `owner`, a position in `nodes`, and `members`, a node
+        near that one. Where there are too many, they are sampled as for an ego subgraph.
+        """
         rule = EgoRule(hops, 1, most)
         found = [self._cutter.ego(node, rule) for node in self.nodes.tolist()]
         return np.repeat(np.arange(len(found)), list(map(len, found))), np.concatenate(found)
 
     def induced(self, owner: np.ndarray, members: np.ndarray) -> sp.coo_array:
-        """The edges within each owner's members, for pairs like those of `within`. Its `row`, the
-        target, and its `col`, the source, are places among the pairs."""
+        """The edges among the `members` of each `owner`, for two arrays as `within` returns them.
+
+        In the result, `row` is an edge's target and `col` its source, as positions in `members`.
+        """
         groups = np.split(members, np.flatnonzero(np.diff(owner)) + 1)
         return union_of(self.graph.adjacency, groups).adjacency.tocoo()
 
     def region(self, nodes: np.ndarray) -> Region:
-        """For those nodes of the graph as it is."""
+        """The region from which `encode` embeds `nodes`, in the graph as it is."""
         cut = self._cutter.around(nodes, selection(nodes, self.graph.n_nodes), self._encoder)
         return Region(Field(self.graph, [cut], self._encoder, self.device))
 
@@ -118,8 +147,11 @@ class Site:
         target: np.ndarray,
         copied: np.ndarray | None = None,
     ) -> Region:
-        """For those rows of a graph that has only the edges from `source` to `target`. Its rows are
-        the nodes, or copies of the nodes `copied`. An edge may be there more than once."""
+        """The region from which `encode` embeds `rows`, in a graph with other edges.
+
+        That graph has only the edges from `source` to `target`, which may repeat. Its rows are the
+        original nodes or, with `copied`, one copy of each node that is listed there.
+        """
         architecture = self._encoder.architecture
         if not architecture.exposed:
             raise GspTuneError("A method that calls site.rewired has to set rewires = True.")

@@ -10,7 +10,27 @@ from gsp_tune.pretrain.batches import Batch
 
 
 class Objective(nn.Module):
-    """A loss without labels. Its own parameters train with the encoder and are then discarded."""
+    """A loss that pre-trains the encoder without labels. Subclass it and override `loss`.
+
+    Its own parameters, such as a decoder's, train with the encoder and are then discarded. Name it
+    in a space as `pretrain.objective: my_file.py:Class`.
+
+    Args:
+        options: The values of the keys that its `Options` class declares.
+        architecture: The encoder's shape. Its `widths` are the input's and then each layer's.
+
+    This one rebuilds the features from a noisy copy:
+
+    >>> import torch
+    >>> class Denoise(gsp_tune.Objective):
+    ...     def __init__(self, options, architecture):
+    ...         super().__init__(options, architecture)
+    ...         self.decoder = torch.nn.Linear(architecture.widths[-1], architecture.widths[0])
+    ...
+    ...     def loss(self, encoder, batch):
+    ...         noisy = batch.x + 0.1 * torch.randn_like(batch.x)
+    ...         return (self.decoder(encoder(noisy, batch.blocks)) - batch.x).square().mean()
+    """
 
     Options: ClassVar[Any] = keys.Options
     """Its keys, which a space sets under `pretrain`."""
@@ -22,7 +42,7 @@ class Objective(nn.Module):
         self.options = options
 
     def loss(self, encoder: Encoder, batch: Batch) -> Tensor:
-        """A scalar. `encoder(batch.x, batch.blocks)` gives nodes × embedding."""
+        """The loss on one batch. `encoder(batch.x, batch.blocks)` embeds all its nodes."""
         raise NotImplementedError
 
 
