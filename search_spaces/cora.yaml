@@ -1,4 +1,4 @@
-# The joint search over method, backbone, adapter, λ, k and rate, on Cora, pre-trained on Photo.
+# Searches method, backbone, adapter, λ, k and learning rate together on Cora, pre-training on Photo.
 #   gsp-tune sweep cora
 name: cora
 dataset: Cora

@@ -1,4 +1,4 @@
-# GSFP on Cora along a path of λ, from a dense prompt to an empty one.
+# Tries 16 values of λ for GSFP on Cora, from a prompt on every feature to an empty one.
 #   gsp-tune sweep lambda-path
 name: lambda-path
 dataset: Cora

@@ -1,4 +1,4 @@
-# A one-minute demonstration: GSFP along a path of λ, on scikit-learn's digits. Downloads nothing.
+# A one-minute demonstration that tries 16 values of λ on scikit-learn's digits. It downloads nothing.
 #   gsp-tune sweep quickstart
 # The encoder is narrow and the adapter frozen, so that the prompt has something to put right.
 name: quickstart

@@ -1,4 +1,4 @@
-# The search to run first, on any graph task: a benchmark, or your own files. Transductive.
+# The search to run first for classifying whole graphs. It also learns from the unlabelled ones.
 #   gsp-tune sweep recommended-graphs dataset=MUTAG
 name: recommended-graphs
 method: {choice: [gsfp, gsmfp]}

@@ -1,6 +1,6 @@
-# The search to run first, on any node task: a benchmark, or your own files. Transductive.
+# The search to run first for classifying nodes. It also learns from the unlabelled ones.
 #   gsp-tune sweep recommended dataset=Cora
-# The first of each choice is what is fitted where no label is left to validate on.
+# If no label is left to validate on, there is no search, and the first value of each choice is used.
 name: recommended
 method: {choice: [gsfp, gsmfp]}
 lam: auto

@@ -1,4 +1,4 @@
-# Where a sparse prompt helps: shots, adapters and budgets, against no prompt at the same rates.
+# Compares sparse prompts with no prompt, for several numbers of labels, adapters and prompt sizes.
 #   gsp-tune sweep where-it-helps --out map
 #   gsp-tune report map --baseline method=no-prompt
 name: where-it-helps

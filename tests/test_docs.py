@@ -13,6 +13,7 @@ import gsp_tune
 from gsp_tune.cli.listing import listing
 from tests.cluster.harness import ROOT
 from tests.helpers import SMALL
+from tests.tutorial import first_missing
 
 NAMES = [module.name for module in pkgutil.walk_packages(gsp_tune.__path__, "gsp_tune.")]
 MODULES = [import_module(name) for name in NAMES if not name.endswith("__main__")]
@@ -111,3 +112,22 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_index_lists_every_page():
+    index = (ROOT / "docs/README.md").read_text()
+    pages = {str(page.relative_to(ROOT / "docs")) for page in ROOT.glob("docs/**/*.md")}
+    assert pages - set(re.findall(r"\]\(([^)#]+)", index)) == {"README.md"}
+
+
+@pytest.mark.parametrize(
+    ("shown", "missing"),
+    [
+        ("Expect 7.5% of 1,200\n…\nWrote …", None),
+        ("Await 86.0% of 60", "Await 86.0% of 60"),
+        ("Wrote a file\nExpect 86.0% of 60", "Expect 86.0% of 60"),
+        ("Wrote", "Wrote"),
+    ],
+)
+def test_a_tutorials_output_may_differ_in_numbers_but_not_in_words_or_order(shown, missing):
+    assert first_missing(shown, "Expect  86.0% of 60\nMore\nWrote a file") == missing

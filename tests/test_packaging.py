@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from tests.cluster.harness import ROOT
+from tests.tutorial import first_missing, follow
 
 pytestmark = pytest.mark.packaging
 PIP = [sys.executable, "-m", "pip", "--quiet"]
@@ -72,12 +73,22 @@ def test_the_page_on_methods_runs_on_a_node_that_lacks_the_file(harness, from_wh
     assert "method: was my_prompt.py:SparseGate" in harness.finish(again, status=2)
 
 
-def test_the_page_on_ones_own_graph_runs(harness, from_wheel):
+def test_the_tutorial_on_ones_own_graph_runs(harness, from_wheel):
+    harness.environment |= from_wheel
     shutil.copytree(ROOT / "docs/example", harness.home / "docs/example")
-    (harness.home / "load.py").write_text(*blocks("docs/tutorials/own-graph.md", "python"))
-    script = "".join(blocks("docs/tutorials/own-graph.md", "bash")) + "python load.py"
-    said = shell(harness, script, GSP_TUNE_HOME="", **from_wheel)
-    assert "on other nodes, judging by 60 labels" in said and "[150 rows x 6 columns]" in said
-    assert re.search(r"^0 +007 .*\n1 +149 ", said, re.M)
+    printed = follow("docs/tutorials/own-graph.md", harness)
     unknown = pd.read_csv(harness.home / "shops.csv")[60:]
     assert (unknown["label"] == ["bakery", "bar", "books"] * 30).mean() > 0.7
+    (shown_in_readme,) = blocks("README.md", "text")
+    assert first_missing(shown_in_readme, printed) is None
+
+
+def test_the_tutorial_on_a_cluster_runs(harness, from_wheel):
+    harness.environment |= from_wheel
+    shutil.copytree(ROOT / "launch", harness.home / "launch")
+    printed = follow("docs/tutorials/cluster.md", harness)
+    path = pd.read_csv(harness.home / "digits-sweep/lambda.csv")
+    (chosen,) = path[path["chosen"]].itertuples()
+    assert chosen.sparsity >= 0.95
+    # The page's last step reads the winner from MLflow.
+    assert printed.endswith(f"λ = {chosen.lam:.3g}, sparsity {chosen.sparsity:.1%}\n")

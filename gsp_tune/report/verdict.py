@@ -169,7 +169,7 @@ def _use_of_labels(cell: CellResult, winner: Evaluation) -> str:
     """How the labels were divided between training, validation and the test."""
     entry, n_validated = cell.entry, winner.outcome.held_out
     if entry.n_test:
-        test = f"The test set has {counted(entry.n_test, 'label')} more, which the search never saw"
+        test = f"The test set has another {counted(entry.n_test, 'label')}, unseen by the search"
     else:
         test = "There is no test set"
     if not entry.n_val:

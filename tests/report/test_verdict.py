@@ -26,7 +26,7 @@ QUICK = {"views": "raw", "epochs": 3, "lr": {"grid": [0.01, 0.1]}, "controls": [
             {"splits": 2},
             ["train"] * 45 + ["val"] * 30 + ["test"] * 15,
             "A trial trains on 45 labels and validates on 30, in each of 2 splits. The test set "
-            "has 15 labels more,",
+            "has another 15 labels,",
         ),
     ],
 )
