@@ -17,11 +17,6 @@ from tests.tutorial import first_missing
 
 NAMES = [module.name for module in pkgutil.walk_packages(gsp_tune.__path__, "gsp_tune.")]
 MODULES = [import_module(name) for name in NAMES if not name.endswith("__main__")]
-DOCUMENTED = [
-    name
-    for name in gsp_tune.__all__
-    if getattr(gsp_tune, name).__module__.split(".")[1] not in ("methods", "config")
-]
 
 
 def test_the_table_of_keys_is_that_of_their_declarations():
@@ -73,7 +68,7 @@ def arguments_of(public):
     return [name for name in names if not name.startswith("_")]
 
 
-@pytest.mark.parametrize("name", DOCUMENTED)
+@pytest.mark.parametrize("name", gsp_tune.__all__)
 def test_a_public_name_explains_every_argument_and_has_an_example(name):
     public = getattr(gsp_tune, name)
     prose, prompt, _ = inspect.cleandoc(public.__doc__).partition(">>>")

@@ -16,8 +16,8 @@ from gsp_tune.data.graph import Graph, adjacency_of, dense
 from gsp_tune.models import field
 from gsp_tune.models.field import Cutter
 from gsp_tune.training.model import Model
-from gsp_tune.training.scoring import fields_for
-from tests.helpers import learner, model_on, node_dataset, trained
+from gsp_tune.training.scoring import Scorer, fields_for
+from tests.helpers import config_of, learner, model_on, node_dataset, trained
 from tests.methods.test_later_methods import CLOSE, ITEMS, LABELS, WIDTHS, pair
 from tests.pyg_reference import LAYERS, awkward_graph
 
@@ -30,6 +30,10 @@ class Rewires(gsp_tune.Method):
     def embed_nodes(self, layout, encode):
         return encode(layout, self.weight)
 """
+
+
+def predict(models, cutter, items):
+    return Scorer(config_of(), models, cutter).probabilities(items)[0]
 
 
 def embedded(model, graph, items=ITEMS):

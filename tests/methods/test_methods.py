@@ -218,9 +218,8 @@ def test_propagate_is_the_nearest_class_mean_of_centred_and_smoothed_features(ca
     z = APPNP(hops, 0.1)(torch.tensor(normalize(x - x.mean(0))), edges).numpy()
     z, shots = normalize(z - z.mean(0)), problem.splits.train[0]
     means = normalize([z[shots[dataset.labels[shots] == c]].mean(0) for c in range(3)])
-    made = Learner(
-        Config.of({"dataset": "", "method": "propagate"}).candidates("node")[candidate], problem
-    )
+    candidates = Config.of({"dataset": "", "method": "propagate"}).candidates("node")
+    made = Learner(candidates[candidate], problem)
     expected = softmax(10 * z @ means.T, axis=1)
     assert made.probabilities(np.arange(90))[0] == pytest.approx(expected, abs=1e-4)
 

@@ -20,7 +20,7 @@ from gsp_tune.heads.logistic import INVERSE_PENALTY
 from gsp_tune.training.pack import Pack
 from gsp_tune.views.kernel import KERNEL_GAMMA, Kernel
 from tests.helpers import config_of, graph_dataset, learner, node_dataset, trained
-from tests.training.test_views import NODES, assert_same_shape, embedded, projected, untrained
+from tests.views.test_views import NODES, assert_same_shape, embedded, projected, untrained
 
 EVERY = np.arange(90)
 EDGES = torch.tensor(np.stack(NODES.graph.adjacency.nonzero())).long()
