@@ -9,7 +9,7 @@ import pandas as pd
 
 from gsp_tune.data.edge_weights import fit_unit, unit_of
 from gsp_tune.data.graph import PARTS, TEST, UNLABELLED, Dataset
-from gsp_tune.data.readers.roles import FEATURE_ROLES
+from gsp_tune.data.readers.column_encoders import ENCODERS
 from gsp_tune.data.reading import Column, counted, listed
 
 MOST_CLASSES_IN_BRIEF = 8
@@ -105,17 +105,20 @@ class Inspection:
             f", {counted(self.edges, 'edge')}{ends}, {counted(self.features, 'feature')}. "
             f"Labels: {classes or 'none (see dataset.label)'}; {self.unlabelled:,} unlabelled."
         ]
-        named = {role: [c.name for c in self.columns if c.role == role] for role in FEATURE_ROLES}
-        if kinds := [f"{role} {listed(named[role])}" for role in FEATURE_ROLES[:-1] if named[role]]:
+        kinds = [f"{role} {listed(names)}" for role in ENCODERS if (names := self._named(role))]
+        if kinds:
             lines.append(f"Features: {'; '.join(kinds)}.")
         if self.mean_weight is not None:
-            source = listed(column.name for column in self.columns if column.role == "weight")
+            source = listed(self._named("weight"))
             lines.append(f"Edge weights, from {source}: their mean is {self.mean_weight:.3g}.")
         if self.split:
             sizes = ", ".join(f"{count:,} {part}" for part, count in self.split.items())
-            source = listed(column.name for column in self.columns if column.role == "split")
+            source = listed(self._named("split"))
             lines.append(f"Split, from {source}: {sizes}.")
         return lines + self.notes
+
+    def _named(self, role: str) -> list[str]:
+        return [column.name for column in self.columns if column.role == role]
 
     def __repr__(self) -> str:
         lines = self._sentences()

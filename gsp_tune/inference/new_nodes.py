@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from gsp_tune.config.datasets import DatasetKeys
 from gsp_tune.data.features import STRUCTURAL_COLUMNS
 from gsp_tune.data.graph import Features
-from gsp_tune.data.readers.encoding import encode_columns
+from gsp_tune.data.readers.column_encoders.base import Context
+from gsp_tune.data.readers.feature_columns import encode_columns
 from gsp_tune.data.readers.feature_files import encode_matrix, from_long_form
 from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.formats import cell_text
@@ -34,8 +36,9 @@ def features_of(
     headers = [step["name"] for step in recipe["columns"]]
     if unused := sorted(set().union(*rows) - set(map(folded, headers))):
         notes.append(f"Left out, since the model does not use them: {listed(unused)}.")
-    table, steps, model = _table_of(nodes, rows, headers), recipe["columns"], ForModel(schema)
-    return encode_columns(table, steps, model, notes, decimal=".", can_ignore=False).features
+    table = _table_of(nodes, rows, headers)
+    context = Context(table, DatasetKeys(decimal="."), ForModel(schema), notes, fitting=False)
+    return encode_columns(recipe["columns"], context, can_ignore=False).features
 
 
 def _by_name(node: Node) -> dict[str, Any]:

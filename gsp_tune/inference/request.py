@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from gsp_tune.data.readers.encoding import holds_times
+from gsp_tune.data.readers.column_encoders import encoder_class
 from gsp_tune.data.readers.weights import HEAVIEST
 from gsp_tune.errors import GspTuneError
 
@@ -77,7 +77,7 @@ def example_for(task: str, schema: dict[str, Any] | None, n_features: int) -> di
     if recipe.get("form") == "long":
         features = {recipe["names"][0]: 1.0}
     elif recipe.get("form") == "columns":
-        features = {step["name"]: _invented(step) for step in recipe["columns"]}
+        features = {step["name"]: encoder_class(step).example(step) for step in recipe["columns"]}
     graph = {"graph": "example"} if task == "graph" else {}
     nodes = [{"id": f"example-{i}", "features": features, **graph} for i in (1, 2)]
     return {
@@ -85,11 +85,3 @@ def example_for(task: str, schema: dict[str, Any] | None, n_features: int) -> di
         "edges": [{"source": "example-1", "target": "example-2"}],
         "alone": True,
     }
-
-
-def _invented(step: dict[str, Any]) -> Any:
-    if known := step.get("categories") or step.get("words"):
-        return known[0]
-    if step["role"] == "date":
-        return "12:00" if holds_times(step) else "2024-12-31"
-    return [1.0] * len(step["fill"]) if step["role"] == "vector" else 1.0

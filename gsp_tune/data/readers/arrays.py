@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from gsp_tune.config.datasets import NO_WEIGHT, DatasetKeys
 from gsp_tune.data.graph import UNLABELLED, Dataset, Features, Folds, Graph, compact
 from gsp_tune.data.readers import formats, weights
-from gsp_tune.data.readers.encoding import by_degree, check_width
+from gsp_tune.data.readers.feature_columns import by_degree, check_width
 from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.labels import (
     MOST_CLASSES,

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from gsp_tune.data.readers import matrix_market
-from gsp_tune.data.readers.encoding import LEAST_ROWS_TO_JUDGE, Encoded, check_width, filled
+from gsp_tune.data.readers.feature_columns import LEAST_ROWS_TO_JUDGE, Encoded, check_width
 from gsp_tune.data.readers.formats import from_frame, reading, text_of
 from gsp_tune.data.readers.ids import note_repeats
+from gsp_tune.data.readers.missing_values import column_means, with_gaps_filled
 from gsp_tune.data.readers.numbers import Numbers, as_floats, present
 from gsp_tune.data.readers.tables import (
     Table,
@@ -62,8 +63,8 @@ def encode_matrix(matrix: Any, name: str, fill: list[float] | None) -> Encoded:
         empty = np.isnan(matrix).all(0) & (np.array(fill) != 0)
         if (column := first_true(empty)) is not None:
             raise GspTuneError(f"Column {column + 1} of {name} is all NaN, but the model needs it.")
-    features, fill = filled(matrix, fill)
-    return Encoded(features, None, {"form": "array", "fill": fill})
+    fill = fill or column_means(matrix)
+    return Encoded(with_gaps_filled(matrix, fill), None, {"form": "array", "fill": fill})
 
 
 def long_columns(table: Table, others: list[int], rows: np.ndarray) -> list[int] | None:
@@ -119,7 +120,8 @@ def from_long_form(
         reading.notes.append(f"Left out {count} that the model has not seen: {listed(unseen)}.")
     kept &= index >= 0
     matrix = sp.csr_array((values[kept], (rows[kept], index[kept])), shape=(n_nodes, len(names)))
-    features, fill = filled(matrix, recipe["fill"] if recipe else None)
+    fill = recipe["fill"] if recipe else column_means(matrix)
+    features = with_gaps_filled(matrix, fill)
     return Encoded(features, names, {"form": "long", "names": names, "fill": fill})
 
 

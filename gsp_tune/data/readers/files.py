@@ -11,7 +11,7 @@ from gsp_tune.data.graph import UNLABELLED, Dataset, Graph
 from gsp_tune.data.readers import matrix_market, weights
 from gsp_tune.data.readers.columns import Columns
 from gsp_tune.data.readers.edges import Ends, known_pairs
-from gsp_tune.data.readers.encoding import by_degree
+from gsp_tune.data.readers.feature_columns import by_degree
 from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.ids import GRAPH_IDS, NODE_IDS, Ids
 from gsp_tune.data.readers.labels import read_labels, under_split

@@ -72,54 +72,69 @@ def leak_in_matrix(
 
 def leak_in(
     table: Table,
-    columns: Mapping[int, str],
+    is_text: Mapping[int, bool],
     blocks: Mapping[int, Features],
     vouched: Collection[int],
-    sample: KnownLabels,
+    known: KnownLabels,
     unlabelled: np.ndarray,
 ) -> str:
-    """Why some of the `columns` must not be features; empty if all may be.
+    """Why some of the table's feature columns must not be features; empty if all may be.
 
-    They come with their roles. One of text or lists has its rows × features in `blocks`. The user
-    has declared the `vouched` columns to be features. `unlabelled` marks the rows to be predicted.
+    `is_text` has every feature column, and says whether it is free text. A column of text or lists
+    has its rows × features in `blocks`. The user has declared the `vouched` columns to be features.
+    `unlabelled` marks the rows that are to be predicted.
     """
-    rows, known, classes, n_classes = sample.rows, sample.labels, sample.classes, sample.n_classes
-    if n_classes < 2:
+    if known.n_classes < 2:
         return ""
-    sizes = np.bincount(known, minlength=len(classes))
-    tried = len(columns) + sum(block.shape[1] for block in blocks.values())
-    beyond_chance = sample.beyond_chance(tried)
-    marking: dict[int, int] = {}
-    for column in columns:
+    n_tried = len(is_text) + sum(block.shape[1] for block in blocks.values())
+    beyond_chance = known.beyond_chance(n_tried)
+    column_by_class: dict[int, int] = {}
+    for column in is_text:
         filled = np.asarray(present(table.cells[column]).is_valid())
         blank = ~filled[unlabelled]
         blank_when_needed = len(blank) >= LEAST_ROWS and blank.mean() >= NEARLY_ALL
-        if blank_when_needed and filled[rows].mean() >= NEARLY_ALL:
+        if blank_when_needed and filled[known.rows].mean() >= NEARLY_ALL:
             return _objection(table, [column], "is filled only where the label is known", "")
         if column in vouched:
             continue
-        coded = pc.utf8_lower(table.cells[column].take(rows)).dictionary_encode()
-        marks = _marks(coded.indices.to_numpy(), known, sizes)
-        same_words = all(
-            coded.dictionary[value].as_py() == folded(classes[own]) and classes[own][:1].isalpha()
-            for own, value in marks.items()
-        )
-        if beyond_chance or (same_words and len(marks) == n_classes):
-            marked = marks | _marks(filled[rows].astype(int), known, sizes)
-            marking |= {own: column for own in marked if own not in marking}
-        told: list[int] = []
-        if columns[column] == "text" and len(rows) >= LEAST_ROWS:
-            named = _named_in(table.cells[column].take(rows), known, classes)
-            told += named if len(named) == n_classes else []
+        cells = table.cells[column].take(known.rows)
+        marked = _marked_by_value(cells, filled[known.rows], known, beyond_chance)
+        if is_text[column] and len(cells) >= LEAST_ROWS and _names_every_class(cells, known):
+            marked += np.unique(known.labels).tolist()
         if column in blocks and beyond_chance:
-            told += _marking_features(blocks[column], sample)
-        marking |= {label: column for label in told if label not in marking}
-    if not sample.given_away(len(marking)):
+            marked += _marking_features(blocks[column], known)
+        for label in marked:
+            column_by_class.setdefault(label, column)
+    if not known.given_away(len(column_by_class)):
         return ""
-    text = all(columns[column] == "text" for column in marking.values())
-    keys = "dataset.text" if text else "dataset.categorical or dataset.numeric"
-    keep = f" If it is known before the label is, list it in {keys}."
-    return _objection(table, sorted(set(marking.values())), "repeats the label", keep)
+    columns = sorted(set(column_by_class.values()))
+    if all(is_text[column] for column in columns):
+        keys = "dataset.text"
+    else:
+        keys = "dataset.categorical or dataset.numeric"
+    remedy = f" If it is known before the label is, list it in {keys}."
+    return _objection(table, columns, "repeats the label", remedy)
+
+
+def _marked_by_value(
+    cells: pa.Array, filled: np.ndarray, known: KnownLabels, beyond_chance: bool
+) -> list[int]:
+    """The classes that a column marks, by one of its values or by being filled.
+
+    Where the labels are so few that this may be luck, it counts only if the values are the
+    classes' own names.
+    """
+    sizes = np.bincount(known.labels, minlength=len(known.classes))
+    coded = pc.utf8_lower(cells).dictionary_encode()
+    marks = _marks(coded.indices.to_numpy(), known.labels, sizes)
+    are_class_names = len(marks) == known.n_classes and all(
+        coded.dictionary[value].as_py() == folded(known.classes[label])
+        and known.classes[label][:1].isalpha()
+        for label, value in marks.items()
+    )
+    if not beyond_chance and not are_class_names:
+        return []
+    return [*marks, *_marks(filled.astype(int), known.labels, sizes)]
 
 
 def _marks(values: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> dict[int, int]:
@@ -152,15 +167,15 @@ def _marking_features(features: Features, known: KnownLabels) -> dict[int, int]:
     return marking
 
 
-def _named_in(cells: pa.Array, labels: np.ndarray, classes: list[str]) -> list[int]:
-    """The classes whose name is in nearly all of their rows' texts, and in few of the others'."""
-    cells, found = pc.utf8_lower(cells), []
-    for own in np.unique(labels).tolist():
-        has = np.asarray(pc.match_substring(cells, classes[own].lower()))
-        if has[labels == own].mean() < NEARLY_ALL or has[labels != own].mean() > 0.5:
-            break  # It takes all of them.
-        found.append(own)
-    return found
+def _names_every_class(texts: pa.Array, known: KnownLabels) -> bool:
+    """Whether each class's name is in nearly all of its rows' texts, and in few of the others'."""
+    texts = pc.utf8_lower(texts)
+    for label in np.unique(known.labels).tolist():
+        has_name = np.asarray(pc.match_substring(texts, known.classes[label].lower()))
+        in_class = known.labels == label
+        if has_name[in_class].mean() < NEARLY_ALL or has_name[~in_class].mean() > 0.5:
+            return False
+    return True
 
 
 def _objection(table: Table, columns: list[int], problem: str, remedy: str) -> str:

@@ -8,12 +8,15 @@ import numpy as np
 
 from gsp_tune.data.graph import Features
 from gsp_tune.data.readers import feature_files
+from gsp_tune.data.readers.column_encoders import encoder_class
+from gsp_tune.data.readers.column_encoders.base import Context, Step
+from gsp_tune.data.readers.column_profile import ColumnProfile
 from gsp_tune.data.readers.columns import KINDS, WHOLE_FILE, Columns
-from gsp_tune.data.readers.encoding import Encoded, Step, encode_columns
+from gsp_tune.data.readers.feature_columns import Encoded, encode_columns
 from gsp_tune.data.readers.formats import stem_and_suffix
 from gsp_tune.data.readers.ids import NODE_IDS, Ids
 from gsp_tune.data.readers.leaks import KnownLabels, leak_in, leak_in_matrix
-from gsp_tune.data.readers.roles import repeats_ids, role_of
+from gsp_tune.data.readers.roles import role_of
 from gsp_tune.data.readers.tables import Table, folded, text_array
 from gsp_tune.data.reading import LEFT_OUT, counted
 from gsp_tune.errors import GspTuneError
@@ -56,10 +59,13 @@ class NodeFeatures:
                 return ""
             where = "the file of features"
             return leak_in_matrix(encoded.features, encoded.names, known, where, WHOLE_FILE)
-        roles = {table.require(step["name"]): step["role"] for step in encoded.recipe["columns"]}
-        blocks = {table.require(name): block for name, block in encoded.blocks.items()}
+        is_text = {
+            table.require(step["name"]): encoder_class(step).declared_by == "text"
+            for step in encoded.recipe["columns"]
+        }
+        blocks = {table.require(name): block for name, block in encoded.multivalued.items()}
         vouched = columns.listed(table, *KINDS)
-        return leak_in(table, roles, blocks, vouched, known, unlabelled[items])
+        return leak_in(table, is_text, blocks, vouched, known, unlabelled[items])
 
 
 class FeatureReader:
@@ -112,13 +118,9 @@ class FeatureReader:
                 self._columns.take(role, column, roles.get(column, LEFT_OUT), why)
         else:
             steps = self._plan(role, table, free, nodes)
+        model, notes = self._columns.model, self._reading.notes
         encoded = encode_columns(
-            table,
-            steps,
-            self._columns.model,
-            self._reading.notes,
-            decimal=self._keys.decimal,
-            dates=self._keys.dates,
+            steps, Context(table, self._keys, model, notes, fitting=not recipe)
         )
         return NodeFeatures(replace(encoded, recipe=recipe or encoded.recipe), order, table)
 
@@ -130,10 +132,7 @@ class FeatureReader:
                     raise GspTuneError(f"'{table.title(column)}' cannot be both {other} and {key}.")
         steps = []
         for column in free:
-            kind, why = role_of(table, column, declared.get(column))
-            may_be_id = kind == "number" and column not in declared
-            if may_be_id and repeats_ids(table.cells[column], nodes.values):
-                kind, why = LEFT_OUT, "it repeats the id; dataset.numeric keeps it"
+            kind, why = role_of(ColumnProfile(table, column, declared.get(column)), nodes.values)
             self._columns.take(role, column, kind, why)
             if kind != LEFT_OUT:
                 steps.append({"name": table.headers[column], "role": kind})

@@ -1,0 +1,58 @@
+"""A column of free text."""
+
+import pyarrow as pa
+
+from gsp_tune.data.readers.column_encoders.base import IS_EMPTY, ColumnEncoder, Step, Transformed
+from gsp_tune.data.readers.column_profile import FEW_VALUES, ColumnProfile
+from gsp_tune.data.readers.numbers import present
+from gsp_tune.data.readers.tags import BRACKETS
+from gsp_tune.data.readers.text import are_sentences, fit_vocabulary, tfidf
+from gsp_tune.errors import GspTuneError
+
+
+class TextEncoder(ColumnEncoder[pa.Array]):
+    """TF-IDF: a feature for each word that recurs between rows."""
+
+    declared_by = "text"
+    is_multivalued = True
+    is_tfidf = True
+
+    @classmethod
+    def recognise(cls, column: ColumnProfile) -> str | None:
+        if column.declared:
+            return "dataset.text"
+        if column.holds_lists or column.tag_mark == BRACKETS or column.holds_numbers:
+            return None
+        if not column.has_few_texts:
+            # This may look like tags, since prose has commas too. If it is a list of words, it
+            # gets a feature for each all the same.
+            return None if column.why_not_text else "free text, as TF-IDF"
+        if column.tag_mark or column.n_texts <= FEW_VALUES:
+            return None
+        if are_sentences(column.header_words, column.written.unique()):
+            return "sentences that repeat, as TF-IDF"
+        return None
+
+    def read(self, column: int) -> pa.Array:
+        return present(self.context.table.cells[column])
+
+    def fit(self, values: pa.Array) -> None:
+        self.step |= fit_vocabulary(values.drop_null())
+        if not self.step["words"]:
+            raise GspTuneError(
+                f"No word of '{self.name}' in {self.context.table.name} is in several rows but not "
+                "in all. List it in dataset.ignore, and not in dataset.text."
+            )
+
+    def transform(self, values: pa.Array) -> Transformed:
+        features = tfidf(values.fill_null(""), self.step["words"], self.step["idf"])
+        if values.null_count == len(values):
+            return Transformed(features, IS_EMPTY)
+        return Transformed(features, "" if features.nnz else "has no word that it knows")
+
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}:{word}" for word in self.step["words"]]
+
+    @classmethod
+    def example(cls, step: Step) -> str:
+        return step["words"][0]
