@@ -1,4 +1,8 @@
-"""What is measured of a trial. Workers compute it without importing scikit-learn."""
+"""What is measured of a trial.
+
+scikit-learn has these metrics, and the tests compare with it. They are written out here because it
+takes a second to import on each worker, and its checks make each call many times slower.
+"""
 
 from typing import Any
 
@@ -16,7 +20,7 @@ NORMAL_95 = 1.959964
 
 
 def column(part: str, metric: str) -> str:
-    """Such as `val_macro_f1`: the figure's name in tables and in MLflow."""
+    """A figure's name in tables and in MLflow, such as `val_macro_f1`."""
     return f"{part}_{metric.replace('-', '_')}"
 
 
@@ -24,14 +28,16 @@ def validation_scores(
     metric: str, splits: Any, answers: list[np.ndarray]
 ) -> dict[str, list[float]]:
     """Accuracy and `metric` for each of the `Splits`, from its validation items × classes."""
-    pairs = [(splits.labels[val], own) for val, own in zip(splits.val, answers, strict=True)]
+    labels = [splits.labels[items] for items in splits.val]
+    pairs = list(zip(labels, answers, strict=True))
     return {name: [score(name, *pair) for pair in pairs] for name in ("accuracy", metric)}
 
 
 def score(metric: str, labels: np.ndarray, predictions: np.ndarray) -> float:
-    """From a class for each item, or from items × classes of scores, which ROC AUC needs.
+    """The metric's value. `predictions` is a class for each item, or items × classes of scores.
 
-    Macro-F1 averages over the classes in either, and the others over those among `labels`.
+    ROC AUC needs scores. Macro-F1 averages over the classes that are labelled or predicted, and
+    the other metrics over those that are labelled.
     """
     if metric == "roc-auc":
         return float(auc_credit(labels, predictions).mean())
@@ -47,16 +53,21 @@ def score(metric: str, labels: np.ndarray, predictions: np.ndarray) -> float:
 
 
 def auc_credit(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """For each item, a number whose mean is the ROC AUC of each class against the rest, averaged
-    over the classes, and whose variance gives DeLong's standard error. With one class it is a half.
+    """Each item's contribution to ROC AUC, taken for each class against the rest and averaged.
+
+    The mean over the items is that ROC AUC, and their variance gives DeLong's standard error. With
+    one class, every item gets a half.
     """
-    if len(classes := np.unique(labels)) < 2:
+    classes = np.unique(labels)
+    if len(classes) < 2:
         return np.full(len(labels), 0.5)
+    if len(classes) == scores.shape[1] == 2:  # The second class's scores mirror the first's.
+        classes = classes[:1]
     credit = np.zeros(len(labels))
-    # Of two classes' scores, one says it all.
-    for own in (classes := classes[:1] if len(classes) == scores.shape[1] == 2 else classes):
-        inside = labels == own
-        values = scores[:, own] if own < scores.shape[1] else np.zeros(len(labels))
+    for label in classes:
+        inside = labels == label
+        values = scores[:, label] if label < scores.shape[1] else np.zeros(len(labels))
+        # For each item, the share of those on the other side that it is rightly ranked against.
         placed = np.empty(len(labels))
         placed[inside] = _share_below(values[~inside], values[inside])
         placed[~inside] = 1 - _share_below(values[inside], values[~inside])
@@ -66,22 +77,25 @@ def auc_credit(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def _share_below(others: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """A tie counts half."""
+    """For each value, the share of `others` below it. A tie counts half."""
     ordered = np.sort(others)
     below = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
     return below / (2 * len(others))
 
 
 def recalls(labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    """By class, the share of its items that were found; NaN for one without any. `predictions`
-    may have a leading axis of splits."""
-    counts, found = np.bincount(labels), np.atleast_2d(predictions == labels).mean(0)
-    return np.bincount(labels, found) / np.where(counts, counts, np.nan)
+    """For each class, the share of its items that were predicted correctly; NaN if it has none.
+
+    `predictions` may be splits × items, and the shares are then averaged over the splits.
+    """
+    counts = np.bincount(labels)
+    correct = np.atleast_2d(predictions == labels).mean(0)
+    return np.bincount(labels, correct) / np.where(counts, counts, np.nan)
 
 
 def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
-    """How far the predicted class's score is from being right that often: the mean over items of
-    that gap within each tenth of the scores (the expected calibration error)."""
+    """The expected calibration error: the gap between confidence and accuracy within each tenth
+    of the range of confidence, averaged over the items."""
     bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     return float(np.abs(np.bincount(bins, confidence - correct)).sum() / len(bins))
 
@@ -93,16 +107,25 @@ def class_weights(labels: np.ndarray) -> np.ndarray:
 
 
 def sparsity_of(untouched: np.ndarray) -> float:
-    """The mean share, from splits × features. Rounded, so that equal counts tie."""
+    """The share of features that the prompt leaves `untouched`, which is splits × features.
+
+    It is rounded, so that equal counts give equal shares.
+    """
     return round(float(untouched.mean()), 12)
 
 
 def overlap_of(untouched: np.ndarray) -> tuple[float, float] | None:
-    """Of the features that one split's prompt selects, the share that another's selects too; and
-    that share for random choices of the same sizes. None where no two splits could share one."""
+    """How far the splits' prompts select the same features, and how far they would by chance.
+
+    The first is the share of one split's selected features that another split selects too. The
+    second is that share for random choices of the same sizes. It is None if there is only one
+    split, or nothing is selected.
+    """
     selected = (~untouched).astype(float)
-    sizes, others = selected.sum(1), ~np.eye(len(selected), dtype=bool)
-    if not (total := sizes.sum() * (len(selected) - 1)):
+    sizes = selected.sum(1)
+    others = ~np.eye(len(selected), dtype=bool)
+    total = sizes.sum() * (len(selected) - 1)
+    if not total:
         return None
     shared, expected = selected @ selected.T, np.outer(sizes, sizes) / selected.shape[1]
     return float(shared[others].sum() / total), float(expected[others].sum() / total)

@@ -1,10 +1,10 @@
-"""What a `dataset` mapping may say. Light to import, so that a space is checked quickly."""
+"""The keys of a `dataset` mapping. This imports little, so that a space is checked quickly."""
 
 from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from gsp_tune.config.catalog import Benchmark, benchmark_named
 from gsp_tune.errors import GspTuneError, suggestion
@@ -18,9 +18,12 @@ SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semico
 
 
 def _name(value: Any) -> Any:
+    """A header or label as text, where YAML has read it as a number or as null."""
     if isinstance(value, bool):
         raise ValueError("YAML reads words such as no and on as true or false. Put it in quotes")
-    return "null" if value is None else str(value) if isinstance(value, int | float) else value
+    if value is None:
+        return "null"
+    return str(value) if isinstance(value, int | float) else value
 
 
 def _weight(value: Any) -> Any:
@@ -42,59 +45,86 @@ def _encoding(name: str) -> str:
     return name
 
 
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | set) else [value]
+
+
+def _key(default: Any, help: str) -> Any:
+    return Field(default, description=help)
+
+
 Name = Annotated[str, BeforeValidator(_name)]
-Names = Annotated[
-    list[Name], BeforeValidator(lambda v: list(v) if isinstance(v, list | tuple | set) else [v])
-]
+Names = Annotated[list[Name], BeforeValidator(_as_list)]
 
 
 class DatasetKeys(BaseModel):
-    """The files of a dataset, and what reading them cannot be sure of."""
+    """Where a dataset's files are, and how to read what they leave in doubt.
+
+    A key that names a column takes its header, or its number from 1.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    data: Any = None
-    """A folder, file or graph object that holds the whole dataset, in place of the tables."""
-    nodes: Any = None
-    edges: Any = None
-    features: Any = None
-    graphs: Any = None
+    data: Any = _key(None, "Names a folder, file or graph object that holds the whole dataset.")
+    nodes: Any = _key(None, "Names the table that has a row for each node.")
+    edges: Any = _key(None, "Names the table that has a row for each edge.")
+    features: Any = _key(None, "Names a file of features, which replace the nodes' own columns.")
+    graphs: Any = _key(None, "Names the table that has a row for each graph, to classify graphs.")
 
-    nodes_sheet: Name | None = None
-    edges_sheet: Name | None = None
-    features_sheet: Name | None = None
-    graphs_sheet: Name | None = None
+    nodes_sheet: Name | None = _key(None, "Names the workbook's sheet of nodes.")
+    edges_sheet: Name | None = _key(None, "Names the workbook's sheet of edges.")
+    features_sheet: Name | None = _key(None, "Names the workbook's sheet of features.")
+    graphs_sheet: Name | None = _key(None, "Names the workbook's sheet of graphs.")
 
-    id: Name | None = None
-    label: Name | None = None
-    split: Name | None = None
-    graph: Name | None = None
-    source: Name | None = None
-    target: Name | None = None
-    weight: Annotated[str, BeforeValidator(_weight)] | None = None
+    id: Name | None = _key(None, "Names the column of ids.")
+    label: Name | None = _key(None, "Names the column of classes to predict.")
+    split: Name | None = _key(None, "Names the column that says `train`, `val` or `test`.")
+    graph: Name | None = _key(None, "Names the column that says which graph a node belongs to.")
+    source: Name | None = _key(None, "Names the column of the nodes that edges start from.")
+    target: Name | None = _key(None, "Names the column of the nodes that edges lead to.")
+    weight: Annotated[str, BeforeValidator(_weight)] | None = _key(
+        None, "Names the column of edge weights. With `none`, edges are read without weights."
+    )
 
-    unlabelled: Names | None = None
-    ignore: Names = []
-    categorical: Names = []
-    numeric: Names = []
-    text: Names = []
-    dangling: Literal["stop", "drop"] = "stop"
-    missing_ids: Literal["stop", "drop"] = "stop"
+    unlabelled: Names | None = _key(
+        None, "Lists the labels that mean unknown. With `[]`, every label is a class."
+    )
+    ignore: Names = _key([], "Lists columns to leave out.")
+    categorical: Names = _key(
+        [], "Lists columns that hold categories, tags or classes, whatever they look like."
+    )
+    numeric: Names = _key(
+        [], "Lists columns that hold numbers, vectors or dates, whatever they look like."
+    )
+    text: Names = _key([], "Lists columns that hold free text, whatever they look like.")
+    dangling: Literal["stop", "drop"] = _key(
+        "stop", "Says what happens at an edge that names an unknown node: `stop`, or `drop` it."
+    )
+    missing_ids: Literal["stop", "drop"] = _key(
+        "stop", "Says what happens at a row whose id is blank or `NA`: `stop`, or `drop` it."
+    )
 
-    separator: Annotated[str, AfterValidator(_separator)] | None = None
-    decimal: Literal[".", ","] | None = None
-    dates: Literal["dmy", "mdy", "ymd"] | None = None
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    separator: Annotated[str, AfterValidator(_separator)] | None = _key(
+        None, "Sets what separates cells: one character, or `tab`, `space`, `comma` or `semicolon`."
+    )
+    decimal: Literal[".", ","] | None = _key(None, "Sets the decimal mark: `.` or `,`.")
+    dates: Literal["dmy", "mdy", "ymd"] | None = _key(
+        None, "Sets the order of day, month and year in `01/02/03`: `dmy`, `mdy` or `ymd`."
+    )
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = _key(
+        None, "Sets the encoding of text files that are not UTF-8, such as `cp1252` or `utf-16`."
+    )
 
     @classmethod
     def of(cls, given: Mapping[Any, Any]) -> "DatasetKeys":
-        """From a mapping as the user wrote it. A key that is null is not set."""
+        """Checks a mapping as the user wrote it. A key that is null counts as not set."""
         for name in given.keys() - cls.model_fields.keys():
             hint = suggestion(str(name), cls.model_fields)
             raise GspTuneError(f"'{name}' is not a key of a dataset. {hint}")
         given = {name: value for name, value in given.items() if value is not None}
         tables = given.keys() & TABLE_KEYS
-        if tables if "data" in given else not tables >= {"nodes", "edges"}:
+        is_valid = not tables if "data" in given else tables >= {"nodes", "edges"}
+        if not is_valid:
             raise GspTuneError(
                 "A dataset's mapping needs both nodes and edges, or in their place data: "
                 "a folder or file that holds it all."
@@ -113,11 +143,11 @@ class DatasetKeys(BaseModel):
 
     @property
     def sheets(self) -> dict[str, str]:
-        """By table, the sheet of a workbook that a key names for it."""
+        """For each table whose sheet a key names, that sheet's name."""
         return {table: name for table in TABLE_KEYS if (name := getattr(self, f"{table}_sheet"))}
 
     def allow_only(self, allowed: tuple[str, ...], what: object) -> None:
-        """Refuse a key that would have no effect on this kind of data."""
+        """Raises at a key that would have no effect on this kind of data."""
         for name in self.given.keys() - {"data", *allowed}:
             raise GspTuneError(f"dataset.{name} does not apply to {what}. Remove it.")
 

@@ -44,12 +44,12 @@ DIGIT_NEIGHBOURS = 5
 
 
 def is_on_disk(benchmark: Benchmark, workspace: Workspace) -> bool:
-    """Whether it loads without a download."""
+    """Whether the benchmark loads without a download."""
     return benchmark.family == "digits" or _raw_folder(benchmark, workspace) is not None
 
 
 def load_benchmark(benchmark: Benchmark, workspace: Workspace) -> Dataset:
-    """Downloads into the workspace what no data folder has."""
+    """Reads a benchmark. If no data folder has it, it is first downloaded into the workspace."""
     if benchmark.family == "digits":
         return _digits()
     if raw := _raw_folder(benchmark, workspace):
@@ -68,11 +68,11 @@ def load_benchmark(benchmark: Benchmark, workspace: Workspace) -> Dataset:
 
 
 def _from_disk(benchmark: Benchmark, raw: Path, workspace: Workspace) -> Dataset:
-    """Needs no write to the workspace, which may be read-only."""
+    """Reads raw files, or their cache. A workspace that cannot be written goes without a cache."""
     cache = _cache(benchmark, raw, workspace)
     if cached := Bundle.cached(cache, "dataset"):
         dataset = Dataset.from_bundle(cached)
-        # One from an earlier release has no folds, and is made again.
+        # A cache from an earlier release has no folds, and is made again.
         if dataset.n_folds == benchmark.folds and not _unlike_published(dataset):
             return dataset
     with tempfile.TemporaryDirectory() as scratch, _explaining_errors(benchmark, raw):
@@ -83,7 +83,7 @@ def _from_disk(benchmark: Benchmark, raw: Path, workspace: Workspace) -> Dataset
 
 
 def _downloaded(benchmark: Benchmark, workspace: Workspace) -> Dataset:
-    """The files take their place only once they have been read and checked."""
+    """Downloads and reads a benchmark. Its files are kept only once they have been checked."""
     raw = workspace.downloads / benchmark.raw
     with tempfile.TemporaryDirectory(prefix=".", dir=workspace.downloads) as scratch:
         with _explaining_errors(benchmark, None):
@@ -110,7 +110,7 @@ def _cache(benchmark: Benchmark, raw: Path, workspace: Workspace) -> Path:
 
 @contextlib.contextmanager
 def _explaining_errors(benchmark: Benchmark, raw: Path | None) -> Iterator[None]:
-    """`raw` is the folder that is read, or None for a download."""
+    """Adds a remedy to any error. `raw` is the folder that is read, or None for a download."""
     try:
         yield
     except Exception as error:  # PyG's parsers raise anything on a file that is not theirs.
@@ -186,7 +186,7 @@ def _read(benchmark: Benchmark, raw: Path, scratch: Path) -> Dataset:
 
 
 def _parsed_by_pyg(benchmark: Benchmark, raw: Path, scratch: Path) -> Any:
-    """From a copy, since PyG writes beside the files and a data folder may be read-only."""
+    """Has PyG parse a copy, since it writes beside the files and a data folder may be read-only."""
     (copy := scratch / benchmark.raw).mkdir(parents=True)
     for file in _files(raw):
         if benchmark.family == "planetoid" and file.suffix[1:] in PLANETOID_PICKLES:
@@ -201,13 +201,13 @@ def _parsed_by_pyg(benchmark: Benchmark, raw: Path, scratch: Path) -> Any:
 
 
 def _unlike_published(dataset: Dataset) -> str:
-    """How the counts differ; empty if they do not."""
+    """How the dataset's counts differ from the published ones; empty if they do not."""
     graph = dataset.graph
     graphs = 1 if graph.offsets is None else graph.n_items
     features = 0 if dataset.columns == STRUCTURAL_COLUMNS else graph.n_features
     sizes = (graph.n_nodes / graphs, graph.adjacency.sum(dtype=np.int64) / graphs)
-    found = Counts(*sizes, features, len(dataset.classes), graphs)
-    for name, ours, theirs in zip(Counts._fields, found, PUBLISHED[dataset.name], strict=True):
+    counts = Counts(*sizes, features, len(dataset.classes), graphs)
+    for name, ours, theirs in zip(Counts._fields, counts, PUBLISHED[dataset.name], strict=True):
         # Means are published rounded.
         if not math.isclose(ours, theirs, rel_tol=1e-3 if isinstance(theirs, float) else 0):
             return f"{name}: {ours:,.10g} here, {theirs:,.10g} as published"
@@ -215,7 +215,7 @@ def _unlike_published(dataset: Dataset) -> str:
 
 
 def _arxiv(raw: Path) -> Any:
-    """From OGB's CSV files, because the `ogb` package's own cache is a pickle."""
+    """Reads OGB's CSV files directly, because the `ogb` package's own cache is a pickle."""
     import torch
     from torch_geometric.data import Data
 

@@ -24,9 +24,10 @@ RETRIES = Retry(
 
 
 def download(url: str, path: Path) -> None:
-    """`requests` checks the certificate and the length, and honours `HTTPS_PROXY`.
+    """Saves a URL as a file. `requests` checks certificate and length, and honours `HTTPS_PROXY`.
 
-    `RETRIES` ends at the headers, so a body that breaks off or stalls is asked for again here.
+    `RETRIES` covers a request only until its headers arrive, so a body that breaks off or stalls
+    is asked for again here.
     """
     with requests.Session() as session:
         for scheme in ("http://", "https://"):
@@ -45,7 +46,10 @@ def download(url: str, path: Path) -> None:
 
 
 def unpack(archive: Path, folder_inside: str) -> None:
-    """Replace a zip file by the files of one of its folders. No name in it leads elsewhere."""
+    """Replaces a zip file by the files of one of its folders.
+
+    Only their base names are used, so no name in the archive can lead outside its own folder.
+    """
     with zipfile.ZipFile(archive) as members:
         for member in members.infolist():
             inside = PurePosixPath(member.filename)

@@ -1,4 +1,4 @@
-"""The unit of edge weights. In it an edge weighs 1 on average, as a self-loop does."""
+"""The unit of edge weights: their mean. An average edge then weighs 1, as a self-loop does."""
 
 from collections.abc import Mapping
 
@@ -17,7 +17,7 @@ Learned = Mapping[str, np.ndarray]
 
 
 def fit_unit(adjacency: sp.csr_array) -> dict[str, np.ndarray]:
-    """The weights' mean and median, whichever way round edges are listed. Nothing without any."""
+    """The weights' mean and median, whichever way round edges are listed; empty without weights."""
     if not isinstance(adjacency, Weighted) or not adjacency.nnz:
         return {}
     weights = symmetrised(adjacency).data.astype(np.float64)
@@ -25,12 +25,12 @@ def fit_unit(adjacency: sp.csr_array) -> dict[str, np.ndarray]:
 
 
 def unit_of(learned: Learned) -> float | None:
-    """None for a model that was fitted without weights."""
+    """The mean weight that a model was fitted with; None if it was fitted without weights."""
     return float(learned["edge_weights"][0]) if "edge_weights" in learned else None
 
 
 def in_unit(adjacency: sp.csr_array, learned: Learned) -> sp.csr_array:
-    """With weights as multiples of the unit. Without a unit, each weighted edge counts once."""
+    """The adjacency with its weights divided by the unit. Without a unit, each edge weighs 1."""
     if not isinstance(adjacency, Weighted):
         return adjacency
     pattern = (adjacency.indices, adjacency.indptr)
@@ -42,10 +42,13 @@ def in_unit(adjacency: sp.csr_array, learned: Learned) -> sp.csr_array:
 
 def check_unit(adjacency: sp.csr_array, learned: Learned, name: str) -> None:
     """Raises where new data has its weights in another unit than the model's."""
-    if unit_of(learned) and adjacency.nnz >= LEAST_FOR_UNITS and (own := fit_unit(adjacency)):
-        found, known = own["edge_weights"][1], learned["edge_weights"][1]
-        if not 1 / OTHER_UNIT <= found / known <= OTHER_UNIT:
-            raise GspTuneError(
-                f"The edge weights of {name} are in another unit: their median is {found:.3g}, "
-                f"not {known:.3g}. Give them as the model was fitted on them, or run a new sweep."
-            )
+    if not unit_of(learned) or adjacency.nnz < LEAST_FOR_UNITS:
+        return
+    if not (of_new_data := fit_unit(adjacency)):
+        return
+    median, expected = of_new_data["edge_weights"][1], learned["edge_weights"][1]
+    if not 1 / OTHER_UNIT <= median / expected <= OTHER_UNIT:
+        raise GspTuneError(
+            f"The edge weights of {name} are in another unit: their median is {median:.3g}, "
+            f"not {expected:.3g}. Give them as the model was fitted on them, or run a new sweep."
+        )

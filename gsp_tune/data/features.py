@@ -18,7 +18,7 @@ STRUCTURAL_COLUMNS = ["log degree", *(f"degree bucket {i}" for i in range(DEGREE
 
 @dataclass(frozen=True, eq=False)
 class Preprocessing:
-    """What `features` and `undirected` do to a graph, with what was learned from the first one."""
+    """Applies the keys `features` and `undirected`, with what was learned from the fitted graph."""
 
     scaling: str
     undirected: bool
@@ -29,10 +29,10 @@ class Preprocessing:
         """Learns column weights, where the scaling has any, and the unit of edge weights."""
         learned = fit_unit(graph.adjacency)
         if scaling in WEIGHTINGS:
-            rarity = _once(WEIGHTINGS[scaling], graph.tfidf)
+            rarity = _sparing_tfidf(WEIGHTINGS[scaling], graph.tfidf)
             learned |= fit_weighting(graph.features, rarity, flags=scaling == "standardised")
         elif scaling == "tfidf":
-            learned["idf"] = _once(idf, graph.tfidf)(graph.features)
+            learned["idf"] = _sparing_tfidf(idf, graph.tfidf)(graph.features)
         return cls(scaling, undirected, learned)
 
     def __call__(self, graph: Graph) -> Graph:
@@ -54,30 +54,33 @@ class Preprocessing:
         return replace(graph, features=x, adjacency=adjacency, flows=flows)
 
 
-def _once(
+def _sparing_tfidf(
     rarity: Callable[[Features], np.ndarray], tfidf: np.ndarray | None
 ) -> Callable[[Features], np.ndarray]:
-    """`rarity`, but one factor for all `tfidf` columns: their words' mean rarity, with which a
-    text weighs as much as a category that is as rare."""
+    """Wraps `rarity` so that the `tfidf` columns are not weighted by rarity a second time.
 
-    def of(x: Features) -> np.ndarray:
+    They all get one factor, their words' mean rarity. A text then weighs as much as a category
+    that is as rare.
+    """
+
+    def column_weights(x: Features) -> np.ndarray:
         weights = rarity(x)
         if tfidf is not None and (filled := (x != 0).sum(axis=0)[tfidf]).any():
             weights[tfidf] = np.average(weights[tfidf], weights=filled)
         return weights
 
-    return of
+    return column_weights
 
 
 def structural_features(adjacency: sp.csr_array) -> Features:
-    """For a graph without features: log degree, and a one-hot of the degree in half octaves."""
+    """Features for a graph that has none: log degree, and a one-hot of the degree's size."""
     degree = np.diff(symmetrised(adjacency).indptr).astype(np.float32)
     bucket = np.minimum(2 * np.log2(1 + degree), DEGREE_BUCKETS - 1).astype(int)
     return compact(np.c_[np.log1p(degree), np.eye(DEGREE_BUCKETS, dtype=np.float32)[bucket]])
 
 
 def scale_rows(x: Features, lengths: np.ndarray) -> Features:
-    """Each row over its length. Rows of length zero stay as they are."""
+    """Each row divided by its length. Rows of length zero stay as they are."""
     return sp.diags_array(1 / np.where(lengths > 0, lengths, 1).astype(np.float32)) @ x
 
 

@@ -9,8 +9,10 @@ from gsp_tune.errors import GspTuneError
 
 
 def in_fold(dataset: Dataset, fold: int | None) -> Dataset:
-    """With that split's parts and labels. Classes that it cannot train on come last, so their
-    order may differ between folds."""
+    """The dataset with that split's parts and labels.
+
+    Classes that the split cannot train on come last, so their order may differ between folds.
+    """
     if fold is None:
         return dataset
     require_fold(dataset.name, dataset.n_folds, fold)

@@ -40,8 +40,8 @@ class Graph:
     tfidf: np.ndarray | None = None
     """The features that came from text, and so are weighted by their rarity already."""
     flows: np.ndarray | None = None
-    """nodes × 2: how much came in and went out over the edges as they were given. Preprocessing
-    notes it, before it makes each edge run both ways."""
+    """nodes × 2: each node's in-degree and out-degree, by weight if there are weights.
+    `Preprocessing` records them before it makes each edge run both ways."""
 
     @property
     def weighted(self) -> bool:
@@ -50,12 +50,12 @@ class Graph:
 
     @property
     def n_nodes(self) -> int:
-        """Of all graphs of a set together."""
+        """The number of nodes; in a set of graphs, of all graphs together."""
         return self.adjacency.shape[0]
 
     @property
     def n_features(self) -> int:
-        """Before the adapter."""
+        """The number of features, before any adapter changes it."""
         return self.features.shape[1]
 
     @property
@@ -70,11 +70,11 @@ class Graph:
 
     @cached_property
     def directed(self) -> bool:
-        """Whether any edge lacks its reverse, or weighs otherwise than that."""
+        """Whether any edge lacks its reverse, or has another weight than its reverse."""
         return (self.adjacency != self.adjacency.T).nnz > 0
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """What stands for it in a file."""
+        """The arrays that store the graph in a file."""
         arrays = prefixed("adjacency.", _csr_arrays(self.adjacency))
         if isinstance(self.features, np.ndarray):
             arrays["features"] = self.features
@@ -101,7 +101,7 @@ class Folds:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of all three."""
+        """A digest of the parts, labels and classes."""
         return digest(self.parts, self.labels, self.classes)
 
 
@@ -122,7 +122,7 @@ class Dataset:
     """How the user's columns became features, so that new data is encoded alike."""
     reading: Reading = field(default_factory=Reading)
     folds: Folds | None = None
-    """Where it has splits other than `parts`. They count only where a space sets `fold`."""
+    """Its splits, if it has others than `parts`. They are used only where a space sets `fold`."""
     node_ids: list[str] | None = None
     """In a set of graphs whose nodes are named, each node's id."""
 
@@ -138,7 +138,7 @@ class Dataset:
 
     @property
     def learnable_classes(self) -> list[str]:
-        """All but those that only a given test set has, which come last."""
+        """The classes without those that only a given test set has, which come last."""
         outside = self.labels if self.parts is None else self.labels[self.parts != TEST]
         return self.classes[: outside.max(initial=UNLABELLED) + 1]
 
@@ -150,22 +150,22 @@ class Dataset:
 
     @property
     def encoding(self) -> str | None:
-        """See `encoding_of`."""
+        """A digest of how its columns became features, as `encoding_of` gives it."""
         return encoding_of(self.schema)
 
     def without_labels(self) -> "Dataset":
-        """Its ids, features and edges: no label, no split, and nothing that reading it noted."""
+        """A copy with only the ids, features and edges: no labels, split or notes of reading."""
         unknown = np.full(self.graph.n_items, UNLABELLED, self.labels.dtype)
         return Dataset(
             self.name, self.graph, unknown, [], self.ids, self.columns, node_ids=self.node_ids
         )
 
     def bundle(self) -> Bundle:
-        """For saving it."""
+        """The dataset in the form in which it is saved."""
         arrays = self.graph.arrays() | {"labels": self.labels}
         if self.parts is not None:
             arrays["parts"] = self.parts
-        for name in ID_FIELDS:  # Not in the header, which ends at 100 MB.
+        for name in ID_FIELDS:  # They are arrays, since a file's header is limited to 100 MB.
             if (ids := getattr(self, name)) is not None:
                 arrays[name] = np.frombuffer(json.dumps(ids).encode(), np.uint8)
         meta = {key: getattr(self, key) for key in ("name", "classes", "columns", "schema")}
@@ -226,7 +226,7 @@ def symmetrised(adjacency: sp.csr_array) -> sp.csr_array:
 
 
 def compact(features: Any) -> Features:
-    """Single precision, and sparse when most entries are zero."""
+    """The features in single precision, and sparse if most entries are zero."""
     sparse = sp.issparse(features)
     filled = features.count_nonzero() if sparse else np.count_nonzero(features)
     if filled < 0.5 * features.shape[0] * features.shape[1]:
@@ -235,7 +235,7 @@ def compact(features: Any) -> Features:
 
 
 def dense(x: Features) -> np.ndarray:
-    """As an array, whichever it is."""
+    """The features as a NumPy array, whether they were sparse or not."""
     return x if isinstance(x, np.ndarray) else x.toarray()
 
 

@@ -31,7 +31,7 @@ class Inspection:
     features: int
     columns: list[Column]
     labels: dict[str, int]
-    """How many each class has."""
+    """How many labels each class has."""
     unlabelled: int
     split: dict[str, int] | None
     """The labels in each part, where the data has a split of its own."""
@@ -42,18 +42,14 @@ class Inspection:
     weighted_homophily: float | None
     """The same share of their weight, where edges have weights."""
     mean_weight: float | None
-    """Which weights are divided by."""
+    """The mean of the edge weights, by which they are all divided."""
     notes: list[str]
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Inspection":
-        """Counted from the dataset."""
-        graph, labels, parts, reading = (
-            dataset.graph,
-            dataset.labels,
-            dataset.parts,
-            dataset.reading,
-        )
+        """Inspects a dataset that has been read."""
+        graph, reading = dataset.graph, dataset.reading
+        labels, parts = dataset.labels, dataset.parts
         known, edges = labels != UNLABELLED, graph.adjacency.tocoo()
         apart = edges.row != edges.col
         linked = np.zeros(graph.n_nodes, bool)
@@ -70,31 +66,31 @@ class Inspection:
                     by_weight = float(np.average(alike, weights=edges.data[both]))
         sizes = np.bincount(labels[known], minlength=len(dataset.classes)).tolist()
         return cls(
-            dataset.name,
-            graph.task,
-            graph.n_nodes,
-            int(edges.data.sum(dtype=np.int64)) if reading.edges is None else reading.edges,
-            int((~linked).sum()),
-            None if graph.task == "node" else graph.n_items,
-            reading.named("source", "target", "edges"),
-            graph.n_features,
-            reading.columns,
-            dict(zip(dataset.classes, sizes, strict=True)),
-            int((~known).sum()),
-            split,
-            dataset.n_folds,
-            homophily,
-            by_weight,
-            unit_of(fit_unit(graph.adjacency)),
-            reading.remarks,
+            name=dataset.name,
+            task=graph.task,
+            nodes=graph.n_nodes,
+            edges=int(edges.data.sum(dtype=np.int64)) if reading.edges is None else reading.edges,
+            isolated_nodes=int((~linked).sum()),
+            graphs=None if graph.task == "node" else graph.n_items,
+            edge_ends=reading.named("source", "target", "edges"),
+            features=graph.n_features,
+            columns=reading.columns,
+            labels=dict(zip(dataset.classes, sizes, strict=True)),
+            unlabelled=int((~known).sum()),
+            split=split,
+            folds=dataset.n_folds,
+            edge_homophily=homophily,
+            weighted_homophily=by_weight,
+            mean_weight=unit_of(fit_unit(graph.adjacency)),
+            notes=reading.remarks,
         )
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain values, for JSON."""
+        """The same facts as plain values, for JSON."""
         return asdict(self) | {"columns": [column._asdict() for column in self.columns]}
 
     def brief(self) -> list[str]:
-        """What a sweep and `predict` print first."""
+        """The few lines that a sweep and `predict` print first."""
         graphs = f"{counted(self.graphs, 'graph')}, " if self.graphs else ""
         ends = f" ({' → '.join(self.edge_ends)})" if len(self.edge_ends) == 2 else ""
         classes = ", ".join(f"{name[:30]} {count:,}" for name, count in self.labels.items())
@@ -141,7 +137,7 @@ class Inspection:
             lines.append("There is no split, so a sweep draws its own.")
         if self.edge_homophily is not None:
             share = self.weighted_homophily
-            by_weight = "" if share is None else f", and {share:.2f} of their weight does"
+            by_weight = "" if share is None else f" ({share:.2f} by weight)"
             lines.append(
                 f"Edge homophily: {self.edge_homophily:.2f} of the edges between labelled nodes "
                 f"join nodes of the same class{by_weight}."

@@ -1,4 +1,4 @@
-"""From what a space or a caller says under `dataset` to a dataset."""
+"""Loading the dataset that a space or a caller names under `dataset`."""
 
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from gsp_tune.data.benchmarks import load_benchmark
 from gsp_tune.data.edge_weights import unit_of
 from gsp_tune.data.graph import Dataset
 from gsp_tune.data.readers.for_model import ForModel
-from gsp_tune.data.readers.sources import read_own
+from gsp_tune.data.readers.sources import read_users_data
 from gsp_tune.errors import GspTuneError
 from gsp_tune.storage import Bundle, digest
 from gsp_tune.workspace import Workspace
@@ -29,7 +29,7 @@ def load_dataset(
     task: str | None = None,
     weighted: bool | None = None,
 ) -> Dataset:
-    """From a benchmark's name, a path, a mapping of `DatasetKeys`, or graph objects.
+    """Loads a benchmark's name, a path, a mapping of `DatasetKeys`, or graph objects.
 
     `schema` and `task` are a fitted model's, whose encoding of the columns is then used again.
     `weighted` is whether it was fitted with edge weights: if not, none are read.
@@ -44,7 +44,7 @@ def load_dataset(
         keys.allow_only((), "data that has been read already")
         return Dataset.from_bundle(Bundle.read(Path(keys.data), "dataset"))
     name = "data" if _in_memory(given) else dataset_name(given)
-    dataset = read_own(name, keys, ForModel(schema, task, weighted))
+    dataset = read_users_data(name, keys, ForModel(schema, task, weighted))
     if weighted and not dataset.graph.weighted and keys.weight != NO_WEIGHT:
         raise GspTuneError(
             f"The model was fitted with edge weights, and {name} has none. Name them with "
@@ -54,14 +54,14 @@ def load_dataset(
 
 
 def as_meant(given: Any) -> Any:
-    """What a caller typed, with a folder that goes before a benchmark of its name as a path."""
+    """What a caller typed; but a whole path, if it names both a benchmark and a folder of data."""
     if benchmark_named(given) and not benchmark_meant(given):
         return str(Path(given).resolve())
     return given
 
 
 def load_as_fitted(spec: DatasetSpec, model: Bundle, workspace: Workspace) -> Dataset:
-    """As it was read for a stored model, whose release may have left more of it out."""
+    """Loads a dataset as it was read for a stored model, under that model's rules of reading."""
     weighted = unit_of(model.arrays) is not None
     return load_dataset(spec, workspace, model.meta["schema"], model.meta["task"], weighted)
 
@@ -81,7 +81,10 @@ def as_spec(dataset: Any, workspace: Workspace) -> Any:
 
 
 def where_it_is_now(spec: DatasetSpec, workspace: Workspace) -> DatasetSpec:
-    """Objects that `as_spec` saved move with their workspace. Their names tell their content."""
+    """The spec, with the new path of a file that `as_spec` saved if its workspace has moved.
+
+    Such a file is named by its content, so one of the same name is the same data.
+    """
     if isinstance(spec, str) and missing_file(spec):
         moved = workspace.downloads / "given" / Path(spec).name
         return str(moved) if moved.exists() else spec
@@ -90,8 +93,8 @@ def where_it_is_now(spec: DatasetSpec, workspace: Workspace) -> DatasetSpec:
 
 def as_corpus(given: Any, workspace: Workspace) -> Any:
     """`as_spec` for `pretrain.dataset`. A list of only graph objects is one set of graphs."""
-    if isinstance(given, list) and any(isinstance(own, str | Path | dict) for own in given):
-        return [as_spec(own, workspace) for own in given]
+    if isinstance(given, list) and any(isinstance(source, str | Path | dict) for source in given):
+        return [as_spec(source, workspace) for source in given]
     return as_spec(given, workspace)
 
 

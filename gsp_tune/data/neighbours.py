@@ -5,16 +5,16 @@ import numpy as np
 from gsp_tune.data.features import unit_rows
 from gsp_tune.data.graph import Features
 
-# Pairs compared. Past it, neighbours are sought among a sample of the nodes, which keeps the time
-# linear. Faiss's index would find closer ones, but beside PyTorch it crashes on macOS.
+# If there are more pairs than this to compare, neighbours are sought among a sample of the nodes,
+# which keeps the time linear. Faiss would find closer ones, but beside PyTorch it crashes on macOS.
 MOST_PAIRS = 2**30
 LEAST_SAMPLE = 1024
 
 
 def nearest(x: Features, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """nodes × k, twice: the other rows with the largest cosine to each, and those cosines.
+    """For each row, the k others with the largest cosine, and those cosines. Both are nodes × k.
 
-    Exact up to 32,768 nodes. Where there are fewer than k others, it has fewer columns.
+    The search is exact up to 32,768 nodes. With fewer than k others, there are fewer columns.
     """
     from sklearn.neighbors import NearestNeighbors  # Here, since most workers never need it.
 
@@ -27,9 +27,9 @@ def nearest(x: Features, k: int) -> tuple[np.ndarray, np.ndarray]:
     # For dense unit rows the Euclidean search has the same order, and is the faster.
     metric = "sqeuclidean" if isinstance(unit, np.ndarray) else "cosine"
     search = NearestNeighbors(n_neighbors=k + 1, algorithm="brute", metric=metric)
-    distances, found = search.fit(unit[sample]).kneighbors(unit)
-    found = sample[found].astype(np.int32)
-    others = np.argsort(found == np.arange(n)[:, None], axis=1, kind="stable")[:, :k]
+    distances, neighbours = search.fit(unit[sample]).kneighbors(unit)
+    neighbours = sample[neighbours].astype(np.int32)
+    others = np.argsort(neighbours == np.arange(n)[:, None], axis=1, kind="stable")[:, :k]
     cosines = 1 - np.take_along_axis(distances, others, 1) / (1 if metric == "cosine" else 2)
     filled = abs(unit).sum(axis=1)[:, None] > 0
-    return np.take_along_axis(found, others, 1), (cosines * filled).astype(np.float32)
+    return np.take_along_axis(neighbours, others, 1), (cosines * filled).astype(np.float32)

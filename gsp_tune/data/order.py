@@ -24,7 +24,7 @@ def lots(ids: Sequence[str], salt: str) -> np.ndarray:
 
 
 def item_order(dataset: Dataset) -> np.ndarray:
-    """The items as `in_id_order` has them, each by its position in `dataset`."""
+    """The items' positions in `dataset`, in the order that `in_id_order` gives them."""
     return np.argsort(lots(dataset.item_ids, "order"), kind="stable")
 
 

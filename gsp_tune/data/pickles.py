@@ -30,19 +30,19 @@ class _Unpickler(pickle.Unpickler):
 def read_pickle(path: Path) -> Any:
     """An array, a CSR matrix, or a dictionary of lists of numbers."""
     with path.open("rb") as file:
-        found = _Unpickler(file, encoding="latin1").load()
-    if isinstance(found, dict):
-        return {int(node): list(map(int, others)) for node, others in found.items()}
-    if not isinstance(found.state, dict):
-        return _array(found)
-    parts = tuple(_array(found.state[name]) for name in ("data", "indices", "indptr"))
-    matrix = sp.csr_matrix(parts, shape=tuple(map(int, found.state["_shape"])))
+        loaded = _Unpickler(file, encoding="latin1").load()
+    if isinstance(loaded, dict):
+        return {int(node): list(map(int, others)) for node, others in loaded.items()}
+    if not isinstance(loaded.state, dict):
+        return _array(loaded)
+    parts = tuple(_array(loaded.state[name]) for name in ("data", "indices", "indptr"))
+    matrix = sp.csr_matrix(parts, shape=tuple(map(int, loaded.state["_shape"])))
     matrix.check_format(full_check=True)
     return matrix
 
 
-def _array(found: _Inert) -> np.ndarray:
-    _, shape, kind, fortran, content = found.state
+def _array(loaded: _Inert) -> np.ndarray:
+    _, shape, kind, fortran, content = loaded.state
     # Python 2 wrote bytes as text. `frombuffer` refuses a type that holds objects.
     content = content.encode("latin1") if isinstance(content, str) else content
     values = np.frombuffer(content, kind.state[1] + kind.arguments[0])

@@ -19,13 +19,13 @@ class Column(NamedTuple):
 
 @dataclass
 class Reading:
-    """Filled in by the readers as they go."""
+    """The record of how a dataset was read, which the readers fill in as they go."""
 
     columns: list[Column] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What else was skipped, merged or assumed."""
     edges: int | None = None
-    """As many as were given, where the graph holds each in both directions."""
+    """How many edges were given. The graph may hold each of them in both directions."""
     label_file: str = ""
     objection: str = ""
     """Why the labels must not be trained on. Pre-training and predicting do not need them."""
@@ -45,17 +45,22 @@ class Reading:
         for column in self.columns:
             if column.role == LEFT_OUT:
                 groups.setdefault((column.table, column.why), []).append(column.name)
-        lines = [f"Left out of {t}: {listed(names)} ({why})." for (t, why), names in groups.items()]
+        lines = [
+            f"Left out of {table}: {listed(names)} ({why})."
+            for (table, why), names in groups.items()
+        ]
         return lines + self.notes
 
 
 def listed(names: Iterable[object]) -> str:
-    """The first few in quotes, and how many more there are."""
+    """The first few names in quotes, and how many more there are."""
     quoted = [f"'{str(name)[:60]}'" for name in names]
     more = f" and {len(quoted) - MOST_LISTED:,} more" if len(quoted) > MOST_LISTED else ""
     return ", ".join(quoted[:MOST_LISTED]) + more
 
 
 def counted(count: SupportsInt, noun: str) -> str:
-    """Such as '1 row' and '2,000 rows'."""
-    return f"{int(count):,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+    """The count with its noun, such as '1 row', '2,000 rows' or '3 classes'."""
+    if count != 1:
+        noun += "es" if noun.endswith("s") else "s"
+    return f"{int(count):,} {noun}"

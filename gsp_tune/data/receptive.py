@@ -29,7 +29,7 @@ class Cut:
 
 
 def cut_around(items: np.ndarray, operators: Operators, readout: sp.csr_array, layers: int) -> Cut:
-    """For items that are read out of the whole graph."""
+    """The receptive field of items that are read out of the whole graph, not out of subgraphs."""
     rows, (readout,) = _without_empty_columns([readout])
     blocks: list[Operators] = []
     for _ in range(layers):
@@ -57,6 +57,6 @@ def _without_empty_columns(matrices: Operators) -> tuple[np.ndarray, Operators]:
 
 
 def renumbered(matrix: sp.csr_array, position: np.ndarray, n_columns: int) -> sp.csr_array:
-    """With each column j at `position[j]`."""
+    """The matrix with each column j moved to `position[j]`."""
     parts = (matrix.data, position[matrix.indices], matrix.indptr)
     return sp.csr_array(parts, shape=(matrix.shape[0], n_columns))

@@ -8,14 +8,15 @@ from gsp_tune.data.order import lots
 # With fewer labels a fifth of them is too noisy a test to be worth not training on.
 LEAST_LABELS_TO_SEAL = 500
 SEALED_SHARE, SEALED_SHARE_WITH_SHOTS = 0.2, 0.9
-# One to train on, and one to validate on.
+# Each class keeps a label to train on, and one to validate on.
 LEAST_KEPT = 2
 
 
 def sealed_by_id(dataset: Dataset, shots: int | None, seed: int) -> np.ndarray:
-    """Each id draws its own lot, so a sealed item stays sealed whatever else is added or labelled.
+    """The sealed items, chosen by a random number that depends only on each item's id.
 
-    A class keeps enough of its items to learn from. More labels can only end an item's reprieve.
+    A sealed item therefore stays sealed whatever else is added or labelled. A small class keeps
+    back enough items to learn from, and those may be sealed once it has more labels.
     """
     labelled = np.flatnonzero(dataset.labels != UNLABELLED)
     if not shots and len(labelled) < LEAST_LABELS_TO_SEAL:
@@ -34,7 +35,7 @@ def sealed_by_id(dataset: Dataset, shots: int | None, seed: int) -> np.ndarray:
 
 
 def sealed_by_position(dataset: Dataset, shots: int | None, seed: int) -> np.ndarray:
-    """An exact share of each class, for data whose rows never change, such as a benchmark."""
+    """The sealed items of data whose rows never change, as a benchmark's: a share of each class."""
     members = [np.flatnonzero(dataset.labels == c) for c in range(len(dataset.classes))]
     if shots:
         # A class with nothing to spare is trained on and left out of validation and test.

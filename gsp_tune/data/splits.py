@@ -21,7 +21,7 @@ class Splits:
 
     labels: np.ndarray
     n_classes: int
-    """Those that can be trained on. A given split may have more in its other parts."""
+    """How many classes can be trained on. A given split may have more in its other parts."""
     train: list[np.ndarray]
     val: list[np.ndarray]
     test: np.ndarray
@@ -33,7 +33,7 @@ class Splits:
 
     @property
     def can_validate(self) -> bool:
-        """Whether any label is left for it."""
+        """Whether any label is left to validate on."""
         return len(self.val[0]) > 0
 
     @property
@@ -48,7 +48,7 @@ class Splits:
 
     @property
     def counts(self) -> dict[str, int]:
-        """Labels per split, on average."""
+        """How many labels a split trains, validates and tests on, on average."""
         return {
             "n_train": round(np.mean([len(items) for items in self.train])),
             "n_val": round(np.mean([len(items) for items in self.val])),
@@ -57,7 +57,7 @@ class Splits:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal only for equal splits."""
+        """A digest of the labels and of every split."""
         return digest(self.labels, self.test, *self.train, *self.val)
 
     def for_refit(self) -> "Splits":
@@ -83,8 +83,8 @@ def make_splits(
     if dataset.reading.objection:
         raise GspTuneError(dataset.reading.objection)
     _require_two_classes(dataset, dataset.labels, "")
-    numbered = shots if isinstance(shots, int) else None
-    test = _sealed(dataset, most_shots or numbered, seed, by_id)
+    n_shots = shots if isinstance(shots, int) else None
+    test = _sealed(dataset, most_shots or n_shots, seed, by_id)
     labels = dataset.labels.copy()
     labels[test] = UNLABELLED
     pool = np.flatnonzero(labels != UNLABELLED)
@@ -92,10 +92,10 @@ def make_splits(
     trainable = np.setdiff1d(pool, given_val)
     _require_two_classes(dataset, labels[trainable], " among its training rows")
     members = [trainable[labels[trainable] == c] for c in range(labels[trainable].max() + 1)]
-    _require(dataset, members, numbered or 1, "to train on")
+    _require(dataset, members, n_shots or 1, "to train on")
 
-    if numbered:
-        train = [_shots(members, numbered, [seed, 1, split]) for split in range(count)]
+    if n_shots:
+        train = [_shots(members, n_shots, [seed, 1, split]) for split in range(count)]
     elif len(given_val):
         train = [trainable] * count
     else:
@@ -105,7 +105,7 @@ def make_splits(
 
 
 def with_nothing_to_seal(dataset: Dataset) -> Dataset:
-    """For a fit that nothing will test. Only a test set of the data's own stays sealed."""
+    """The dataset for a fit that nothing will test. Only a test set of its own stays sealed."""
     if dataset.parts is not None:
         return dataset
     return replace(dataset, parts=np.full(dataset.graph.n_items, TRAIN))
@@ -123,14 +123,14 @@ def _sealed(dataset: Dataset, shots: int | None, seed: int, by_id: bool) -> np.n
 def _require_two_classes(dataset: Dataset, labels: np.ndarray, where: str) -> None:
     if len(classes := np.unique(labels[labels != UNLABELLED])) > 1:
         return
-    found = f"only the class '{dataset.classes[classes[0]]}'" if len(classes) else "no labels"
+    has = f"only the class '{dataset.classes[classes[0]]}'" if len(classes) else "no labels"
     remedy = "Label items of at least two classes."
     if not dataset.reading.named("label"):
         unused = [column.name for column in dataset.reading.columns if column.role != "id"]
         remedy = f"Name the column that holds them with dataset.label. There are {listed(unused)}."
     elif dataset.classes == ["1"]:
         remedy += " If -1 is a class, set dataset.unlabelled=[]"
-    raise GspTuneError(f"{dataset.reading.label_file or dataset.name} has {found}{where}. {remedy}")
+    raise GspTuneError(f"{dataset.reading.label_file or dataset.name} has {has}{where}. {remedy}")
 
 
 def _require(dataset: Dataset, members: list[np.ndarray], shots: int, where: str) -> None:

@@ -66,7 +66,10 @@ def _walked(
     chances: np.ndarray,
     new: np.ndarray,
 ) -> np.ndarray:
-    """The chance of each `new` node, a step along `entries` from `rows`, which have `chances`."""
+    """The chance that a random walk is at each `new` node after one more step.
+
+    It is now at `rows` with those `chances`, and follows the edges at `entries` by their weights.
+    """
     row = np.searchsorted(adjacency.indptr[rows + 1], entries, "right")
     weights, ends = adjacency.data[entries], adjacency.indices[entries]
     flow, onward = chances[row] * weights / np.bincount(row, weights)[row], np.isin(ends, new)
@@ -85,11 +88,11 @@ def union_of(adjacency: sp.csr_array, members: Sequence[np.ndarray]) -> Union:
     bounds = np.r_[0, np.cumsum(degrees)]
     # Counted from 1, because zeros cost nothing until they are written, however large the graph.
     row_of = np.zeros(adjacency.shape[0], np.int32)
-    for own, start, stop in zip(members, offsets, offsets[1:], strict=False):
-        row_of[own] = np.arange(start, stop) + 1
+    for subgraph, start, stop in zip(members, offsets[:-1], offsets[1:], strict=True):
+        row_of[subgraph] = np.arange(start, stop) + 1
         edges = slice(bounds[start], bounds[stop])
         sources[edges] = row_of[sources[edges]]
-        row_of[own] = 0
+        row_of[subgraph] = 0
     inside = np.flatnonzero(sources)
     pointers = np.searchsorted(inside, bounds).astype(np.int32)
     parts = (adjacency.data[entries[inside]], sources[inside] - 1, pointers)
@@ -102,17 +105,17 @@ def union_of(adjacency: sp.csr_array, members: Sequence[np.ndarray]) -> Union:
 def _rows_of_hubs(
     adjacency: sp.csr_array, nodes: np.ndarray, offsets: np.ndarray, hubs: np.ndarray
 ) -> sp.csr_array:
-    """Those rows of a union, by looking each subgraph's few nodes up among a hub's many edges."""
+    """The hubs' rows of a union. Each subgraph's few nodes are looked up among a hub's edges."""
     adjacency.sort_indices()
-    found = []
+    entries = []
     for row, subgraph in zip(hubs, np.searchsorted(offsets, hubs, "right") - 1, strict=True):
         columns = np.arange(offsets[subgraph], offsets[subgraph + 1], dtype=np.int32)
         start, stop = adjacency.indptr[nodes[row] : nodes[row] + 2]
         wanted = nodes[columns].astype(adjacency.indices.dtype)
         at = start + np.searchsorted(adjacency.indices[start : stop - 1], wanted)
         met = adjacency.indices[at] == wanted
-        found.append((adjacency.data[at[met]], np.full(met.sum(), row, np.int32), columns[met]))
-    counts, rows, columns = map(np.concatenate, zip(*found, strict=True))
+        entries.append((adjacency.data[at[met]], np.full(met.sum(), row, np.int32), columns[met]))
+    counts, rows, columns = map(np.concatenate, zip(*entries, strict=True))
     return sp.csr_array((counts, (rows, columns)), shape=(len(nodes), len(nodes)))
 
 
@@ -130,11 +133,11 @@ def graph_means(offsets: np.ndarray) -> sp.csr_array:
 def in_chunks(members: Sequence[np.ndarray], rows: int) -> Iterator[Sequence[np.ndarray]]:
     """Consecutive groups of subgraphs with at most `rows` nodes, or one larger subgraph."""
     start = size = 0
-    for index, own in enumerate(members):
-        if size and size + len(own) > rows:
+    for index, subgraph in enumerate(members):
+        if size and size + len(subgraph) > rows:
             yield members[start:index]
             start, size = index, 0
-        size += len(own)
+        size += len(subgraph)
     yield members[start:]
 
 
@@ -150,6 +153,6 @@ def _entries(matrix: sp.csr_array, rows: np.ndarray) -> np.ndarray:
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:
-    """`np.unique`, which hashes, is several times slower on arrays this short."""
+    """The different values, sorted. `np.unique` is several times slower on arrays this short."""
     values = np.sort(values)
     return np.append(values[:1], values[1:][values[1:] != values[:-1]])

@@ -13,22 +13,25 @@ Weighting = Mapping[str, np.ndarray]
 
 def idf(x: Features) -> np.ndarray:
     """Inverse document frequency, smoothed so that no column is erased."""
+    # scikit-learn's `TfidfTransformer` has this formula, but takes a second to import.
     return (1 + np.log((1 + x.shape[0]) / (1 + (x != 0).sum(axis=0)))).astype(np.float32)
 
 
 def plain_idf(x: Features) -> np.ndarray:
-    """Unsmoothed, as `propagate` takes it."""
+    """Inverse document frequency without smoothing, which erases a column that every row has."""
     return np.log(x.shape[0] / np.maximum((x != 0).sum(axis=0), 1)).astype(np.float32)
 
 
 def fit_weighting(
     x: Any, rarity: Callable[[Features], np.ndarray], flags: bool = False
 ) -> dict[str, np.ndarray]:
-    """Counts are weighted by `rarity`. It says nothing of other columns: they are standardised.
-    With `flags`, a column of zeros and ones among counts is one of them, however full it is."""
+    """Learns which columns are counts, their `rarity`, and the mean and scale of the others.
+
+    With `flags`, a column of zeros and ones beside counts is a count too, however full it is.
+    """
     filled = (x != 0).sum(axis=0)
     counts = (x < 0).sum(axis=0) == 0
-    # Judged together: a bag of words stays one kind of thing although some words are common.
+    # The columns are judged together, since a bag of words is counts although some are common.
     counts &= filled[counts].sum() < 0.5 * x.shape[0] * counts.sum()
     counts &= (filled < 0.9 * x.shape[0]) | (flags and (x == 1).sum(axis=0) == filled)
     others = dense(x[:, np.flatnonzero(~counts)])
@@ -42,8 +45,11 @@ def fit_weighting(
 
 
 def standardised(x: Features, weighting: Weighting) -> Features:
-    """As `weighted`, with a row's counts scaled to length one. The other columns keep their
-    magnitudes, and together weigh as much; less, if they are a few beside many words."""
+    """The `weighted` features, with each row's counts scaled to length one.
+
+    The other columns are all divided by one number, so that together they weigh as much as the
+    counts. A few of them beside many words weigh less.
+    """
     x, is_count = weighted(x, weighting), weighting["counts"]
     lengths = np.sqrt((x * x) @ is_count.astype(np.float32))
     by_row = sp.diags_array(1 / np.where(lengths > 0, lengths, 1))
@@ -53,7 +59,7 @@ def standardised(x: Features, weighting: Weighting) -> Features:
 
 
 def weighted(x: Features, weighting: Weighting) -> Features:
-    """The weighted columns, in their own order."""
+    """The features with counts weighted by their rarity, and the other columns standardised."""
     is_count = weighting["counts"]
     counts = x[:, np.flatnonzero(is_count)] * weighting["idf"]
     others = (dense(x[:, np.flatnonzero(~is_count)]) - weighting["mean"]) * weighting["scale"]

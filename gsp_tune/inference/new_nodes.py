@@ -23,11 +23,14 @@ LARGEST = float(np.finfo(np.float32).max)
 def features_of(
     nodes: list[Node], schema: dict[str, Any] | None, n_features: int, notes: list[str]
 ) -> Features | None:
-    """nodes × features; None where their degree describes them. `notes` gets what is unused."""
+    """nodes × features, or None if the model describes nodes by their degree.
+
+    A sentence is added to `notes` for anything in the request that is not used.
+    """
     recipe = schema["features"] if schema else {}
     if not features_by_name(schema):
-        bare = all(node.features is None for node in nodes)
-        if bare and not recipe and n_features == len(STRUCTURAL_COLUMNS):
+        have_no_features = all(node.features is None for node in nodes)
+        if have_no_features and not recipe and n_features == len(STRUCTURAL_COLUMNS):
             return None
         return _from_lists(nodes, n_features, recipe.get("fill"))
     rows = list(map(_by_name, nodes))
@@ -54,25 +57,24 @@ def _table_of(nodes: list[Node], rows: list[dict[str, Any]], headers: list[str])
     cells = []
     for header in headers:
         name = folded(header)
-        if lacking := next(
-            (n for n, row in zip(nodes, rows, strict=True) if name not in row), None
-        ):
-            raise _error(lacking, f"the model needs '{header}'. If it is unknown, send null.")
+        for node, row in zip(nodes, rows, strict=True):
+            if name not in row:
+                raise _error(node, f"the model needs '{header}'. If it is unknown, send null.")
         cells.append(text_array(cell_text(row[name]).strip() for row in rows))
     return Table("nodes", headers, cells)
 
 
 def _from_pairs(nodes: list[Node], recipe: dict[str, Any], notes: list[str]) -> Features | None:
-    """As the long-form table that has a row for each node and feature."""
-    owners, names, values = [], [], []
+    """Encodes the nodes as a long-form table, which has a row for each node and feature."""
+    node_of_row, names, values = [], [], []
     for position, node in enumerate(nodes):
         for name, value in (node.features or {}).items():
-            owners.append(position)
+            node_of_row.append(position)
             names.append(str(name).strip())
             values.append(cell_text(int(value) if isinstance(value, bool) else value).strip())
     cells = [text_array(names), text_array(values)]
-    table = Table("nodes", ["feature", "value"], cells, lambda row: owners[row] + 1)
-    rows, reading = np.array(owners, int), Reading(notes=notes)
+    table = Table("nodes", ["feature", "value"], cells, lambda row: node_of_row[row] + 1)
+    rows, reading = np.array(node_of_row, int), Reading(notes=notes)
     return from_long_form(table, rows, [0, 1], len(nodes), ".", recipe, reading).features
 
 
@@ -88,7 +90,7 @@ def _from_lists(nodes: list[Node], width: int, fill: list[float] | None) -> Feat
 
 
 def _numbers(node: Node, values: list[Any]) -> np.ndarray:
-    """With NaN for null."""
+    """The values as an array, with NaN for null. Raises at one that is no finite number."""
     for value in values:
         if value is not None and (not isinstance(value, int | float) or abs(value) > LARGEST):
             raise _error(node, f"'{str(value)[:60]}' is not a finite number.")

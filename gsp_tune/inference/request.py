@@ -21,7 +21,7 @@ class _Part(BaseModel):
 
 
 class Node(_Part):
-    """Its `features` are values by name, or a list of numbers. A graph task needs its `graph`."""
+    """A new node. `features` are values by name, or a list. A graph task also needs its `graph`."""
 
     id: Id
     features: Any = None
@@ -29,7 +29,7 @@ class Node(_Part):
 
 
 class Edge(_Part):
-    """From one id to another. Without a `weight`, it has the mean of those that the model knows."""
+    """A new edge between two ids. Without a `weight`, it has the model's mean weight."""
 
     source: Id
     target: Id
@@ -51,7 +51,7 @@ class Request(_Part):
 
     @classmethod
     def of(cls, given: Any) -> "Request":
-        """From JSON's objects. Not from CSV, in which the server would read the id 007 as 7."""
+        """Checks a request in JSON. CSV is refused, since the server would read the id 007 as 7."""
         if not isinstance(given, dict):
             raise GspTuneError(FORM)
         try:

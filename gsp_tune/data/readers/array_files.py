@@ -13,8 +13,8 @@ from gsp_tune.data.graph import UNLABELLED, Dataset, dense
 from gsp_tune.data.readers import formats
 from gsp_tune.data.readers.arrays import ENTRIES, Arrays, Fields
 from gsp_tune.data.readers.for_model import ForModel
+from gsp_tune.data.readers.given_splits import part_named, part_numbered
 from gsp_tune.data.readers.labels import UNSUPPORTED
-from gsp_tune.data.readers.parts import part_named, part_numbered
 from gsp_tune.data.readers.tables import first_true
 from gsp_tune.errors import GspTuneError
 
@@ -32,11 +32,12 @@ MAT_NAMES = {
 
 
 def from_file(path: Path, name: str, keys: DatasetKeys, model: ForModel) -> Dataset:
-    """Under the names of `NPZ_NAMES` or `MAT_NAMES`."""
+    """Reads a file whose arrays have the names in `NPZ_NAMES` or `MAT_NAMES`."""
     is_mat = formats.stem_and_suffix(path)[1] == ".mat"
-    fields, titles = _from_mat(path) if is_mat else _from_npz(path), {}
-    for role, names in (MAT_NAMES if is_mat else NPZ_NAMES).items():
-        if role == "y" and keys.label:
+    fields = _from_mat(path) if is_mat else _from_npz(path)
+    titles = {}  # For each array that is renamed, the name that the user knows it by.
+    for pyg_name, names in (MAT_NAMES if is_mat else NPZ_NAMES).items():
+        if pyg_name == "y" and keys.label:
             continue
         candidates = [key for key in fields if key.casefold() in names]
         if len(candidates) > 1:
@@ -44,15 +45,17 @@ def from_file(path: Path, name: str, keys: DatasetKeys, model: ForModel) -> Data
                 f"{path} has both '{candidates[0]}' and '{candidates[1]}'. Keep one."
             )
         if candidates:
-            titles[role], fields[role] = candidates[0], fields.pop(candidates[0])
+            titles[pyg_name], fields[pyg_name] = candidates[0], fields.pop(candidates[0])
     if (edges := fields.get("edge_index")) is None:
         usual = "network, and make it an adjacency matrix" if is_mat else "edge_index or edges"
         raise GspTuneError(
             f"{path} has no array of edges, only {', '.join(fields)}. Call it {usual}."
         )
-    title, square, symmetric = titles["edge_index"], edges.shape == edges.shape[:1] * 2, False
-    if square and (is_mat or title.casefold().startswith("adj")):
-        ends, symmetric = edges.nonzero(), not (edges != edges.T).sum()
+    title, symmetric = titles["edge_index"], False
+    is_square = edges.shape == edges.shape[:1] * 2
+    if is_square and (is_mat or title.casefold().startswith("adj")):
+        ends = edges.nonzero()
+        symmetric = not (edges != edges.T).sum()
         if len(ends[0]) and ((entries := edges[ends]) != 1).any():
             fields[ENTRIES], titles[ENTRIES] = entries, f"the entries of {title}"
         edges = np.stack(ends)
@@ -76,8 +79,8 @@ def from_file(path: Path, name: str, keys: DatasetKeys, model: ForModel) -> Data
 
 
 def _from_npz(path: Path) -> Fields:
-    """A sparse matrix is its `_data`, `_indices` and so on."""
-    with formats.reading(path), np.load(path) as file:
+    """The file's arrays. Those that end in `_data`, `_indices` and so on become a sparse matrix."""
+    with formats.explaining_errors(path), np.load(path) as file:
         fields: Fields = {key: _loaded(file, key) for key in file}
         for stem in [key.removesuffix("indptr") for key in fields if key.endswith("indptr")]:
             parts = tuple(fields.pop(stem + part) for part in ("data", "indices", "indptr"))
@@ -97,7 +100,7 @@ def _loaded(file: Any, key: str) -> np.ndarray | None:
 
 
 def _from_mat(path: Path) -> Fields:
-    with formats.reading(path, "In MATLAB, save it with the option -v7."):
+    with formats.explaining_errors(path, "In MATLAB, save it with the option -v7."):
         content = io.BytesIO(formats.content_of(path))
         variables = scipy.io.loadmat(content, squeeze_me=True, spmatrix=False)
     fields = {
@@ -116,7 +119,7 @@ def _from_mat(path: Path) -> Fields:
 
 
 def _class_of_each(labels: Any, where: str) -> np.ndarray:
-    """From one class for each node, or from nodes × classes of zeros and ones."""
+    """Each node's class, also where `labels` is nodes × classes of zeros and ones."""
     labels = dense(labels)
     if labels.ndim != 2 or min(labels.shape) == 1 or not np.isin(labels, (0, 1)).all():
         return labels

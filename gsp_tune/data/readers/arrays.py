@@ -12,6 +12,16 @@ from gsp_tune.data.graph import UNLABELLED, Dataset, Features, Folds, Graph, com
 from gsp_tune.data.readers import formats, weights
 from gsp_tune.data.readers.feature_columns import by_degree, check_width
 from gsp_tune.data.readers.for_model import ForModel
+from gsp_tune.data.readers.given_splits import (
+    UNUSED,
+    GivenSplits,
+    part_named,
+    part_numbered,
+    parts_of_masks,
+    parts_of_words,
+    splits_of_masks,
+    with_split_column,
+)
 from gsp_tune.data.readers.labels import (
     MOST_CLASSES,
     UNSUPPORTED,
@@ -21,17 +31,7 @@ from gsp_tune.data.readers.labels import (
     under_split,
 )
 from gsp_tune.data.readers.leaks import KnownLabels, leak_in_matrix
-from gsp_tune.data.readers.masks import masks_of, per_graph
-from gsp_tune.data.readers.parts import (
-    UNUSED,
-    Given,
-    beside_words,
-    given_by,
-    part_named,
-    part_numbered,
-    parts_of_masks,
-    parts_of_words,
-)
+from gsp_tune.data.readers.split_arrays import masks_of, value_per_graph
 from gsp_tune.data.readers.tables import text_array
 from gsp_tune.data.reading import LEFT_OUT, Reading, counted, listed
 from gsp_tune.errors import GspTuneError, suggestion
@@ -51,12 +51,14 @@ def from_pyg(
     *,
     public: bool = False,
 ) -> Dataset:
-    """One `Data` is a node task and several are a graph task. A negative or NaN `y` is unknown.
+    """A dataset from PyG's objects. A negative or NaN `y` means that the label is unknown.
 
-    A lone graph is a graph task if it has one label, or none and that is the `model`'s task.
-    Of a `public` benchmark only `x`, `y` and the edges are read, and its masks are kept as `folds`.
+    Several graphs are a graph task. One graph is a node task, unless it has just one label, or has
+    none and the `model` classifies graphs. Of a `public` benchmark only `x`, `y` and the edges are
+    read, and its masks are kept as `folds`.
     """
-    whole = {k: v for k, v in getattr(source, "__dict__", {}).items() if part_named(k) is not None}
+    attributes = getattr(source, "__dict__", {})
+    whole = {key: value for key, value in attributes.items() if part_named(key) is not None}
     if hasattr(source, "get_idx_split"):  # The Open Graph Benchmark's.
         whole |= source.get_idx_split()
     source = source.to_data_list() if hasattr(source, "to_data_list") else source
@@ -75,21 +77,23 @@ def from_pyg(
             )
     fields = [graph.to_dict() | {"num_nodes": graph.num_nodes} for graph in graphs]
     if public:
-        fields, whole = [{key: own[key] for key in PUBLIC if key in own} for own in fields], {}
-    return Arrays(name, fields, whole, keys or DatasetKeys(), {}, model or ForModel()).dataset(
-        public
-    )
+        fields = [{key: graph[key] for key in PUBLIC if key in graph} for graph in fields]
+        whole = {}
+    arrays = Arrays(name, fields, whole, keys or DatasetKeys(), {}, model or ForModel())
+    return arrays.dataset(public)
 
 
 def _array(value: Any) -> Any:
-    """A tensor, dense or sparse, or a list, as NumPy's or SciPy's."""
+    """A tensor or a list as a NumPy array, or as a SciPy array if it is sparse."""
     if not hasattr(value, "detach"):
         return value if sp.issparse(value) else np.asarray(value)
     value = value.detach().cpu()
     if str(value.layout) != "torch.strided":
         value = value.to_sparse_coo().coalesce()
         return sp.coo_array((_array(value.values()), value.indices().numpy()), value.shape)
-    return (value.float() if value.is_floating_point() and value.itemsize < 4 else value).numpy()
+    if value.is_floating_point() and value.itemsize < 4:  # NumPy has no bfloat16.
+        value = value.float()
+    return value.numpy()
 
 
 def _texts(values: list[Any]) -> list[str]:
@@ -113,13 +117,13 @@ class Arrays:
         keys.allow_only(KEYS, "arrays")
         self._name, self._graphs, self._whole, self._keys = name, graphs, whole, keys
         self._titles, self._model, self._reading = titles, model, Reading()
-        self._left = dict.fromkeys(key for own in graphs for key in own if key != "num_nodes")
-        self._sizes = np.array([own["num_nodes"] for own in graphs])
-        for key in filter(
-            None, (keys.label, keys.split, None if keys.weight == NO_WEIGHT else keys.weight)
-        ):
-            if key not in self._left:
-                raise GspTuneError(f"{name} has no '{key}'. {suggestion(key, self._left)}")
+        self._free = dict.fromkeys(key for graph in graphs for key in graph if key != "num_nodes")
+        """The names of the arrays that have no role yet, in their order."""
+        self._sizes = np.array([graph["num_nodes"] for graph in graphs])
+        weight = None if keys.weight == NO_WEIGHT else keys.weight
+        for key in (keys.label, keys.split, weight):
+            if key and key not in self._free:
+                raise GspTuneError(f"{name} has no '{key}'. {suggestion(key, self._free)}")
 
         # The keys that say what a column is can vouch for just these two arrays.
         for kind, array in (("numeric", "x"), ("categorical", keys.label or "y")):
@@ -128,7 +132,7 @@ class Arrays:
                 raise GspTuneError(f"dataset.{kind} does not apply to arrays other than '{title}'.")
 
     def dataset(self, public: bool = False) -> Dataset:
-        """A `public` benchmark is taken as it was published."""
+        """The dataset. A `public` benchmark is taken as published, and not checked for leaks."""
         sizes, reading, model = self._sizes, self._reading, self._model
         task, weighted = model.task, model.weighted
         if not sizes.all():
@@ -159,13 +163,14 @@ class Arrays:
             parts = None
         labels, classes = under_split(labels, classes, parts, reading)
         if has_features and not (public or model.exists or self._keys.numeric or reading.objection):
-            owner = np.repeat(np.arange(len(sizes)), sizes)
-            items = owner if graph.task == "graph" else np.arange(graph.n_nodes)
-            known, title = KnownLabels(labels, classes, parts, items), self._titles.get("x", "x")
+            graph_of_node = np.repeat(np.arange(len(sizes)), sizes)
+            items = graph_of_node if graph.task == "graph" else np.arange(graph.n_nodes)
+            known = KnownLabels(labels, classes, parts, items)
+            title = self._titles.get("x", "x")
             where = f"'{title}' of {self._name}"
             reading.objection = leak_in_matrix(features, columns, known, where, title)
         ids = self._names("node_names", "id", graph.n_nodes) if graph.task == "node" else None
-        for key in self._left:
+        for key in self._free:
             if re.search(r"(?i)(?<![a-z])(test|split)(?![a-z])", key):
                 raise GspTuneError(
                     f"'{key}' of {self._name} may be a split. Call it test_mask or test_idx, or "
@@ -180,7 +185,7 @@ class Arrays:
         )
 
     def _names(self, key: str, role: str, count: int | None) -> list[str] | None:
-        """A lone graph's array of different names, of which there must be `count`."""
+        """The names in that array, if a lone graph has it. They must be `count` different ones."""
         if self._model.old_rules or self._graphs[1:] or self._graphs[0].get(key) is None:
             return None
         names = _texts(self._take(key, role)[0].ravel().tolist())
@@ -203,76 +208,84 @@ class Arrays:
 
     def _take(self, key: str, role: str) -> list[Any]:
         """Each graph's array of that name, or None."""
-        found = [None if own.get(key) is None else _array(own[key]) for own in self._graphs]
-        self._left.pop(key, None)
-        if any(array is not None for array in found):
+        arrays = [None if graph.get(key) is None else _array(graph[key]) for graph in self._graphs]
+        self._free.pop(key, None)
+        if any(array is not None for array in arrays):
             self._reading.add(self._name, self._titles.get(key, key), role, "its name")
-        return found
+        return arrays
 
     def _edges(self, offsets: np.ndarray) -> np.ndarray:
-        found = self._take("edge_index", "edges")
-        for edges, size in zip(found, self._sizes, strict=True):
+        """2 × edges, with the nodes numbered through all graphs."""
+        arrays = self._take("edge_index", "edges")
+        for edges, size in zip(arrays, self._sizes, strict=True):
             if edges.dtype.kind not in "iu" and (edges.dtype.kind != "f" or (edges % 1).any()):
                 raise GspTuneError("edge_index must hold whole numbers: the rows of the nodes.")
             if edges.size and not 0 <= edges.min() <= edges.max() < size:
                 raise GspTuneError(f"edge_index names nodes outside 0 to {size - 1}.")
-        return np.hstack([e.astype(np.int64) + n for e, n in zip(found, offsets, strict=False)])
+        pairs = zip(arrays, offsets[:-1], strict=True)
+        return np.hstack([edges.astype(np.int64) + offset for edges, offset in pairs])
 
     def _weights(self, edges: np.ndarray, weighted: bool | None) -> np.ndarray | None:
-        named, counts = self._keys.weight, [np.shape(own["edge_index"])[1] for own in self._graphs]
+        """Each edge's weight; None if there are none, or the user or the model wants none."""
+        named = self._keys.weight
+        counts = [np.shape(graph["edge_index"])[1] for graph in self._graphs]
 
         def are_weights(key: str) -> bool:
             if key.casefold() not in (*weights.NAMES, ENTRIES):
                 return False
-            # A bare `weight` may be the nodes' own.
-            first = np.shape(self._graphs[0].get(key, 0))[:1]
-            return key.casefold().startswith("edge") or first == (counts[0],)
+            # An array that is called just `weight` may belong to the nodes.
+            length = np.shape(self._graphs[0].get(key, 0))[:1]
+            return key.casefold().startswith("edge") or length == (counts[0],)
 
-        found = [named] if named and named != NO_WEIGHT else list(filter(are_weights, self._left))
+        if named and named != NO_WEIGHT:
+            candidates = [named]
+        else:
+            candidates = list(filter(are_weights, self._free))
         if named == NO_WEIGHT or weighted is False:
             why = "dataset.weight" if named == NO_WEIGHT else weights.NOT_FOR_THE_MODEL
-            for key in found:
-                del self._left[key]
+            for key in candidates:
+                del self._free[key]
                 self._reading.add(self._name, self._titles.get(key, key), LEFT_OUT, why)
             return None
-        if len(found) > 1:
+        if len(candidates) > 1:
             raise GspTuneError(f"{self._name} has several weights. Choose with dataset.weight.")
-        if not found:
+        if not candidates:
             return None
-        title, arrays = self._titles.get(found[0], found[0]), self._take(found[0], "weight")
-        arrays = [np.zeros(0) if own is None else own for own in arrays]
-        for number, (own, count) in enumerate(zip(arrays, counts, strict=True)):
-            if own.shape not in ((count,), (count, 1)) or own.dtype.kind not in "biuf":
+        key = candidates[0]
+        title = self._titles.get(key, key)
+        arrays = [np.zeros(0) if array is None else array for array in self._take(key, "weight")]
+        for number, (array, count) in enumerate(zip(arrays, counts, strict=True)):
+            if array.shape not in ((count,), (count, 1)) or array.dtype.kind not in "biuf":
                 raise GspTuneError(
-                    f"'{title}' of graph {number} has shape {own.shape}. Give a number for each of "
-                    f"its {counted(count, 'edge')}, {weights.WITHOUT}"
+                    f"'{title}' of graph {number} has shape {array.shape}. Give a number for each "
+                    f"of its {counted(count, 'edge')}, {weights.WITHOUT}"
                 )
 
         def error(edge: int, problem: str) -> GspTuneError:
             ends = f"from node {edges[0, edge]} to {edges[1, edge]}"
             return GspTuneError(f"{self._name}, '{title}', edge {edge}: {ends}, {problem}")
 
-        return weights.checked(np.concatenate([own.ravel() for own in arrays]), error)
+        return weights.checked(np.concatenate([array.ravel() for array in arrays]), error)
 
     def _features(self) -> Features | None:
-        found = self._take("x", "features")
-        if all(x is None or 0 in x.shape for x in found):
+        by_graph = self._take("x", "features")
+        if all(x is None or 0 in x.shape for x in by_graph):
             return None
-        for number, (x, size) in enumerate(zip(found, self._sizes, strict=True)):
+        for number, (x, size) in enumerate(zip(by_graph, self._sizes, strict=True)):
             shape = () if x is None else x.shape
             if (
                 shape[:1] != (size,)
-                or shape[1:] != found[0].shape[1:]
+                or shape[1:] != by_graph[0].shape[1:]
                 or x.dtype.kind not in "biuf"
             ):
                 raise GspTuneError(
                     f"x of graph {number} has shape {shape}. It needs a row of numbers for each of "
                     f"its {size} nodes, as wide as the first graph's."
                 )
-        if any(map(sp.issparse, found)):
-            features = compact(sp.vstack([sp.coo_array(x) for x in found]))
+        if any(map(sp.issparse, by_graph)):
+            features = compact(sp.vstack([sp.coo_array(x) for x in by_graph]))
         else:
-            x = np.concatenate(found) if found[1:] else found[0]
+            x = np.concatenate(by_graph) if by_graph[1:] else by_graph[0]
             features = compact(x.reshape(len(x), -1).astype(np.float32, copy=False))
         check_width(self._name, features.shape[1])
         if not np.isfinite(features.data if sp.issparse(features) else features).all():
@@ -282,27 +295,36 @@ class Arrays:
         return features
 
     def _labels(self, given: list[Any], graph: Graph) -> tuple[np.ndarray, list[str]]:
-        each, name = graph.n_items // len(given), self._keys.label or "y"
-        wrong = GspTuneError(
+        n_per_graph, name = graph.n_items // len(given), self._keys.label or "y"
+        not_one_class = GspTuneError(
             f"{name} must hold one class for each {graph.task}: a whole number or text. "
             f"{UNSUPPORTED}"
         )
         if any(
-            y is not None and (y.size != each or max(y.shape, default=1) != each) for y in given
+            y is not None and (y.size != n_per_graph or max(y.shape, default=1) != n_per_graph)
+            for y in given
         ):
-            raise wrong
+            raise not_one_class
         unlabelled, vouched = self._keys.unlabelled, bool(self._keys.categorical)
         if any(y is not None and y.dtype.kind in "OUS" for y in given):
             values = [
-                v for y in given for v in ([None] * each if y is None else y.ravel().tolist())
+                v
+                for y in given
+                for v in ([None] * n_per_graph if y is None else y.ravel().tolist())
             ]
             return read_labels(text_array(_texts(values)), unlabelled, name, vouched, self._reading)
-        y = np.concatenate([np.full(each, np.nan) if y is None else y.ravel() for y in given])
-        known = ~np.isnan(y := y.astype(float))
+        y = np.concatenate(
+            [np.full(n_per_graph, np.nan) if y is None else y.ravel() for y in given]
+        )
+        y = y.astype(float)
+        known = ~np.isnan(y)
         if not np.isfinite(y[known]).all() or (y[known] % 1).any():
-            raise wrong
-        markers = [float(v) for v in unlabelled or () if re.fullmatch(r"-?\d+(\.0+)?", v)]
-        known &= y >= 0 if unlabelled is None else ~np.isin(y, markers)
+            raise not_one_class
+        if unlabelled is None:
+            known &= y >= 0
+        else:
+            markers = [float(text) for text in unlabelled if re.fullmatch(r"-?\d+(\.0+)?", text)]
+            known &= ~np.isin(y, markers)
         classes, index = np.unique(y[known], return_inverse=True)
         class_names = self._class_names(list(map(int, classes)))
         if len(classes) > min(MOST_CLASSES, max(3, len(y) / 2)):
@@ -323,39 +345,43 @@ class Arrays:
             )
         return [names[number] for number in numbers]
 
-    def _splits(self, graph: Graph) -> Given:
+    def _splits(self, graph: Graph) -> GivenSplits:
         arrays, n_items = {}, graph.n_items
         for key, value in self._whole.items():
             if (part := part_named(key)) is not None:
                 self._reading.add(self._name, key, "split", "its name")
                 arrays[key] = part, masks_of(key, _array(value), n_items)
-        for key in list(self._left):
+        for key in list(self._free):
             # No array is a feature by its name, so one that is numbered can only be a split.
             if (part := part_named(key)) is not None or (part := part_numbered(key)) is not None:
-                found = self._take(key, "split")
+                by_graph = self._take(key, "split")
                 if graph.task == "graph":
-                    arrays[key] = part, per_graph(key, found, False).astype(bool)[None]
+                    arrays[key] = part, value_per_graph(key, by_graph, False).astype(bool)[None]
                 else:
-                    arrays[key] = part, masks_of(key, found[0], n_items)
-        if len(counts := {len(own) for _, own in arrays.values()} - {1}) > 1:
-            sizes = ", ".join(f"'{key}' {len(own)}" for key, (_, own) in arrays.items())
+                    arrays[key] = part, masks_of(key, by_graph[0], n_items)
+        counts = {len(masks) for _, masks in arrays.values()} - {1}
+        if len(counts) > 1:
+            sizes = ", ".join(f"'{key}' {len(masks)}" for key, (_, masks) in arrays.items())
             raise GspTuneError(f"The masks of {self._name} differ in their splits: {sizes}.")
         # A mask of one column, such as a common test set, belongs to every split.
         by_fold = [
-            {key: (part, own[fold % len(own)]) for key, (part, own) in arrays.items()}
+            {key: (part, masks[fold % len(masks)]) for key, (part, masks) in arrays.items()}
             for fold in range(max(counts, default=1))
         ]
-        given = given_by(by_fold[0], self._name)
+        given = splits_of_masks(by_fold[0], self._name)
         if counts:
-            every = [
-                parts_of_masks(own, f"{self._name}, fold {i}") for i, own in enumerate(by_fold)
+            parts_by_fold = [
+                parts_of_masks(masks, f"{self._name}, fold {fold}")
+                for fold, masks in enumerate(by_fold)
             ]
-            given = Given(given.parts, np.stack(every))
-        if (key := self._keys.split or "split") in self._left:
-            found = self._take(key, "split")
-            words = per_graph(key, found, "") if graph.task == "graph" else found[0].ravel()
+            given = GivenSplits(given.parts, np.stack(parts_by_fold))
+        if (key := self._keys.split or "split") in self._free:
+            by_graph = self._take(key, "split")
+            words = (
+                value_per_graph(key, by_graph, "") if graph.task == "graph" else by_graph[0].ravel()
+            )
             parts = parts_of_words(text_array(words.astype(str).tolist()))
             if len(parts) != n_items or (parts == UNUSED).any():
                 raise GspTuneError(f"'{key}' must say train, val or test for each {graph.task}.")
-            given = beside_words(given, by_fold[0], key, parts, self._name)
+            given = with_split_column(given, by_fold[0], key, parts, self._name)
         return given

@@ -28,6 +28,8 @@ class ColumnProfile:
     index: int
     declared: str | None
     """The key that the user lists it in: `categorical`, `numeric` or `text`."""
+    ids: pa.Array
+    """The id of each of the table's rows."""
 
     @property
     def header(self) -> str:
@@ -151,6 +153,16 @@ class ColumnProfile:
         if np.ptp(digits) == 0 and digits[0] >= least_digits and (values % 10).any():
             return f"its {digits[0]} digits in every row"
         return ""
+
+    @cached_property
+    def repeats_ids(self) -> bool:
+        """Whether it holds each row's id again, as Cytoscape's SUID does."""
+        if len(self.cells) < LEAST_ROWS_FOR_IDS:
+            return False
+        first = slice(LEAST_ROWS_FOR_IDS)  # These rows rule out most columns, at no cost.
+        if without_point_zero(self.cells[first]) != without_point_zero(self.ids[first]):
+            return False
+        return without_point_zero(self.cells) == without_point_zero(self.ids)
 
     def _header_ends_in(self, words: re.Pattern[str]) -> bool:
         return bool(self.header_words and words.fullmatch(self.header_words[-1]))

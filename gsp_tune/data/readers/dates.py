@@ -1,6 +1,8 @@
 """Dates and times as days since 1970, and times alone as days since midnight.
 
-A date that could be read in two ways is refused.
+A date that could be read in two ways is refused. Arrow parses ISO 8601. The other forms are parsed
+here, since `pandas.to_datetime` guesses the order of day and month and is far slower on mixed
+forms, and Arrow's `strptime` takes 31 February for a day in March.
 """
 
 import numpy as np
@@ -22,19 +24,17 @@ ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 # As in POSIX, a year of two digits is one from 1969 to 2068.
 PIVOT = 69
-# In days. A time alone has up to 999 hours.
+# A time without a date may have up to 999 hours, which is under this many days.
 LONGEST_TIME = 43
 COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
 _MONTH = rf"(?P<m>{'|'.join(MONTHS)})[a-z]*\.?"
-_DAY, _WEEKDAY = (
-    r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?",
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?",
-)
+_DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _CLOCK = r"(?P<H>\d{1,3}):(?P<M>[0-5]\d)(?::(?P<S>[0-6]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
 _ZONE = r" ?(?:z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<zH>\d\d):?(?P<zM>\d\d)?)?"
 _TIME = rf"(?:(?:t|,? +){_CLOCK}{_ZONE})?"
 _LIKELY = rf"(?i)\d[-./年] ?\d\d?[-./月]|\d:\d\d|^\d{{4}}([-/]\d\d$|\d{{4}})|{'|'.join(MONTHS)}"
-"""Every form has it, so most other columns are told at one glance."""
+"""Every form matches this, so one quick search rules out most columns."""
 # Where a form has `a`, `b` and `c`, their order has to be settled.
 FORMS = (
     r"(?P<y>\d{4})[-./年] ?(?P<m>\d\d?)[-./月] ?(?P<d>\d\d?)[.日]?" + _TIME,
@@ -51,7 +51,7 @@ FORMS = (
 
 
 def share_of_dates(filled: pa.Array) -> float:
-    """Judged on a sample, in the order that suits it best."""
+    """The share of a sample of the cells that are dates, in the order that fits most of them."""
     cells = _present(sampled(filled, SAMPLED_ROWS)).drop_null()
     if not len(cells) or not matches(cells, _LIKELY).any():
         return 0.0
@@ -59,16 +59,19 @@ def share_of_dates(filled: pa.Array) -> float:
 
 
 def read_dates(table: Table, column: int, order: str | None) -> tuple[np.ndarray, str | None]:
-    """NaN where one is missing; and the order of day and month, where it matters."""
+    """Each row's days, or NaN where its cell is missing; and the order to keep for new data.
+
+    `order` is one of `ORDERS`, or None to take the one that fits every cell. The order that is
+    returned is None if it made no difference to this column.
+    """
     cells = _present(table.cells[column])
     coded = cells.dictionary_encode()
     index = coded.indices.fill_null(len(coded.dictionary)).to_numpy()
     readings = np.pad(_readings(coded.dictionary), ((0, 0), (0, 1)), constant_values=np.nan)
     by_order = dict(zip(ORDERS, readings, strict=True))
     failures = {name: np.isinf(days).sum() for name, days in by_order.items()}
-    best = (
-        [order] if order else [name for name in ORDERS if failures[name] == min(failures.values())]
-    )
+    fewest = min(failures.values())
+    best = [order] if order else [name for name in ORDERS if failures[name] == fewest]
     days = by_order[best[0]]
 
     def refuse(distinct: np.ndarray, problem: str) -> None:
@@ -88,8 +91,10 @@ def read_dates(table: Table, column: int, order: str | None) -> tuple[np.ndarray
             f"may have the {ORDERS[best[0]]} or the {ORDERS[other]}. Set dataset.dates to "
             f"{best[0]} or {other}, or write dates as 2024-12-31.",
         )
-    shown = len(best) == 1 and not np.array_equal(readings[0], readings[1], equal_nan=True)
-    return days[index], best[0] if shown or best == ["ymd"] else None
+    order_matters = not np.array_equal(by_order["dmy"], by_order["mdy"], equal_nan=True)
+    if len(best) == 1 and (order_matters or best[0] == "ymd"):
+        return days[index], best[0]
+    return days[index], None
 
 
 def times_alone(cells: pa.Array, days: np.ndarray) -> np.ndarray:
@@ -104,7 +109,7 @@ def _present(cells: pa.Array) -> pa.Array:
 
 
 def _readings(cells: pa.Array) -> np.ndarray:
-    """orders × cells, with infinity for what is no date."""
+    """orders × cells: each cell's days under each of `ORDERS`, or infinity if it is no date."""
     days = np.full((len(ORDERS), len(cells)), np.inf)
     for zone in (None, "UTC"):  # ISO 8601, which Arrow reads many times faster.
         try:
@@ -112,22 +117,26 @@ def _readings(cells: pa.Array) -> np.ndarray:
             return days
         except pa.ArrowInvalid:
             continue
-    cells, left = pc.utf8_lower(cells), np.arange(len(cells))
+    cells, unread = pc.utf8_lower(cells), np.arange(len(cells))
     for form in FORMS:
-        found = pc.extract_regex(cells.take(left), f"^{form}$")
-        fits = np.asarray(found.is_valid())
+        groups = pc.extract_regex(cells.take(unread), f"^{form}$")
+        fits = np.asarray(groups.is_valid())
         if fits.any():
-            fields = dict(zip(found.type.names, found.filter(fits).flatten(), strict=True))
-            dates = [_date(fields | _named(fields, order)) for order in ORDERS]
-            days[:, left[fits]], left = np.c_[dates] + _time(fields), left[~fits]
+            fields = dict(zip(groups.type.names, groups.filter(fits).flatten(), strict=True))
+            dates = [_date(fields | _in_order(fields, order)) for order in ORDERS]
+            days[:, unread[fits]] = np.stack(dates) + _time(fields)
+            unread = unread[~fits]
     return days
 
 
-def _named(fields: dict[str, pa.Array], order: str) -> dict[str, pa.Array]:
-    return {own: fields[place] for own, place in zip(order, "abc", strict=True) if place in fields}
+def _in_order(fields: dict[str, pa.Array], order: str) -> dict[str, pa.Array]:
+    """The fields `a`, `b` and `c`, if the form has them, as `d`, `m` and `y` in that order."""
+    pairs = zip(order, "abc", strict=True)
+    return {part: fields[place] for part, place in pairs if place in fields}
 
 
 def _date(fields: dict[str, pa.Array]) -> np.ndarray:
+    """Days since 1970: infinity for a day that does not exist, and 0 for a time alone."""
     if "y" not in fields:
         return np.zeros(len(fields["H"]))
     year, digits = _numbers(fields, "y"), np.asarray(pc.utf8_length(fields["y"]))
@@ -136,12 +145,14 @@ def _date(fields: dict[str, pa.Array]) -> np.ndarray:
     month = month if month.all() else _numbers(fields, "m")
     day = _numbers(fields, "d") if "d" in fields else 1
     start = (12 * (year - 1970) + month - 1).astype(int).astype("datetime64[M]")
-    first, following = (own.astype("datetime64[D]").astype(int) for own in (start, start + 1))
+    first = start.astype("datetime64[D]").astype(int)
+    following = (start + 1).astype("datetime64[D]").astype(int)
     valid = (digits > 1) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
     return np.where(valid, first + day - 1, np.inf)
 
 
 def _time(fields: dict[str, pa.Array]) -> np.ndarray | float:
+    """The time of day in UTC, as a fraction of a day."""
     if "H" not in fields:
         return 0.0
     hours, half = _numbers(fields, "H"), positions(fields["half"], text_array(["am", "pm"]))
@@ -152,5 +163,5 @@ def _time(fields: dict[str, pa.Array]) -> np.ndarray | float:
 
 
 def _numbers(fields: dict[str, pa.Array], name: str) -> np.ndarray:
-    """A part that was not written is 0."""
+    """One field of each cell as a number, which is 0 where it was not written."""
     return pc.utf8_lpad(fields[name], 1, "0").cast(pa.float64()).to_numpy()

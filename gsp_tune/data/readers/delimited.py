@@ -20,24 +20,35 @@ LEADING_ROWS = 50
 COMMENT = re.compile(r"[#%]+(\s+|$)")
 
 IsHeader = Callable[[list[str]], bool]
-"""Whether folded cells are a header beyond doubt, so that all above them is a title."""
+"""Says whether a row's folded cells are surely the header, so that all above them is a title."""
 
 
 class _Row(NamedTuple):
     first: int
     last: int
-    """Its lines, from 1. A quoted cell may span several."""
+    """The row's first and last line, from 1. They differ if a quoted cell spans several."""
     cells: list[str]
+
+
+class _Fit(NamedTuple):
+    """How well a separator fits a text. Fits are compared field by field, and the larger wins."""
+
+    finds_header: bool
+    finds_columns: bool
+    is_preferred: bool
+    """Any text has spaces, so another separator that fits most rows is preferred to them."""
+    n_rows_of_usual_width: int
 
 
 def read_delimited(
     name: str, text: bytes, separator: str | None, is_header: IsHeader, notes: list[str]
 ) -> Table:
-    """`text` is UTF-8. A given `separator` holds for those of a dataset's files that have it."""
+    """Parses UTF-8 `text`. The user's `separator` is used only if this file has it, since it may
+    be meant for another of the dataset's files."""
     csv.field_size_limit(2**31 - 1)
     head = b"".join(line.encode() for line in islice(_lines(text), 20 * LEADING_ROWS))
     candidates = separator if separator and separator.encode() in head else SEPARATORS
-    layouts = [(*_layout(name, head, own, is_header), own) for own in candidates]
+    layouts = [(*_layout(name, head, mark, is_header), mark) for mark in candidates]
     _, header, separator = max(layouts, key=lambda layout: layout[0])
     text = _single_spaced(text) if separator == " " else text
     above = list(islice(_lines(text), header.last))
@@ -65,8 +76,15 @@ def read_delimited(
         return next(islice(rows(), row + 1, None)).first
 
     titles = [line for line in titles if not COMMENT.match(line)]
-    how = {"line_of": line_of, "separator": separator, "may_lack_header": True, "titles": titles}
-    return Table.of(name, header.cells, columns, **how)
+    return Table.of(
+        name,
+        header.cells,
+        columns,
+        line_of=line_of,
+        separator=separator,
+        may_lack_header=True,
+        titles=titles,
+    )
 
 
 def _lines(text: bytes) -> Iterator[str]:
@@ -74,7 +92,7 @@ def _lines(text: bytes) -> Iterator[str]:
 
 
 def _rows(text: bytes, separator: str, skipped: int = 0) -> Iterator[_Row]:
-    """Those that are not empty, after `skipped` lines."""
+    """The rows that are not empty, after the first `skipped` lines."""
     reader, last = csv.reader(islice(_lines(text), skipped, None), delimiter=separator), skipped
     for cells in reader:
         first, last = last + 1, skipped + reader.line_num
@@ -88,7 +106,7 @@ def _single_spaced(text: bytes) -> bytes:
     return re.sub(rb" ?([\r\n]) ?", rb"\1", re.sub(rb"[ \t]+", b" ", text)).strip(b" ")
 
 
-def _layout(name: str, head: bytes, separator: str, is_header: IsHeader) -> tuple[tuple, _Row]:
+def _layout(name: str, head: bytes, separator: str, is_header: IsHeader) -> tuple[_Fit, _Row]:
     """How well the separator fits, and the table's first row under it."""
     head = _single_spaced(head) if separator == " " else head
     comments = list(takewhile(lambda line: COMMENT.match(line) or line.isspace(), _lines(head)))
@@ -101,15 +119,15 @@ def _layout(name: str, head: bytes, separator: str, is_header: IsHeader) -> tupl
     commented = [*list(_rows(plain, separator))[-1:], *islice(_rows(head, separator), 1)]
     for row in [row for row in commented if len(row.cells) == width] + rows:
         if is_header(list(map(folded, row.cells))):
-            return (True, True, separator != " ", agreeing), row
+            return _Fit(True, True, separator != " ", agreeing), row
     first_cells = Counter(shape(row.cells[0]) for row in rows)
     for row in rows:
         # A title fills few cells, even where a spreadsheet has padded it to the full width.
         full = len(row.cells) == width and sum(map(bool, row.cells)) > width / 2
         if full or (len(row.cells) == width and first_cells[shape(row.cells[0])] > 1):
-            # Any text has spaces, so another separator that fits most rows comes first.
-            return (False, width > 1, separator != " " and agreeing > len(rows) / 2, agreeing), row
-    return (False, False, False, 0), rows[0]
+            is_preferred = separator != " " and agreeing > len(rows) / 2
+            return _Fit(False, width > 1, is_preferred, agreeing), row
+    return _Fit(False, False, False, 0), rows[0]
 
 
 def _parsed(body: pa.Buffer, separator: str, header: _Row) -> list[pa.ChunkedArray]:
@@ -133,13 +151,16 @@ def _parsed(body: pa.Buffer, separator: str, header: _Row) -> list[pa.ChunkedArr
 
 
 def _check_rows(name: str, text: bytes, separator: str, rows: Iterator[_Row]) -> None:
-    """Names the first row that has the wrong width, or whose stray quote swallows other rows."""
-    lines, width, swallowing, spanning = list(_lines(text)), 0, [], 0
+    """Raises at the first row of the wrong width, or whose stray quote swallows other rows."""
+    lines = list(_lines(text))
+    width = n_spanning = 0
+    swallowing = []
     for row in rows:
-        width, own = width or len(row.cells), lines[row.first - 1 : row.last]
-        if len(own) > 1 or row.last == len(lines):
+        width = width or len(row.cells)
+        row_lines = lines[row.first - 1 : row.last]
+        if len(row_lines) > 1 or row.last == len(lines):
             try:
-                next(csv.reader(own, delimiter=separator, strict=True))
+                next(csv.reader(row_lines, delimiter=separator, strict=True))
             except csv.Error:
                 raise _stray_quote(name, row) from None
         if len(row.cells) != width:
@@ -148,11 +169,12 @@ def _check_rows(name: str, text: bytes, separator: str, rows: Iterator[_Row]) ->
                 f"Complete or delete the row, quote any cell that holds {separator!r}, or set "
                 "dataset.separator."
             )
-        spanning += len(own) > 1
-        if len(own) > 1 and all(line.count(separator) == width - 1 for line in own):
-            swallowing.append(row)
+        if len(row_lines) > 1:
+            n_spanning += 1
+            if all(line.count(separator) == width - 1 for line in row_lines):
+                swallowing.append(row)
     # Two stray quotes close each other. Real text would not always look like whole rows.
-    if spanning and len(swallowing) == spanning:
+    if n_spanning and len(swallowing) == n_spanning:
         raise _stray_quote(name, swallowing[0])
 
 

@@ -14,18 +14,10 @@ from gsp_tune.data.reading import Reading, counted
 from gsp_tune.errors import GspTuneError
 
 _WORDS = (
-    *(
-        "source/target",
-        "source/destination",
-        "src/dst",
-        "src/dest",
-        "src/tgt",
-        "src/trg",
-        "from/to",
-    ),
-    *("origin/destination", "origin/dest", "head/tail", "sender/receiver", "sender/recipient"),
-    *("citing/cited", "follower/followee", "node1/node2", "nodea/nodeb", "u/v", "i/j", "row/col"),
-    "vertex1/vertex2",
+    *("source/target", "source/destination", "src/dst", "src/dest", "src/tgt", "src/trg"),
+    *("from/to", "origin/destination", "origin/dest", "head/tail", "sender/receiver"),
+    *("sender/recipient", "citing/cited", "follower/followee", "node1/node2", "nodea/nodeb"),
+    *("u/v", "i/j", "row/col", "vertex1/vertex2"),
 )
 PAIRS = [
     (source + ending, target + ending)
@@ -37,11 +29,12 @@ NAME_THEM = "Name the ends with dataset.source and dataset.target: by header, or
 
 
 def known_pairs(headers: list[str]) -> list[tuple[int, int]]:
-    """The columns of each pair of names that mean an edge's ends. `source` and `target` decide."""
+    """The two columns of each of the `PAIRS` among the headers."""
     names = list(map(_plain, headers))
-    found = [pair for pair in PAIRS if set(pair) <= set(names)]
-    found = found[:1] if PAIRS[0] in found else found
-    return [(names.index(source), names.index(target)) for source, target in found]
+    pairs = [pair for pair in PAIRS if set(pair) <= set(names)]
+    if ("source", "target") in pairs:  # These leave no doubt, whatever else there is.
+        pairs = [("source", "target")]
+    return [(names.index(source), names.index(target)) for source, target in pairs]
 
 
 class Ends:
@@ -53,8 +46,8 @@ class Ends:
         self._by_name = not numbered or None in numbered
         if given:
             self.why = "dataset.source and dataset.target"
-            found = map(table.require, given) if self._by_name else numbered
-            self.columns = [column for column in found if column is not None]
+            columns = map(table.require, given) if self._by_name else numbered
+            self.columns = [column for column in columns if column is not None]
         elif len(pairs := known_pairs(table.headers)) == 1:
             self.columns = [table.require(table.headers[column]) for column in pairs[0]]
             self.why = "a known pair of names"
@@ -66,7 +59,7 @@ class Ends:
 
     @property
     def ids(self) -> pa.Array:
-        """The first cells of the two columns."""
+        """The first cells of the two columns, as a sample of the nodes' ids."""
         table = self.table if len(self.table) else self.table.with_header_as_row()
         return pa.concat_arrays([table.cells[column][:SAMPLED_ROWS] for column in self.columns])
 
@@ -79,10 +72,12 @@ class Ends:
         is_id = holds(ids, text_array(first))
         if self._by_name:
             plainly_named = self._given or tuple(map(folded, first)) == PAIRS[0]
-            doubtful, data = bool(is_id.all()) and not plainly_named, False
+            doubtful = bool(is_id.all()) and not plainly_named
+            is_data = False
         else:
             is_id |= [looks_like_an_id(table, column) for column in self.columns]
-            doubtful, data = is_id.sum() == 1 and not self._given, bool(is_id.any())
+            doubtful = is_id.sum() == 1 and not self._given
+            is_data = bool(is_id.any())
         if doubtful:
             raise table.error(
                 -1,
@@ -90,7 +85,7 @@ class Ends:
                 f"{first[0]} dataset.target={first[1]}; if it is an edge, dataset.source="
                 f"{self.columns[0] + 1} dataset.target={self.columns[1] + 1}.",
             )
-        if data:
+        if is_data:
             words = text_array(re.split(r"[\s,;|]+", " ".join(table.titles)))
             if holds(ids, words).sum() > 1:
                 raise GspTuneError(
@@ -127,7 +122,7 @@ class Ends:
     def weights(
         self, column: int, decimal: str | None, absent_is_one: bool, notes: list[str]
     ) -> np.ndarray:
-        """Each edge's, from that column."""
+        """Each edge's weight, from that column."""
         table = self.table
 
         def error(row: int, problem: str) -> GspTuneError:
@@ -146,16 +141,14 @@ def _plain(header: str) -> str:
 
 
 def _only_two(table: Table) -> list[int]:
-    # A first column without a name is the row numbers.
-    columns = list(range(not any(table.headers[:1]), len(table.headers)))
+    """The table's two columns, if it has just two and their headers allow them to be the ends."""
+    first = 0 if any(table.headers[:1]) else 1  # A first column without a name is row numbers.
+    columns = list(range(first, len(table.headers)))
     names = [_plain(table.headers[column]) for column in columns]
     if len(columns) == 2:
-        reversed_or_other = names[0] in ("target", "to", "dst") or names[1] in (
-            "source",
-            "from",
-            "src",
-        )
-        if not reversed_or_other and not set(names) & set(NO_ENDS):
+        target_first = names[0] in ("target", "to", "dst")
+        source_last = names[1] in ("source", "from", "src")
+        if not (target_first or source_last or set(names) & set(NO_ENDS)):
             return columns
     shown = ", ".join(header[:30] for header in table.headers[:8])
     if len(columns) > 2 and abs(len(table) - len(columns)) <= 1:

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from gsp_tune.data.readers import matrix_market
 from gsp_tune.data.readers.feature_columns import LEAST_ROWS_TO_JUDGE, Encoded, check_width
-from gsp_tune.data.readers.formats import from_frame, reading, text_of
+from gsp_tune.data.readers.formats import explaining_errors, from_frame, text_of
 from gsp_tune.data.readers.ids import note_repeats
 from gsp_tune.data.readers.missing_values import column_means, with_gaps_filled
 from gsp_tune.data.readers.numbers import Numbers, as_floats, present
@@ -33,8 +33,10 @@ VALUE_NAMES = ("value", "count", "weight")
 
 
 def from_matrix(path: Path, n_nodes: int, recipe: dict[str, Any] | None) -> Encoded:
-    """From a `.npy`, SciPy `.npz` or Matrix Market file of nodes × features."""
-    with reading(path, "Save a matrix of numbers with numpy.save, or scipy.sparse.save_npz."):
+    """Reads a `.npy`, SciPy `.npz` or Matrix Market file of nodes × features."""
+    with explaining_errors(
+        path, "Save a matrix of numbers with numpy.save, or scipy.sparse.save_npz."
+    ):
         if matrix_market.is_matrix_market(path):
             matrix = matrix_market.read_matrix(path)
         else:
@@ -58,7 +60,10 @@ def from_matrix(path: Path, n_nodes: int, recipe: dict[str, Any] | None) -> Enco
 
 
 def encode_matrix(matrix: Any, name: str, fill: list[float] | None) -> Encoded:
-    """For files and requests alike. `fill` is what the model puts in place of each column's NaN."""
+    """A matrix as features, for files and requests alike.
+
+    `fill` is what the model puts in place of each column's NaN. Without it, that is learned here.
+    """
     if fill and not sp.issparse(matrix) and len(matrix) >= LEAST_ROWS_TO_JUDGE:
         empty = np.isnan(matrix).all(0) & (np.array(fill) != 0)
         if (column := first_true(empty)) is not None:
@@ -68,7 +73,7 @@ def encode_matrix(matrix: Any, name: str, fill: list[float] | None) -> Encoded:
 
 
 def long_columns(table: Table, others: list[int], rows: np.ndarray) -> list[int] | None:
-    """Those of feature and value, or None if the table has a column per feature.
+    """The columns of feature and value in a long-form table; None if it has a column per feature.
 
     `others` are the columns that hold no ids, and `rows` is each row's node.
     """
@@ -94,7 +99,11 @@ def from_long_form(
     recipe: dict[str, Any] | None,
     reading: Reading,
 ) -> Encoded:
-    """`rows` is the node of each row. Without a column of values, each is 1."""
+    """Features from a table that has a row for each node and feature.
+
+    `rows` is each row's node. `columns` are those of feature and value; without the second, every
+    value is 1.
+    """
     cells = pc.utf8_lower(composed(table.cells[columns[0]]))
     if (row := first_true(pc.equal(cells, ""))) is not None:
         raise table.error(row, "the feature has no name. Name it, or delete the row.")
@@ -126,16 +135,16 @@ def from_long_form(
 
 
 def from_json(path: Path, encoding: str | None) -> Table:
-    """An object that gives each id a list of numbers, a list of words, or values by name."""
+    """A table from JSON that gives each id a list of numbers or of words, or values by name."""
 
     def without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
+        by_key: dict[str, Any] = {}
         for key, value in pairs:
-            if found.setdefault(key, value) != value:
+            if by_key.setdefault(key, value) != value:
                 raise GspTuneError(f"{path} has '{key[:60]}' twice, with other values. Keep one.")
-        return found
+        return by_key
 
-    with reading(path):
+    with explaining_errors(path):
         document = json.loads(text_of(path, encoding), object_pairs_hook=without_conflicts)
     entries = list(document.values()) if isinstance(document, dict) else []
     nested = any(isinstance(item, list | dict) for e in entries if type(e) is list for item in e)

@@ -16,16 +16,17 @@ class ForModel:
     schema: dict[str, Any] | None = None
     task: str | None = None
     weighted: bool | None = None
-    """Whether it was fitted with edge weights."""
+    """Whether the model was fitted with edge weights."""
 
     @property
     def exists(self) -> bool:
-        """Whether there is a model. Not every model has a schema."""
+        """Whether there is a model. One that was fitted on a benchmark has no schema."""
         return self.schema is not None or self.task is not None
 
     @property
     def old_rules(self) -> bool:
-        """Whether it has rules 1, which its data must keep for its predictions to stay the same.
+        """Whether the model was fitted under rules 1. Its data is then still read by those, so that
+        its predictions stay the same.
 
         Under them a header keeps its `:type`, a Matrix Market file is plain text, inner GraphML
         graphs and arrays of names go unread, heavy self-loops stay, and `valid` marks a split.
@@ -34,17 +35,20 @@ class ForModel:
 
     @property
     def reach(self) -> float:
-        """How far from zero a scaled number or date may lie. None of the model's own lay further,
-        since none of n values is over √n standard deviations from their mean."""
+        """How far from zero a scaled number or date of new data may lie.
+
+        The model's own lay no further: none of n values is over √n standard deviations from their
+        mean.
+        """
         n_rows = self.recorded("rows")
         return max(LEAST_REACH, math.sqrt(n_rows)) if n_rows else math.inf
 
     def recorded(self, field: str) -> Any:
-        """That field of its schema, or None."""
+        """That field of the model's schema, or None."""
         return (self.schema or {}).get(field)
 
     def new_schema(self, keys: dict[str, Any], recipe: dict[str, Any], **fields: Any) -> Any:
-        """The schema of the data that was read. Of the `fields`, it holds those that are set."""
+        """The schema of the data that was read. `fields` that are empty or false are left out."""
         schema = {"keys": keys, "features": recipe}
         if self.old_rules:
             return schema if recipe else None

@@ -50,7 +50,7 @@ COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
 
 
 def stem_and_suffix(path: Path) -> tuple[str, str]:
-    """In lower case, and without the compression: `nodes` and `.csv` of `Nodes.csv.gz`."""
+    """Both in lower case, and without the compression: `nodes` and `.csv` for `Nodes.csv.gz`."""
     plain = Path(_PARQUET.sub(".parquet", path.name.casefold()))
     if plain.suffix in COMPRESSIONS:
         plain = Path(plain.stem)
@@ -59,7 +59,7 @@ def stem_and_suffix(path: Path) -> tuple[str, str]:
 
 
 @contextmanager
-def reading(path: Path, remedy: str = "Save it again.") -> Iterator[None]:
+def explaining_errors(path: Path, remedy: str = "Save it again.") -> Iterator[None]:
     """Refuses a file that is too large, and explains what a parser raises on a damaged one."""
     if not path.is_file():
         raise GspTuneError(f"{path} is not a file. Check the path.")
@@ -76,7 +76,7 @@ def reading(path: Path, remedy: str = "Save it again.") -> Iterator[None]:
 
 
 def content_of(path: Path) -> bytes:
-    """Decompressed, within the limit."""
+    """The file's bytes, decompressed. Raises past `MOST_BYTES`."""
     opened = COMPRESSIONS.get(path.suffix.casefold(), lambda path: path.open("rb"))
     with opened(path) as file, io.BytesIO() as content:
         while content.write(file.read(2**24)):
@@ -85,7 +85,7 @@ def content_of(path: Path) -> bytes:
 
 
 def text_of(path: Path, encoding: str | None) -> str:
-    """Decompressed and decoded."""
+    """The file's text, decompressed and decoded."""
     try:
         return content_of(path).decode(encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeError as error:
@@ -96,41 +96,43 @@ def text_of(path: Path, encoding: str | None) -> str:
 
 
 def read_table(
-    source: Any, role: str, keys: DatasetKeys, is_header: IsHeader, notes: list[str]
+    source: Any, table_key: str, keys: DatasetKeys, is_header: IsHeader, notes: list[str]
 ) -> Table:
-    """From a path or a DataFrame. `role` is the key that it was given under, such as `nodes`."""
+    """Reads a path or a DataFrame that was given under `table_key`, such as `nodes`."""
     if isinstance(source, Table):
         return source
     if isinstance(source, pd.DataFrame):
-        return from_frame(f"the {role} table", source, role)
+        return from_frame(f"the {table_key} table", source, table_key)
     if not isinstance(source, str | Path):
         raise GspTuneError(
-            f"dataset.{role} is a {type(source).__name__}. Give a path or DataFrame."
+            f"dataset.{table_key} is a {type(source).__name__}. Give a path or DataFrame."
         )
-    with reading(path := Path(source)):
+    with explaining_errors(path := Path(source)):
         suffix = stem_and_suffix(path)[1]
-        if role in keys.sheets and suffix != ".xlsx":
-            raise GspTuneError(f"{path} is no workbook. Remove dataset.{role}_sheet.")
+        if table_key in keys.sheets and suffix != ".xlsx":
+            raise GspTuneError(f"{path} is no workbook. Remove dataset.{table_key}_sheet.")
         if suffix == ".parquet":
-            return from_frame(str(path), pd.read_parquet(path, dtype_backend="pyarrow"), role)
+            return from_frame(str(path), pd.read_parquet(path, dtype_backend="pyarrow"), table_key)
         if suffix == ".xlsx":
-            name, text = _sheet(path, role, keys.sheets.get(role), notes)
+            name, text = _sheet(path, table_key, keys.sheets.get(table_key), notes)
             return replace(read_delimited(name, text, ",", is_header, notes), separator=None)
         text = text_of(path, keys.encoding).encode()
         return read_delimited(str(path), text, keys.separator, is_header, notes)
 
 
 def sheets_in(path: Path) -> list[str]:
-    """Their names."""
-    with reading(path), pd.ExcelFile(path, "openpyxl") as book:
+    """The names of a workbook's sheets."""
+    with explaining_errors(path), pd.ExcelFile(path, "openpyxl") as book:
         return book.sheet_names
 
 
-def _sheet(path: Path, role: str, chosen: str | None, notes: list[str]) -> tuple[str, bytes]:
-    """The `chosen` sheet, the one named after the role, or the only one that holds a table. It
-    comes as CSV, since it may have titles as text files do."""
+def _sheet(path: Path, table_key: str, chosen: str | None, notes: list[str]) -> tuple[str, bytes]:
+    """A sheet's name for messages, and its content as CSV, since it may have titles as text may.
+
+    It is the `chosen` sheet, else the one called `table_key`, else the only one with a table.
+    """
     names = sheets_in(path)
-    named = [name for name in names if folded(name) == folded(chosen or role)]
+    named = [name for name in names if folded(name) == folded(chosen or table_key)]
     if chosen and not named:
         raise GspTuneError(f"{path} has no sheet '{chosen}'. {suggestion(chosen, names)}")
     sheets = pd.read_excel(path, named or None, header=None, dtype=object, na_filter=False)
@@ -138,8 +140,8 @@ def _sheet(path: Path, role: str, chosen: str | None, notes: list[str]) -> tuple
     tables = {name: sheet for name, sheet in filled.items() if min(sheet.shape) > 1} or filled
     if len(tables) > 1:
         raise GspTuneError(
-            f"{path} has the sheets {listed(tables)}. Call one of them '{role}', or name it with "
-            f"dataset.{role}_sheet."
+            f"{path} has the sheets {listed(tables)}. Call one of them '{table_key}', or name it "
+            f"with dataset.{table_key}_sheet."
         )
     ((name, sheet),) = tables.items()
     if others := [other for other in filled if other != name]:
@@ -148,14 +150,14 @@ def _sheet(path: Path, role: str, chosen: str | None, notes: list[str]) -> tuple
     return f"{path}, sheet {name}" if named else str(path), text.encode()
 
 
-def from_frame(name: str, frame: pd.DataFrame, role: str) -> Table:
-    """Its index is a column, unless it is only row numbers that nothing refers to."""
+def from_frame(name: str, frame: pd.DataFrame, table_key: str) -> Table:
+    """A DataFrame as a table. Its index is a column, unless it is just unused row numbers."""
     columns = [(str(header), column) for header, column in frame.items()]
     headers = {folded(header) for header, _ in columns}
-    needed = role != "edges" and "id" not in headers
+    needs_ids = table_key != "edges" and "id" not in headers
     for level, header in reversed(list(enumerate(frame.index.names))):
         values = frame.index.get_level_values(level).to_series()
-        if header is None and (needed or not pd.api.types.is_integer_dtype(values)):
+        if header is None and (needs_ids or not pd.api.types.is_integer_dtype(values)):
             columns.insert(0, ("", values))
         elif header is not None and folded(str(header)) not in headers:
             columns.insert(0, (str(header), values))

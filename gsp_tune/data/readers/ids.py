@@ -36,7 +36,7 @@ class Ids:
 
     @classmethod
     def of(cls, table: Table, column: int, reading: Reading, graph: int | None = None) -> "Ids":
-        """Rows that repeat exactly are read once."""
+        """The table with exact repeats read once. Raises at an id that is blank or used twice."""
         if pc.any(pc.equal(table.cells[column], "")).as_py():
             raise _missing_ids(table, column)
         first = first_alike(_keys(table, column, graph).dictionary_encode().indices.to_numpy())
@@ -73,30 +73,30 @@ class Ids:
         return order.to_numpy().astype(np.int64)
 
     def in_order(self) -> "Ids":
-        """With its rows in `order`, which is the same however the file's rows are arranged."""
+        """The same ids with the rows in `order`, however the file's rows were arranged."""
         if (np.diff(self.order) > 0).all():
             return self
         return replace(self, table=self.table.taking(self.order))
 
     def locate(self, table: Table, column: int, graph: int | None = None) -> np.ndarray:
         """For each row of another table, the row here that it names, or -1."""
-        found = positions(_keys(table, column, graph), _keys(self.table, self.column, self.graph))
-        if (found >= 0).all():
-            return found
+        rows = positions(_keys(table, column, graph), _keys(self.table, self.column, self.graph))
+        if (rows >= 0).all():
+            return rows
         whole = _keys(self.table, self.column, self.graph, whole=True)
         if len(whole.unique()) < len(whole):
-            return found
+            return rows
         return positions(_keys(table, column, graph, whole=True), whole)
 
     def require(self, table: Table, column: int, graph: int | None = None) -> np.ndarray:
-        """`locate`, raising at the first that is not found."""
-        found = self.locate(table, column, graph)
-        if (row := first_true(found < 0)) is not None:
+        """The rows that `locate` gives. Raises at the first id that is not here."""
+        rows = self.locate(table, column, graph)
+        if (row := first_true(rows < 0)) is not None:
             raise table.error(row, f"{self.lacks(table, column, row)} Add it, or delete this row.")
-        return found
+        return rows
 
     def lacks(self, table: Table, column: int, row: int) -> str:
-        """Says that a cell of another table is no id."""
+        """A sentence which says that a cell of another table is none of these ids."""
         value = table.cells[column][row].as_py()
         padded = pc.any(pc.equal(pc.utf8_ltrim(self.values, "0"), value.lstrip("0"))).as_py()
         zeros = " Ids are text, so 007 is not 7." if padded else ""
@@ -104,7 +104,7 @@ class Ids:
 
 
 def without_missing_ids(table: Table, column: int, reading: Reading) -> Table:
-    """Without the rows whose id is blank, `NA` or the like."""
+    """The table without the rows whose id is blank, `NA` or the like."""
     lacking = _lack_id(table.cells[column])
     if lacking.all():
         raise GspTuneError(f"No row of {table.name} has an id. Name its column with dataset.id.")
@@ -130,7 +130,7 @@ def _missing_ids(table: Table, column: int) -> GspTuneError:
 
 
 def note_repeats(table: Table, count: int, reading: Reading) -> None:
-    """Says that they were read once."""
+    """Notes that `count` repeated rows of the table were read once."""
     reading.notes.append(f"Read once: {counted(count, 'repeated row')} of {table.short_name}.")
 
 
@@ -152,7 +152,9 @@ def id_column(
     why = "dataset.id"
     if column is None:
         for name in names:
-            if (column := table.find(name)) is not None and not _is_id(table, column, used):
+            if (column := table.find(name)) is not None and not _header_is_used_as_id(
+                table, column, used
+            ):
                 return table, column, "its name"
         if by_place:
             row_numbers = not table.headers[0] and holds(used, table.cells[:2][-1]).all()
@@ -162,14 +164,18 @@ def id_column(
     if not table.may_lack_header or not table.headers[column]:
         return table, column, why
     others = [i for i, header in enumerate(table.headers[:SAMPLED_ROWS]) if header and i != column]
-    by_id = holds(used, text_array([table.headers[column]]))[0] or looks_like_an_id(table, column)
-    if others and given is None and by_id != any(map(table.header_is_like_cells, others)):
+    header_is_an_id = holds(used, text_array([table.headers[column]]))[0] or looks_like_an_id(
+        table, column
+    )
+    if others and given is None and header_is_an_id != any(map(table.header_is_like_cells, others)):
         raise table.error(
             -1,
             f"this may be a header or data. If it is a header, set dataset.id={table.title(column)}"
             f"; if it is data, dataset.id={column + 1}.",
         )
-    return table.with_header_as_row() if by_id else table, column, why
+    if header_is_an_id:
+        table = table.with_header_as_row()
+    return table, column, why
 
 
 def looks_like_an_id(table: Table, column: int) -> bool:
@@ -177,21 +183,22 @@ def looks_like_an_id(table: Table, column: int) -> bool:
     return bool(re.search(r"\d", table.headers[column])) and table.header_is_like_cells(column)
 
 
-def _is_id(table: Table, column: int, used: pa.Array) -> bool:
+def _header_is_used_as_id(table: Table, column: int, used: pa.Array) -> bool:
+    """Whether a header such as `node` is really the id of a node, in a file without headers."""
     header = text_array([table.headers[column]])
     return bool(holds(used, header)[0] and not holds(table.cells[column], header)[0])
 
 
 def _holding(table: Table, used: pa.Array) -> int:
     """Of the first two columns, the one whose values other tables refer to."""
-    sample, found = used.unique(), []
+    sample, candidates = used.unique(), []
     for column, cells in enumerate(table.cells[:2]):
         values = pa.concat_arrays([text_array([table.headers[column]]), cells])
         eligible = column == 0 or len(cells.unique()) == len(cells)
         if eligible and len(sample) and holds(values, sample).mean() > 0.5:
-            found.append(column)
-    if len(found) == 1 or (found and table.cells[0] == table.cells[1]):
-        return found[-1]
+            candidates.append(column)
+    if len(candidates) == 1 or (candidates and table.cells[0] == table.cells[1]):
+        return candidates[-1]
     shown = ", ".join(header[:30] for header in table.headers[:10])
     raise GspTuneError(
         f"{table.name} has no column 'id' among {shown}. Name yours with dataset.id: by its "
@@ -200,6 +207,7 @@ def _holding(table: Table, used: pa.Array) -> int:
 
 
 def _keys(table: Table, column: int, graph: int | None, whole: bool = False) -> pa.Array:
+    """What rows are matched by: the id, with its graph if any. With `whole`, `7.0` is `7`."""
     parts = [composed(table.cells[i]) for i in (graph, column) if i is not None]
     parts = [without_point_zero(part) for part in parts] if whole else parts
     if graph is None:

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from gsp_tune.data.graph import TRAIN, UNLABELLED
+from gsp_tune.data.readers.given_splits import UNUSED
 from gsp_tune.data.readers.numbers import NUMBER_LIKE, as_floats
-from gsp_tune.data.readers.parts import UNUSED
 from gsp_tune.data.readers.tables import (
     composed,
     folded,
@@ -47,7 +47,9 @@ def read_labels(
         return np.full(len(cells), UNLABELLED), []
     plain = dict(zip(spellings.tolist(), without_point_zero(spellings).tolist(), strict=True))
     given = without_point_zero(text_array(unlabelled or [])).tolist()
-    markers = {"", *map(folded, given), *(() if unlabelled == [] else NULLS)}
+    markers = {"", *map(folded, given)}
+    if unlabelled != []:  # The empty list says that every label is a class.
+        markers.update(NULLS)
     kept = [text for text in plain if folded(plain[text]) not in markers]
     # 1 and 1.0 are one class. It keeps its spelling unless the column has both.
     mixed = len({plain[text] for text in kept}) < len(kept)
@@ -58,7 +60,9 @@ def read_labels(
     labels = np.array(index, np.int64)[positions(cells, spellings)]
     if skipped := [text for text in plain if text and text not in names]:
         reading.notes.append(f"Taken as unlabelled in {where}: {listed(skipped)}.")
-    doubtful = [text for text in kept if folded(plain[text]) in DOUBTFUL] * (unlabelled is None)
+    doubtful = []
+    if unlabelled is None:
+        doubtful = [text for text in kept if folded(plain[text]) in DOUBTFUL]
     reading.objection = _objection(labels, classes, doubtful, where)
     if not reading.objection and not vouched:
         reading.objection = other_target(classes, int((labels >= 0).sum()), where)
@@ -83,8 +87,7 @@ def _objection(labels: np.ndarray, classes: list[str], doubtful: list[str], wher
         if (other := spellings.setdefault(loosely(name), name)) != name:
             return (
                 f"In {where}, the labels '{name}' and '{other}' differ only in case, spacing or a "
-                "full stop. "
-                "Spell them alike, or rename one if they are different classes."
+                "full stop. Spell them alike, or rename one if they are different classes."
             )
     return ""
 
@@ -93,8 +96,8 @@ def not_classes(where: str, count: int, rows: int) -> str:
     """The objection to a column with too many different labels."""
     return (
         f"{where} has {count:,} different values in {rows:,} rows: it holds names or measurements, "
-        f"not classes, of which there may be {MOST_CLASSES:,}. {UNSUPPORTED} Name the column of "
-        "classes with dataset.label."
+        f"not classes, of which there may be at most {MOST_CLASSES:,}. {UNSUPPORTED} Name the "
+        "column of classes with dataset.label."
     )
 
 
@@ -142,8 +145,11 @@ def _several_labels(names: pa.Array) -> str:
 def under_split(
     labels: np.ndarray, classes: list[str], parts: np.ndarray | None, reading: Reading
 ) -> tuple[np.ndarray, list[str]]:
-    """Without the labels that are in no part, and with the classes in the order of their first
-    part: those that can be trained on come first, whatever the test rows hold."""
+    """The labels and classes as a given split uses them.
+
+    A label that is in no part becomes unknown. Classes that can be trained on come first, then
+    those of the validation rows, and then those that only test rows have.
+    """
     if parts is None:
         return labels, classes
     if unused := np.count_nonzero((parts == UNUSED) & (labels != UNLABELLED)):
@@ -154,7 +160,7 @@ def under_split(
     order = np.argsort(first, kind="stable")[: np.isfinite(first).sum()]
     if untrained := [classes[index] for index in order if first[index] != TRAIN]:
         reading.notes.append(
-            f"No training row has {listed(untrained)}, whose rows count as missed."
+            f"No training row is labelled {listed(untrained)}, so such rows count as mistakes."
         )
     place = np.full(len(classes) + 1, UNLABELLED)
     place[order] = np.arange(len(order))

@@ -16,27 +16,32 @@ from gsp_tune.data.reading import listed
 NEARLY_ALL = 0.95
 LEAST_ROWS = 10
 MOST_ROWS, MOST_ENTRIES = 20_000, 1_000_000
-OVERPROMISING = "so validation would promise more than predictions keep"
-# How often the labels may be so few that some column matches them by luck, and still be judged.
+OVERPROMISING = "so validation scores would be too good to be true"
+# A match counts only if the chance that some column matches the labels by luck is below this.
 CHANCE = 1e-3
 
 
 class KnownLabels:
     """A sample of the rows whose label may be looked at.
 
-    `labels` and `parts` are the items', and `owner` gives each row's item.
+    `labels` and `parts` have an entry for each item: a node, or a graph of several rows.
     """
 
     def __init__(
-        self, labels: np.ndarray, classes: list[str], parts: np.ndarray | None, owner: np.ndarray
+        self,
+        labels: np.ndarray,
+        classes: list[str],
+        parts: np.ndarray | None,
+        item_of_row: np.ndarray,
     ) -> None:
         if parts is not None:
             labels = np.where(parts == TEST, UNLABELLED, labels)
-        items = np.bincount(labels[labels != UNLABELLED], minlength=len(classes))
-        self.classes, self.n_classes = classes, int(np.count_nonzero(items))
-        orders = gammaln(items.sum() + 1) - gammaln(items + 1).sum()
-        self._log_groupings = orders - gammaln(self.n_classes + 1)
-        labels = labels[owner]
+        sizes = np.bincount(labels[labels != UNLABELLED], minlength=len(classes))
+        self.classes, self.n_classes = classes, int(np.count_nonzero(sizes))
+        # The logarithm of the number of ways to divide the items into groups of these sizes.
+        log_orders = gammaln(sizes.sum() + 1) - gammaln(sizes + 1).sum()
+        self._log_groupings = log_orders - gammaln(self.n_classes + 1)
+        labels = labels[item_of_row]
         rows = np.flatnonzero(labels != UNLABELLED)
         self.rows = np.random.default_rng(0).permutation(rows)[:MOST_ROWS]
         self.labels = labels[self.rows]
@@ -46,7 +51,7 @@ class KnownLabels:
         return bool(self._log_groupings > np.log(max(n_tried, 1) / CHANCE))
 
     def given_away(self, n_marked: int) -> bool:
-        """Whether marking that many classes tells every label. All but one tell the last too."""
+        """Whether marking that many classes tells every label, as marking all but one does."""
         return self.n_classes > 1 and n_marked >= self.n_classes - 1
 
 
@@ -149,13 +154,16 @@ def _marks(values: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> dict[in
 
 
 def _marking_features(features: Features, known: KnownLabels) -> dict[int, int]:
-    """For each class that has one, a feature that nearly all of its rows and no others have: at
-    all, as a word, or with one value, as a class's number."""
+    """For each class that has one, a feature that marks nearly all of its rows and no others.
+
+    It may mark them by being nonzero, as a word does, or by one value, as a class's number does.
+    """
     per_row = features.size / features.shape[0]  # Of a sparse matrix, `size` counts the entries.
     n_rows = max(SAMPLED_ROWS, int(MOST_ENTRIES / max(per_row, 1)))
     entries, labels = sp.coo_array(features[known.rows[:n_rows]]), known.labels[:n_rows]
     entries.eliminate_zeros()
     sizes = np.bincount(labels, minlength=len(known.classes))
+    # A key has the feature in its upper half, and the bits of the value, or zeros, in its lower.
     columns = entries.col.astype(np.int64) << 32
     marking: dict[int, int] = {}
     for keys in (columns, columns | entries.data.astype(np.float32).view(np.uint32)):

@@ -16,7 +16,7 @@ _TELEPHONE = r"^\+?\d+( \d+){1,5}$"
 
 
 def holds_lists(cells: pa.Array) -> bool:
-    """Judged on the first cells that are filled."""
+    """Whether most of the first filled cells are lists of numbers."""
     sample = present(cells).drop_null()[:SAMPLED_ROWS]
     # An empty list may as well be one of words.
     if not matches(sample, _LIST).all():
@@ -37,7 +37,7 @@ class Lists:
 
     @classmethod
     def of(cls, table: Table, column: int) -> "Lists":
-        """Raises at a cell that is no list."""
+        """Parses a column. Raises at a cell that is no list of numbers."""
         cells = present(table.cells[column])
         if (row := first_true(np.asarray(cells.is_valid()) & ~matches(cells, _LIST))) is not None:
             raise table.error(
@@ -54,24 +54,26 @@ class Lists:
 
     @property
     def lengths(self) -> np.ndarray:
-        """Of each row's list."""
+        """The length of each row's list."""
         return np.bincount(self.rows, minlength=len(self.table))
 
     @property
     def usual_length(self) -> int:
-        """The commonest, but for zero."""
+        """The commonest length of the lists that are not empty."""
         return int(np.bincount(self.lengths[self.lengths > 0], minlength=1).argmax())
 
     @property
     def are_sets(self) -> bool:
-        """Whole numbers that name things: rows share them, and a row seldom has one twice."""
+        """Whether the numbers name things: rows share them, and a row seldom has one twice."""
         if not len(self.items) or not pc.all(pc.ascii_is_decimal(self.items)).as_py():
             return False
         coded = self.items.dictionary_encode()
-        pairs = len(np.unique(self.rows * len(coded.dictionary) + coded.indices.to_numpy()))
+        n_distinct_in_rows = len(
+            np.unique(self.rows * len(coded.dictionary) + coded.indices.to_numpy())
+        )
         if (self.lengths[self.lengths > 0] != self.usual_length).any():
-            return pairs > 0.75 * len(self.items)
-        return pairs == len(self.items) >= 2 * len(coded.dictionary)
+            return n_distinct_in_rows > 0.75 * len(self.items)
+        return n_distinct_in_rows == len(self.items) >= 2 * len(coded.dictionary)
 
     def vectors(self, width: int) -> np.ndarray:
         """rows × `width`, with NaN for an empty cell."""

@@ -8,7 +8,7 @@ import pandas as pd
 import scipy.io
 import scipy.sparse as sp
 
-from gsp_tune.data.readers.formats import content_of, from_frame, reading, stem_and_suffix
+from gsp_tune.data.readers.formats import content_of, explaining_errors, from_frame, stem_and_suffix
 from gsp_tune.data.readers.tables import Table
 
 SUFFIX = ".mtx"
@@ -20,13 +20,13 @@ def is_matrix_market(source: Any) -> bool:
 
 
 def read_matrix(path: Path) -> Any:
-    """Sparse or dense, as the file has it."""
+    """The file's matrix, which is sparse or dense as it was written."""
     return scipy.io.mmread(io.BytesIO(content_of(path)), spmatrix=False)
 
 
 def read_edges(path: Path) -> tuple[Table, bool]:
     """An edge for each entry, between nodes that count from 1; and whether it has no direction."""
-    with reading(path):
+    with explaining_errors(path):
         *_, entries, symmetry = scipy.io.mminfo(io.BytesIO(content_of(path)))
         matrix = sp.coo_array(read_matrix(path))
     symmetric = symmetry == "symmetric"

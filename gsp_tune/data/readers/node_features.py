@@ -11,11 +11,11 @@ from gsp_tune.data.readers import feature_files
 from gsp_tune.data.readers.column_encoders import encoder_class
 from gsp_tune.data.readers.column_encoders.base import Context, Step
 from gsp_tune.data.readers.column_profile import ColumnProfile
-from gsp_tune.data.readers.columns import KINDS, WHOLE_FILE, Columns
 from gsp_tune.data.readers.feature_columns import Encoded, encode_columns
 from gsp_tune.data.readers.formats import stem_and_suffix
 from gsp_tune.data.readers.ids import NODE_IDS, Ids
 from gsp_tune.data.readers.leaks import KnownLabels, leak_in, leak_in_matrix
+from gsp_tune.data.readers.open_tables import DECLARING_KEYS, WHOLE_FILE, OpenTables
 from gsp_tune.data.readers.roles import role_of
 from gsp_tune.data.readers.tables import Table, folded, text_array
 from gsp_tune.data.reading import LEFT_OUT, counted
@@ -26,36 +26,40 @@ FORMS = {"columns": "columns", "array": "a matrix file", "long": "a long-form ta
 
 @dataclass(frozen=True)
 class NodeFeatures:
-    """The features as they were encoded, with their rows in an order of their own."""
+    """The features as they were encoded. Their rows need not be in the nodes table's order."""
 
     encoded: Encoded
     nodes: np.ndarray
-    """For each of their rows, its row in the nodes table."""
+    """For each row of features, its row in the nodes table."""
     table: Table | None = None
-    """With the same rows, where the features came from its columns."""
+    """The table whose columns they came from, if any, with its rows in the features' order."""
 
     def of_nodes(self, wanted: np.ndarray) -> Features | None:
-        """A row for each of those rows of the nodes table, which are all of them."""
-        features, rows = self.encoded.features, np.argsort(self.nodes)[wanted]
-        return features if features is None or (np.diff(rows) > 0).all() else features[rows]
+        """The features in the `wanted` order, which lists every row of the nodes table."""
+        features = self.encoded.features
+        rows = np.argsort(self.nodes)[wanted]
+        if features is None or (np.diff(rows) > 0).all():
+            return features
+        return features[rows]
 
     def leak(
         self,
-        columns: Columns,
+        tables: OpenTables,
         labels: np.ndarray,
         classes: list[str],
         parts: np.ndarray | None,
         unlabelled: np.ndarray,
-        owner: np.ndarray | None,
+        graph_of_node: np.ndarray | None,
     ) -> str:
-        """Why they must not be trained on, or nothing.
+        """Why the features must not be trained on; empty if they may be.
 
-        `unlabelled` marks the items to be predicted, and `owner` is each node's graph.
+        `unlabelled` marks the items that are to be predicted.
         """
-        items = self.nodes if owner is None else owner[self.nodes]
-        known, encoded, table = KnownLabels(labels, classes, parts, items), self.encoded, self.table
+        items = self.nodes if graph_of_node is None else graph_of_node[self.nodes]
+        known = KnownLabels(labels, classes, parts, items)
+        encoded, table = self.encoded, self.table
         if table is None:
-            if encoded.features is None or WHOLE_FILE in columns.keys.numeric:
+            if encoded.features is None or WHOLE_FILE in tables.keys.numeric:
                 return ""
             where = "the file of features"
             return leak_in_matrix(encoded.features, encoded.names, known, where, WHOLE_FILE)
@@ -64,20 +68,23 @@ class NodeFeatures:
             for step in encoded.recipe["columns"]
         }
         blocks = {table.require(name): block for name, block in encoded.multivalued.items()}
-        vouched = columns.listed(table, *KINDS)
+        vouched = tables.listed_in(table, *DECLARING_KEYS)
         return leak_in(table, is_text, blocks, vouched, known, unlabelled[items])
 
 
 class FeatureReader:
     """Gives the columns that are still free their roles as features, and encodes them."""
 
-    def __init__(self, columns: Columns) -> None:
-        self._columns, self._keys, self._reading = columns, columns.keys, columns.reading
-        self._recipe = columns.recipe
+    def __init__(self, tables: OpenTables) -> None:
+        self._tables, self._keys, self._reading = tables, tables.keys, tables.reading
+        self._recipe = tables.recipe
 
     def read(self, nodes: Ids) -> NodeFeatures:
-        """Roles, words and scales are learned from the rows in the order of their ids, so that
-        the order in the file changes none of them."""
+        """Reads the features of these nodes, from `dataset.features` or else from their own table.
+
+        Roles, words and scales are learned from the rows in the order of their ids, so that the
+        order in the file changes none of them.
+        """
         source, n_nodes, reading = self._keys.features, len(nodes.table), self._reading
         suffix = stem_and_suffix(Path(source))[1] if isinstance(source, str | Path) else ""
         order = np.arange(n_nodes)
@@ -85,69 +92,79 @@ class FeatureReader:
             encoded = feature_files.from_matrix(Path(source), n_nodes, self._recipe_for("array"))
             reading.add(Path(source).name, "matrix", "features", "a row for each node")
             return NodeFeatures(encoded, order)
-        if not self._columns.model.old_rules:
+        if not self._tables.model.old_rules:
             order, nodes = nodes.order, nodes.in_order()
         if source is None:
             return self._from_columns("nodes", nodes.table, nodes, order)
         if suffix == ".json":
             source = feature_files.from_json(Path(source), self._keys.encoding)
-        table, column = self._columns.with_ids("features", NODE_IDS, nodes.values, source)
-        graph = None if nodes.graph is None else self._columns.named("features", "graph")
+        table, column = self._tables.with_ids("features", NODE_IDS, nodes.values, source)
+        graph = None if nodes.graph is None else self._tables.take_named("features", "graph")
         rows = nodes.require(table, column, graph)
-        others = [other for other in self._columns.free("features") if table.headers[other]]
+        others = [other for other in self._tables.free("features") if table.headers[other]]
         if columns := feature_files.long_columns(table, others, rows):
             why = "long form: a row for each node and feature"
             for taken, role in zip(columns, ("features", "feature values"), strict=False):
-                self._columns.take("features", taken, role, why)
-            how = (n_nodes, self._keys.decimal, self._recipe_for("long"), reading)
-            return NodeFeatures(feature_files.from_long_form(table, rows, columns, *how), order)
-        self._columns.refuse_split("features")
+                self._tables.take("features", taken, role, why)
+            encoded = feature_files.from_long_form(
+                table, rows, columns, n_nodes, self._keys.decimal, self._recipe_for("long"), reading
+            )
+            return NodeFeatures(encoded, order)
+        self._tables.refuse_split("features")
         wide = Ids.of(table, column, reading, graph)
         rows = wide.locate(nodes.table, nodes.column, nodes.graph)
         if absent := np.count_nonzero(rows < 0):
             reading.notes.append(f"{table.short_name} has no row for {counted(absent, 'node')}.")
         return self._from_columns("features", wide.table.taking(rows), nodes, order)
 
-    def _from_columns(self, role: str, table: Table, nodes: Ids, order: np.ndarray) -> NodeFeatures:
-        recipe, free = self._recipe_for("columns"), self._columns.free(role)
+    def _from_columns(
+        self, table_key: str, table: Table, nodes: Ids, order: np.ndarray
+    ) -> NodeFeatures:
+        recipe, free = self._recipe_for("columns"), self._tables.free(table_key)
         if recipe:
             table, steps = self._as_the_model_needs(table, recipe["columns"])
             roles = {table.find(step["name"]): step["role"] for step in steps}
             for column in free:
                 why = "as the model has it" if column in roles else "the model does not use it"
-                self._columns.take(role, column, roles.get(column, LEFT_OUT), why)
+                self._tables.take(table_key, column, roles.get(column, LEFT_OUT), why)
         else:
-            steps = self._plan(role, table, free, nodes)
-        model, notes = self._columns.model, self._reading.notes
+            steps = self._choose_roles(table_key, table, free, nodes)
+        model, notes = self._tables.model, self._reading.notes
         encoded = encode_columns(
             steps, Context(table, self._keys, model, notes, fitting=not recipe)
         )
         return NodeFeatures(replace(encoded, recipe=recipe or encoded.recipe), order, table)
 
-    def _plan(self, role: str, table: Table, free: list[int], nodes: Ids) -> list[Step]:
+    def _choose_roles(
+        self, table_key: str, table: Table, free: list[int], nodes: Ids
+    ) -> list[Step]:
+        """Gives each free column its role. Returns a step, not yet fitted, for each feature."""
         declared: dict[int, str] = {}
-        for key in KINDS:
-            for column in self._columns.listed(table, key):
+        for key in DECLARING_KEYS:
+            for column in self._tables.listed_in(table, key):
                 if (other := declared.setdefault(column, key)) != key:
                     raise GspTuneError(f"'{table.title(column)}' cannot be both {other} and {key}.")
         steps = []
         for column in free:
-            kind, why = role_of(ColumnProfile(table, column, declared.get(column)), nodes.values)
-            self._columns.take(role, column, kind, why)
-            if kind != LEFT_OUT:
-                steps.append({"name": table.headers[column], "role": kind})
-        # By name, so that the order of the columns changes no result.
+            role, why = role_of(ColumnProfile(table, column, declared.get(column), nodes.values))
+            self._tables.take(table_key, column, role, why)
+            if role != LEFT_OUT:
+                steps.append({"name": table.headers[column], "role": role})
+        # They are sorted by name, so that the order of the columns changes no result.
         return sorted(steps, key=lambda step: folded(step["name"]))
 
     def _as_the_model_needs(self, table: Table, steps: list[Step]) -> tuple[Table, list[Step]]:
-        """A column that the model has and `ignore` lists is missing in every row."""
+        """The table and the steps, with a blank column for each of the model's that is ignored."""
         ignored = set(map(folded, self._keys.ignore))
         steps = [step | {"ignored": folded(step["name"]) in ignored} for step in steps]
         headers, cells = list(table.headers), list(table.cells)
-        for step in (step for step in steps if step["ignored"]):
-            at = table.find(step["name"])
-            place = slice(len(headers), None) if at is None else slice(at, at + 1)
-            headers[place], cells[place] = [step["name"]], [text_array([""] * len(table))]
+        for name in (step["name"] for step in steps if step["ignored"]):
+            blank = text_array([""] * len(table))
+            if (column := table.find(name)) is None:
+                headers.append(name)
+                cells.append(blank)
+            else:
+                headers[column], cells[column] = name, blank
         return replace(table, headers=headers, cells=cells), steps
 
     def _recipe_for(self, form: str) -> dict[str, Any] | None:

@@ -17,19 +17,19 @@ _PLAIN = {
 }
 _UNIT = rf"[-−()%$€£¥{_GROUPS}]*"
 NUMBER_LIKE = rf"(?i)^\+?{_UNIT}({'|'.join(_PLAIN.values())}|inf(inity)?|∞){_UNIT}$"
-"""All that is meant as a number, also what has a unit and so is not read."""
+"""Matches all that is meant as a number, even with a unit such as `%`, which is not read."""
 FEATURE_REMEDY = (
     "Correct it or leave it blank, or list the column in dataset.categorical or dataset.ignore."
 )
 
 
 def present(cells: pa.Array) -> pa.Array:
-    """With null for each marker of a missing number."""
+    """The cells, with null for each that is blank or a marker such as `NA`."""
     return pc.if_else(pc.is_in(pc.utf8_lower(cells), MISSING), None, cells)
 
 
 def as_floats(cells: pa.Array) -> np.ndarray | None:
-    """NaN for null; None unless every cell is a number as programs write them."""
+    """The cells as numbers, with NaN for null. None if any is not a number as programs write it."""
     try:
         return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
@@ -43,11 +43,11 @@ class Numbers:
         self._table, self._decimal = table, decimal
 
     def read(self, column: int, remedy: str = FEATURE_REMEDY) -> np.ndarray:
-        """NaN where a value is missing."""
+        """The column's numbers, with NaN for a missing one. An error ends in the `remedy`."""
         cells, separator = present(self._table.cells[column]), self._table.separator
         # In a file with semicolons, 1.234 may be a thousand and more.
-        doubtful = separator and (self._decimal or ("," if separator == ";" else ".")) == ","
-        values = None if doubtful else as_floats(cells)
+        expected_mark = self._decimal or ("," if separator == ";" else ".")
+        values = None if separator and expected_mark == "," else as_floats(cells)
         if values is None:
             readings = {mark: _read(cells, mark) for mark in self._decimal or ".,"}
             values, *others = sorted(readings.values(), key=lambda v: np.isinf(v).sum())
@@ -66,10 +66,14 @@ class Numbers:
 
     @cached_property
     def _marks_shown(self) -> set[str]:
-        """Each mark that is the only one under which some column can be read."""
-        samples = (present(cells[:SAMPLED_ROWS]) for cells in self._table.cells)
-        marks = ([m for m in ".," if not np.isinf(_read(cells, m)).any()] for cells in samples)
-        return {fitting[0] for fitting in marks if len(fitting) == 1}
+        """Each decimal mark that is the only one under which some column can be read."""
+        shown = set()
+        for cells in self._table.cells:
+            sample = present(cells[:SAMPLED_ROWS])
+            possible = [mark for mark in ".," if not np.isinf(_read(sample, mark)).any()]
+            if len(possible) == 1:
+                shown.add(possible[0])
+        return shown
 
     def _refuse(self, column: int, rows: np.ndarray, problem: str) -> None:
         if (row := first_true(rows)) is not None:
@@ -78,7 +82,7 @@ class Numbers:
 
 
 def _read(cells: pa.Array, mark: str) -> np.ndarray:
-    """Infinity where a cell is no number under that decimal mark."""
+    """The numbers under that decimal mark, with infinity for a cell that is none."""
     cells = pc.replace_substring(cells, "−", "-")
     readable = matches(cells, rf"^[+-]?{_PLAIN[mark]}$") | np.asarray(cells.is_null())
     digits = pc.replace_substring_regex(cells, rf"[^\d{mark}eE+-]", "")

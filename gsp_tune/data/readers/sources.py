@@ -10,10 +10,10 @@ from gsp_tune.config.datasets import TABLE_KEYS, DatasetKeys
 from gsp_tune.data.graph import Dataset
 from gsp_tune.data.readers import array_files, arrays, matrix_market, tu
 from gsp_tune.data.readers.feature_files import MATRICES
-from gsp_tune.data.readers.files import read_tables
 from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.formats import TABLES, sheets_in, stem_and_suffix
-from gsp_tune.data.readers.parts import part_named
+from gsp_tune.data.readers.from_tables import read_tables
+from gsp_tune.data.readers.given_splits import part_named
 from gsp_tune.data.readers.tables import folded
 from gsp_tune.data.reading import Reading, listed
 from gsp_tune.errors import GspTuneError
@@ -32,8 +32,8 @@ _UNREAD_BY_OLD_RULES = re.compile(r"(?i)\.(mtx|mat|gexf|gzip|snappy|zstd|brotli|
 NAME_FILES = "dataset: {nodes: PATH, edges: PATH}"
 
 
-def read_own(name: str, keys: DatasetKeys, model: ForModel) -> Dataset:
-    """From whatever `keys` name, as the `model` needs it."""
+def read_users_data(name: str, keys: DatasetKeys, model: ForModel) -> Dataset:
+    """Reads the folder, files or objects that `keys` name, as the `model` needs them."""
     reading, source = Reading(), keys.data
     if isinstance(source, str | Path) and Path(source).is_dir():
         source = _in_folder(Path(source), keys, model, reading)
@@ -53,11 +53,11 @@ def read_own(name: str, keys: DatasetKeys, model: ForModel) -> Dataset:
         if suffix == ".xlsx":
             source = _in_workbook(path, keys, reading)
         else:
-            from gsp_tune.data.readers.graphs import read_graph_file
+            from gsp_tune.data.readers.networkx_graphs import read_graph_file
 
             source = read_graph_file(path, keys.encoding, model.old_rules, reading.notes)
     if _is_networkx(source):
-        from gsp_tune.data.readers.graphs import tables_of
+        from gsp_tune.data.readers.networkx_graphs import tables_of
 
         lone = model.task == "graph" and not isinstance(source, Sequence)
         tables, both_ways = tables_of([source] if lone else source, name)
@@ -76,58 +76,60 @@ def _is_networkx(source: Any) -> bool:
 
 def _in_workbook(path: Path, keys: DatasetKeys, reading: Reading) -> dict[str, Path]:
     sheets = sheets_in(path)
-    by_role = {folded(sheet): sheet for sheet in sheets if folded(sheet) in TABLE_KEYS}
-    by_role |= keys.sheets
-    if not {"nodes", "edges"} <= by_role.keys():
+    sheet_of_table = {folded(sheet): sheet for sheet in sheets if folded(sheet) in TABLE_KEYS}
+    sheet_of_table |= keys.sheets
+    if not {"nodes", "edges"} <= sheet_of_table.keys():
         raise GspTuneError(
             f"{path} needs the sheets nodes and edges, and has {listed(sheets)}. Name yours with "
             "dataset.nodes_sheet and dataset.edges_sheet."
         )
-    used = set(map(folded, by_role.values()))
+    used = set(map(folded, sheet_of_table.values()))
     _note_unread(path, {name: name for name in sheets if folded(name) not in used}, reading)
-    return dict.fromkeys(by_role, path)
+    return dict.fromkeys(sheet_of_table, path)
 
 
 def _in_folder(
     folder: Path, keys: DatasetKeys, model: ForModel, reading: Reading
 ) -> dict[str, Any] | Path:
-    """Its tables by role, or the one file that holds the graph."""
-    found: dict[str, Path] = {}
+    """The folder's tables by their keys, or the one file in it that holds the whole graph."""
+    tables: dict[str, Path] = {}
     others: dict[Path, tuple[str, str]] = {}
     paths = sorted(folder.glob("[!.~]*"))
     if model.old_rules:
         paths = [path for path in paths if not _UNREAD_BY_OLD_RULES.search(path.name)] or paths
     for path in paths:
-        role, suffix = stem_and_suffix(path)
+        table_key, suffix = stem_and_suffix(path)
         if suffix not in (*TABLES, *MATRICES, *WHOLE, ".xls", ".ods", ".pt", ".pkl"):
             continue
-        if suffix in SUFFIXES_OF_TABLES.get(role, ()):
-            if (other := found.setdefault(role, path)) != path:
+        if suffix in SUFFIXES_OF_TABLES.get(table_key, ()):
+            if (other := tables.setdefault(table_key, path)) != path:
                 raise GspTuneError(f"{folder} has both {other.name} and {path.name}. Keep one.")
-        elif role in TABLE_KEYS and (suffix not in WHOLE or suffix == ".json"):
+        elif table_key in TABLE_KEYS and (suffix not in WHOLE or suffix == ".json"):
             raise GspTuneError(
                 f"{path} is in a format that is not read. Save it as CSV or Parquet."
             )
         else:
-            others[path] = role, suffix
+            others[path] = table_key, suffix
     ranked = ([path for path in others if others[path][1] in rank] for rank in WHOLE_BY_RANK)
     whole = next(filter(None, ranked), list[Path]())
     in_tu_format = [*folder.glob("*_A.txt"), *folder.glob("raw/*_A.txt")]
-    if not found and len(in_tu_format) == 1:
+    if not tables and len(in_tu_format) == 1:
         return tu.tables_of(in_tu_format[0], keys, reading)
-    if not found and len(whole) == 1:
+    if not tables and len(whole) == 1:
         del others[whole[0]]
-    elif missing := [role for role in ("nodes", "edges") if role not in found]:
+    elif missing := [table_key for table_key in ("nodes", "edges") if table_key not in tables]:
         held = f" It has {listed(path.name for path in others)}." if others else ""
         remedy = "Name one of them, or" if whole[1:] else "Name"
         raise GspTuneError(
-            f"{folder} has no {missing[0]}.csv or such.{held} {remedy} your files: {NAME_FILES}."
+            f"{folder} has no {missing[0]}.csv or other table of that name.{held} {remedy} your "
+            f"files: {NAME_FILES}."
         )
     _note_unread(folder, {path.name: stem for path, (stem, _) in others.items()}, reading)
-    return found or whole[0]
+    return tables or whole[0]
 
 
 def _note_unread(where: Path, stems: dict[str, str], reading: Reading) -> None:
+    """Notes the files or sheets that go unread. Raises if one is named as a split is."""
     for name, stem in stems.items():
         if part_named(stem) is not None or folded(stem) in ("split", "splits", "masks"):
             raise GspTuneError(

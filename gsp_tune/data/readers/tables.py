@@ -19,7 +19,7 @@ SAMPLED_ROWS = 1000
 
 @dataclass(frozen=True)
 class Table:
-    """Its first row is taken as the header until `with_header_as_row` says otherwise."""
+    """Headers and the cells below them. The headers may yet prove to be a first row of data."""
 
     name: str
     headers: list[str]
@@ -28,16 +28,16 @@ class Table:
     line_of: Callable[[int], int] = lambda row: row + 1
     """A row's number in the user's editor. The header is row -1."""
     separator: str | None = None
-    """Of a text file."""
+    """What separates the cells, if the table came from a text file."""
     may_lack_header: bool = False
     titles: Sequence[str] = ()
-    """The lines above it, comments aside."""
+    """The lines above the table, other than comments."""
     aliases: Mapping[str, int] = field(default_factory=dict)
     """Further names of columns, folded, by which a key may name them."""
 
     @classmethod
     def of(cls, name: str, headers: list[str], columns: Iterable[Any], **others: Any) -> "Table":
-        """From Arrow text. Rows and unnamed columns that are entirely empty are no part of it."""
+        """A table from columns of Arrow text, without its empty rows and unnamed empty columns."""
         cells = [pc.utf8_trim_whitespace(pa.chunked_array(c).combine_chunks()) for c in columns]
         cells = [column.fill_null("") for column in cells]
         filled = [pc.not_equal(column, "") for column in cells]
@@ -52,7 +52,7 @@ class Table:
 
     @property
     def short_name(self) -> str:
-        """Without its folder."""
+        """The table's name without its folder."""
         return PurePath(self.name).name
 
     def title(self, column: int) -> str:
@@ -61,17 +61,19 @@ class Table:
 
     def find(self, header: str) -> int | None:
         """The column with that name, in any case and spacing; else with that number, from 1."""
-        found = self._by_name.get(folded(header), [])
-        if len(found) > 1:
+        columns = self._by_name.get(folded(header), [])
+        if len(columns) > 1:
             raise GspTuneError(f"{self.name} has two columns called '{header}'. Rename one.")
-        return found[0] if found else self.aliases.get(folded(header), self.numbered(header))
+        if columns:
+            return columns[0]
+        return self.aliases.get(folded(header), self.numbered(header))
 
     def numbered(self, text: str) -> int | None:
         """The column that `text` counts to from 1, if it is such a number."""
         return int(text) - 1 if text.isdecimal() and 0 < int(text) <= len(self.headers) else None
 
     def require(self, header: str, remedy: str = "") -> int:
-        """`find`, raising if there is none."""
+        """The column that `find` gives. Raises if there is none."""
         if (index := self.find(header)) is None:
             hint = suggestion(header, [name[:60] for name in self.headers[:20]])
             raise GspTuneError(f"{self.name} has no column '{header}'. {hint} {remedy}".strip())
@@ -82,19 +84,19 @@ class Table:
         return shape(self.headers[column]) in map(shape, self.cells[column][:SAMPLED_ROWS].tolist())
 
     def with_header_as_row(self) -> "Table":
-        """Its columns are then `column 1`, `column 2` and so on."""
+        """The table with its headers as a first row of data, under `column 1`, `column 2`, …."""
         pairs = zip(self.headers, self.cells, strict=True)
         cells = [pa.concat_arrays([text_array([header]), column]) for header, column in pairs]
         headers = [f"column {i + 1}" for i in range(len(cells))]
         return Table(self.name, headers, cells, lambda row: self.line_of(row - 1), self.separator)
 
     def taking(self, rows: np.ndarray) -> "Table":
-        """Those rows, with an empty one for -1."""
+        """A table of those rows. The row -1 is an empty one."""
         cells = [column.take(pa.array(rows, mask=rows < 0)).fill_null("") for column in self.cells]
         return replace(self, cells=cells, line_of=lambda row: self.line_of(int(rows[row])))
 
     def error(self, row: int, problem: str) -> GspTuneError:
-        """One that names the row as the user's editor numbers it."""
+        """An error that names the row as the user's editor numbers it."""
         return GspTuneError(f"{self.name}, row {self.line_of(row)}: {problem}")
 
     @cached_property
@@ -106,39 +108,39 @@ class Table:
 
 
 def folded(name: str) -> str:
-    """A header without the differences that people do not mean."""
+    """The name in lower case and single-spaced, so that two spellings of it compare equal."""
     return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
 
 
 def loosely(value: str) -> str:
-    """A value without case, spacing, full-width letters and a last full stop."""
+    """The value `folded`, and also without full-width letters and a last full stop."""
     return folded(unicodedata.normalize("NFKC", value)).rstrip(".")
 
 
 def shape(text: str) -> str:
-    """The same for `n1` and `n250`, and for any two numbers."""
+    """The text with each number as `9`, so that `n1` and `n250` have the same shape."""
     return re.sub(r"-?\d+([.,]\d+)*", "9", text.casefold())
 
 
 def composed(cells: pa.Array) -> pa.Array:
-    """An accent typed as its own character is the same letter."""
+    """The cells in Unicode's composed form, so that `é` is one letter however it was typed."""
     if pc.all(pc.string_is_ascii(cells)).as_py() is not False:
         return cells
     return text_array(unicodedata.normalize("NFC", cell) for cell in cells.tolist())
 
 
 def without_point_zero(cells: pa.Array) -> pa.Array:
-    """`7.0` as `7`: pandas writes whole numbers so in a column that has a blank."""
+    """The cells with `7.0` as `7`. pandas adds `.0` to whole numbers in a column with a blank."""
     return pc.replace_substring_regex(cells, r"^([+-]?\d+)(\.0+|,0)$", r"\1")
 
 
 def text_array(values: Iterable[str]) -> pa.Array:
-    """As cells are held."""
+    """The values in the Arrow type that a table's cells have."""
     return pa.array(values, pa.large_string())
 
 
 def sampled(cells: pa.Array, count: int) -> pa.Array:
-    """At most that many, from all over the column, and the same ones each time."""
+    """At most `count` cells from all over the column, and the same ones each time."""
     if len(cells) <= count:
         return cells
     return cells.take(np.random.default_rng(0).choice(len(cells), count, replace=False))
@@ -150,12 +152,12 @@ def positions(cells: pa.Array, values: pa.Array) -> np.ndarray:
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
-    """Whether each cell has the pattern; a null has not."""
+    """Whether each cell contains the pattern. A null does not."""
     return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
 
 
 def first_true(mask: pa.Array | np.ndarray) -> int | None:
-    """Its position, or None."""
+    """The position of the first true value, or None."""
     hits = np.flatnonzero(np.asarray(mask))
     return int(hits[0]) if len(hits) else None
 

@@ -32,7 +32,7 @@ class Tags:
 
     @classmethod
     def of(cls, cells: pa.Array, separator: str) -> "Tags":
-        """A cell in brackets is a list as programs print one. Any other is cut at `separator`."""
+        """Parses a cell in brackets as programs print lists, and cuts any other at `separator`."""
         cells = present(cells)
         broken = pc.replace_substring(cells, separator, _BREAK)
         if (bracketed := matches(cells, _BRACKETED)).any():
@@ -76,7 +76,10 @@ def are_bracketed(filled: pa.Array) -> bool:
 
 
 def tag_mark(filled: pa.Array, declared: bool) -> str | None:
-    """`BRACKETS` or the separator, if the cells are lists of tags. `declared` ones may be rare."""
+    """`BRACKETS` or the separator if the cells are lists of tags, and otherwise None.
+
+    Rows must share their tags, unless the user has `declared` the column to be categorical.
+    """
     cells = sampled(filled, ROWS_JUDGED)
     bracketed, separator = are_bracketed(cells), separator_in(cells)
     marks = np.asarray(pc.count_substring(cells, separator))
@@ -99,7 +102,7 @@ def tag_mark(filled: pa.Array, declared: bool) -> str | None:
 
 
 def _unescaped(items: pa.Array) -> pa.Array:
-    """JSON writes a letter outside ASCII as its number."""
+    """The items with JSON's escapes for letters outside ASCII turned back into letters."""
     if not pc.any(pc.match_substring(items, "\\u")).as_py():
         return items
 

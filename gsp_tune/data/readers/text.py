@@ -30,8 +30,8 @@ MOST_WORDS_IN_A_NAME = 4
 
 
 def words_of(text: str) -> list[str]:
-    """Runs of two or more letters and digits, numbers aside. In a script without spaces, each pair
-    of neighbouring characters.
+    """The runs of two or more letters and digits that are not numbers. In a script without spaces,
+    each pair of neighbouring characters is a word.
 
     >>> words_of("A café, 2 B2B-Cafés in 2024: 图神经网络")
     ['café', 'b2b', 'cafés', 'in', '图神', '神经', '经网', '网络']
@@ -53,7 +53,10 @@ def _runs() -> re.Pattern[str]:
 
 
 def why_not_text(header: list[str], filled: pa.Array) -> str:
-    """What cells that seldom repeat are instead; empty if they are text. `header` is in words."""
+    """What the cells are if they are not text, such as names; empty if they are text.
+
+    `header` is the words of the column's header.
+    """
     cells, last = sampled(filled, ROWS_JUDGED), "".join(header[-1:])
     if matches(cells, _ADDRESS).mean() > 0.5:
         return "e-mail or web addresses"
@@ -64,8 +67,8 @@ def why_not_text(header: list[str], filled: pa.Array) -> str:
     by_header = _NAME_HEADER.fullmatch(last) and length <= MOST_WORDS_IN_A_NAME
     if by_header or (matches(cells, _NAME).mean() > 0.5 and not _TEXT_HEADER.fullmatch(last)):
         return "names"
-    has_one = counts[:, _telling(counts)].sum(axis=1) > 0
-    return "" if length >= 1.5 and has_one.mean() >= 0.5 else "text whose words seldom recur"
+    has_a_word = counts[:, _informative_words(counts)].sum(axis=1) > 0
+    return "" if length >= 1.5 and has_a_word.mean() >= 0.5 else "text whose words seldom recur"
 
 
 def are_sentences(header: list[str], distinct: pa.Array) -> bool:
@@ -79,7 +82,7 @@ def fit_vocabulary(filled: pa.Array) -> dict[str, Any]:
     from sklearn.feature_extraction.text import TfidfTransformer
 
     counts, words = _counts(sampled(filled, ROWS_LEARNED_FROM))
-    if not len(kept := _telling(counts)):
+    if not len(kept := _informative_words(counts)):
         return {"words": [], "idf": []}
     idf = TfidfTransformer().fit(counts[:, kept]).idf_
     return {"words": [words[i] for i in kept], "idf": idf.astype(float).round(5).tolist()}
@@ -92,11 +95,12 @@ def tfidf(cells: pa.Array, words: list[str], idf: list[float]) -> sp.csr_array:
     weighting = TfidfTransformer(sublinear_tf=True)
     weighting.idf_ = np.array(idf, np.float32)
     chunks = (cells[start : start + ROWS_AT_ONCE] for start in range(0, len(cells), ROWS_AT_ONCE))
-    return sp.csr_array(sp.vstack([weighting.transform(_counts(own, words)[0]) for own in chunks]))
+    blocks = [weighting.transform(_counts(chunk, words)[0]) for chunk in chunks]
+    return sp.csr_array(sp.vstack(blocks))
 
 
 def _counts(cells: pa.Array, words: list[str] | None = None) -> tuple[sp.csr_array, list[str]]:
-    """rows × words, of those or of all that there are."""
+    """rows × words of counts, and the words: the given ones, or else all that the cells have."""
     from sklearn.feature_extraction.text import CountVectorizer
 
     # Python looks at each distinct piece between spaces once, and not at every occurrence.
@@ -112,7 +116,8 @@ def _counts(cells: pa.Array, words: list[str] | None = None) -> tuple[sp.csr_arr
     return in_row @ in_piece, words or counter.get_feature_names_out().tolist()
 
 
-def _telling(counts: sp.csr_array) -> np.ndarray:
+def _informative_words(counts: sp.csr_array) -> np.ndarray:
+    """The commonest words that are in several rows, but not in nearly all."""
     rows = np.bincount(counts.indices, minlength=counts.shape[1])
     recurring = np.flatnonzero((rows > 1) & (rows < EVERYWHERE * counts.shape[0]))
     return np.sort(recurring[np.argsort(-rows[recurring], kind="stable")[:MOST_WORDS]])

@@ -23,17 +23,19 @@ def tables_of(edge_file: Path, keys: DatasetKeys, reading: Reading) -> dict[str,
         numbered = [f"{header} {i + 1}" for i in range(len(table.headers))]
         return replace(table, headers=numbered if numbered[1:] else [header], separator=None)
 
-    edges, owners = read("A", "end", True), read("graph_indicator", "graph", True)
-    assert edges is not None and owners is not None
+    edges, graph_of_node = read("A", "end", True), read("graph_indicator", "graph", True)
+    assert edges is not None and graph_of_node is not None
     kinds, attributes = read("node_labels", "node label"), read("node_attributes", "attribute")
     labels = read("graph_labels", "label")
-    n_graphs = len(owners.cells[0].unique())
+    n_graphs = len(graph_of_node.cells[0].unique())
     if others := sorted(p.name for p in edge_file.parent.glob("*.txt") if p not in used):
         reading.notes.append(f"Not read: {listed(others)}.")
     return {
         "edges": replace(edges, headers=["source", "target", *edges.headers[2:]]),
-        "nodes": _joined(owners, len(owners), "node", owners, kinds, attributes),
-        "graphs": _joined(labels or owners, n_graphs, "graph", labels),
+        "nodes": _joined(
+            graph_of_node, len(graph_of_node), "node", graph_of_node, kinds, attributes
+        ),
+        "graphs": _joined(labels or graph_of_node, n_graphs, "graph", labels),
         "categorical": [*keys.categorical, *(kinds.headers if kinds else ())],
         "numeric": [*keys.numeric, *(attributes.headers if attributes else ())],
         # Its classes are often -1 and 1.
@@ -42,6 +44,7 @@ def tables_of(edge_file: Path, keys: DatasetKeys, reading: Reading) -> dict[str,
 
 
 def _joined(named_after: Table, count: int, what: str, *tables: Table | None) -> Table:
+    """The tables side by side, after a column of ids from 1. Each must have `count` rows."""
     headers, cells = ["id"], [text_array(map(str, range(1, count + 1)))]
     for table in filter(None, tables):
         if len(table) != count:

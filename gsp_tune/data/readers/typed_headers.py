@@ -21,7 +21,7 @@ _TYPED = re.compile(
 
 
 def without_types(table: Table) -> Table:
-    """Its headers without their endings. Keys may still name a column as the file does."""
+    """The table with plain headers. Keys may still name a column as the file does."""
     parsed = {column: _TYPED.fullmatch(header) for column, header in enumerate(table.headers)}
     # Beside `leg:bent`, `leg:short` names no type.
     untyped = (table.headers[column] for column, parts in parsed.items() if parts is None)

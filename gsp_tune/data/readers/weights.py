@@ -23,7 +23,10 @@ HEAVY_LOOP, HEAVY_LOOPS_SHARE = 3, 0.1
 
 
 def checked(weights: np.ndarray, error: Callable[[int, str], GspTuneError]) -> np.ndarray:
-    """Raises at the first that is no weight. `error` puts an edge's place before the problem."""
+    """The weights in double precision. Raises at the first that is missing or out of range.
+
+    `error` makes the error from the edge's position and the problem.
+    """
     weights = weights.astype(np.float64, copy=False)
     if (edge := first_true(~((weights >= 0) & (weights <= HEAVIEST)))) is not None:
         value = weights[edge]
@@ -53,7 +56,7 @@ def drops_loops(ends: np.ndarray, weights: np.ndarray | None, model: ForModel) -
 def without_loops(
     ends: np.ndarray, weights: np.ndarray | None, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The other edges, and their weights."""
+    """The edges that are no self-loops, and their weights."""
     apart = ends[0] != ends[1]
     if not apart.all():
         count = counted((~apart).sum(), "self-loop")
@@ -64,7 +67,7 @@ def without_loops(
 def read_adjacency(
     ends: np.ndarray, weights: np.ndarray | None, n_nodes: int, needed: bool, reading: Reading
 ) -> sp.csr_array:
-    """From 2 × edges. Weights that tell no edge from another are dropped unless `needed`."""
+    """The adjacency of 2 × edges. Weights that are all equal are dropped, unless `needed`."""
     if weights is None:
         return adjacency_of(ends[0], ends[1], n_nodes)
     if len(weights) and not weights.any():
@@ -84,12 +87,13 @@ def read_adjacency(
 
 
 def note_zeros(weights: np.ndarray | None, reading: Reading) -> int:
-    """Says how many edges have the weight 0, and so are none."""
-    if zeros := 0 if weights is None else int((weights == 0).sum()):
+    """Notes and returns how many edges have the weight 0, which means no edge."""
+    zeros = 0 if weights is None else int((weights == 0).sum())
+    if zeros:
         reading.notes.append(f"Left out {counted(zeros, 'edge')} of weight 0.")
     return zeros
 
 
 def representable(weights: np.ndarray) -> np.ndarray:
-    """In single precision, where none that is positive becomes zero."""
+    """The weights in single precision, with none of the positive ones rounded to zero."""
     return np.where(weights > 0, np.maximum(weights, LIGHTEST), 0).astype(np.float32)

@@ -251,7 +251,7 @@ def test_a_class_that_no_training_row_has_changes_no_training():
     ("change", "message"),
     [
         ({"price": ""}, "'price' is empty"),
-        ({"area": "N"}, "'area' has only values that it has not seen, such as 'n'"),
+        ({"area": "N"}, "'area' has only values that the model has not seen, such as 'n'"),
         ({"price": 100 * (10 + np.arange(N) / 7)}, "'price' is in another unit"),
         ({"price": (10 + np.arange(N) / 7) / 100}, "'price' is in another unit"),
     ],

@@ -35,7 +35,7 @@ def test_text_is_scikit_learns_tfidf_here_and_on_new_data(monkeypatch):
     new = ["BARK and bark\tand moss", "", "unheard of"]
     found = dense(with_columns(schema=dataset.schema, about=new))
     assert found == pytest.approx(reference.transform(new).toarray(), abs=1e-5)
-    with pytest.raises(GspTuneError, match="'about' has no word that it knows"):
+    with pytest.raises(GspTuneError, match="'about' has no word that the model knows"):
         with_columns(schema=dataset.schema, about=["ein Baum", "ein Ast"] * 10)
 
 

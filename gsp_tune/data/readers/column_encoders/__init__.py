@@ -24,7 +24,7 @@ ENCODERS: dict[str, type[ColumnEncoder]] = {
     "text": TextEncoder,
     "date": DateEncoder,
 }
-"""Each kind by its name, which `inspect` shows as the column's role. Models store these names.
+"""Each kind by its name, which `inspect` shows, and which models store as a column's `role`.
 
 Where several kinds recognise a column, the last of them gets it, so special kinds go below general
 ones.

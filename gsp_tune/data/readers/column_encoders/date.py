@@ -91,7 +91,9 @@ def _holds_compact_dates(column: ColumnProfile) -> bool:
     """Whether every number is a date such as 20241231, under a header that names no code."""
     if column.whole_numbers is None or column.is_named_as_a_code:
         return False
-    return matches(column.whole_numbers, COMPACT).all() and share_of_dates(column.filled) == 1
+    if not matches(column.whole_numbers, COMPACT).all():
+        return False
+    return share_of_dates(column.filled) == 1
 
 
 def _was_fitted_on_times(step: Step) -> bool:

@@ -15,7 +15,7 @@ class NumberEncoder(ScaledEncoder[np.ndarray]):
     def recognise(cls, column: ColumnProfile) -> str | None:
         if column.declared:
             return "dataset.numeric"
-        if not column.holds_numbers or column.sign_of_a_code:
+        if not column.holds_numbers or column.sign_of_a_code or column.repeats_ids:
             return None
         if column.counts_time:
             return "a count of days or seconds, by its name"

@@ -54,7 +54,7 @@ class OneHotEncoder(ColumnEncoder[Items]):
         )
         if seen.any():
             return Transformed(features)
-        problem = f"has only values that it has not seen, such as '{unseen}'"
+        problem = f"has only values that the model has not seen, such as '{unseen}'"
         return Transformed(features, problem, problem_is_noted=True)
 
     def feature_names(self) -> list[str]:

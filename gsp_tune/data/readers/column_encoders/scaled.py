@@ -50,8 +50,8 @@ class ScaledEncoder(ColumnEncoder[Values]):
             low, high = self.step["shift"] - reach, self.step["shift"] + reach
         if n_capped := np.count_nonzero((values < low) | (values > high)):
             self.context.notes.append(
-                f"Capped {counted(n_capped, 'value')} of '{self.name}', so far from the rest as to "
-                "swamp them. If such a value means unknown, leave it blank."
+                f"Capped {counted(n_capped, 'value')} of '{self.name}' that would swamp the rest "
+                "of the column. If an extreme value means unknown, leave it blank."
             )
         return values.clip(low, high)
 

@@ -40,15 +40,16 @@ class TextEncoder(ColumnEncoder[pa.Array]):
         self.step |= fit_vocabulary(values.drop_null())
         if not self.step["words"]:
             raise GspTuneError(
-                f"No word of '{self.name}' in {self.context.table.name} is in several rows but not "
-                "in all. List it in dataset.ignore, and not in dataset.text."
+                f"No word of '{self.name}' in {self.context.table.name} can be learned from: each "
+                "is in just one row, or in nearly all. List the column in dataset.ignore, and not "
+                "in dataset.text."
             )
 
     def transform(self, values: pa.Array) -> Transformed:
         features = tfidf(values.fill_null(""), self.step["words"], self.step["idf"])
         if values.null_count == len(values):
             return Transformed(features, IS_EMPTY)
-        return Transformed(features, "" if features.nnz else "has no word that it knows")
+        return Transformed(features, "" if features.nnz else "has no word that the model knows")
 
     def feature_names(self) -> list[str]:
         return [f"{self.name}:{word}" for word in self.step["words"]]

@@ -35,78 +35,81 @@ _NUMBERED = re.compile(
 )
 
 Masks = Mapping[str, tuple[int, np.ndarray]]
-"""By name: the part, and which items are in it."""
+"""For each mask's name: its part, and which items are in it."""
 
 
 @dataclass(frozen=True)
-class Given:
+class GivenSplits:
     """The splits that came with the data."""
 
     parts: np.ndarray | None = None
     """Each item's part where no `fold` is set."""
     others: np.ndarray | None = None
-    """folds × items, if that is not the only split."""
+    """folds × items: every split, if there are several."""
 
     def folds(self, labels: np.ndarray, classes: list[str], reading: Reading) -> Folds | None:
-        """With the labels as they were read. Says that there is a choice."""
+        """All the splits, with the labels as they were read. Notes that `fold` chooses one."""
         if self.others is None:
             return None
         if len(self.others) > 1:
             reading.notes.append(
                 f"There are {len(self.others)} splits; the first is used unless fold is set, to "
-                f"one from 0 to {len(self.others) - 1} or to each."
+                f"a number from 0 to {len(self.others) - 1} or to 'each'."
             )
         return Folds(self.others.astype(np.int8), labels, classes)
 
 
 def part_named(name: str) -> int | None:
     """The part that a name such as `test`, `valid_mask`, `isTrain` or `idx_val` stands for."""
-    found = _MASK.fullmatch(_plain(name))
-    return WORDS[found["word"]] if found else None
+    match = _MASK.fullmatch(_plain(name))
+    return WORDS[match["word"]] if match else None
 
 
 def parts_of_words(cells: pa.Array) -> np.ndarray:
-    """Blank means train. `UNUSED` marks a word that is none of `WORDS`."""
+    """Each cell's part. Blank means train, and a word that is none of `WORDS` gives `UNUSED`."""
     index = positions(pc.utf8_lower(cells), text_array([*WORDS, ""]))
     return np.array([*WORDS.values(), TRAIN, UNUSED])[index]
 
 
 def parts_of_masks(masks: Masks, where: str) -> np.ndarray:
-    """Without a training mask, whatever the others leave is for training."""
+    """Each item's part. Without a training mask, whatever the others leave is for training."""
     size = len(next(iter(masks.values()))[1])
-    parts, owners = np.full(size, UNUSED), np.full(size, "", object)
+    parts, mask_of_item = np.full(size, UNUSED), np.full(size, "", object)
     for name, (part, mask) in masks.items():
         if (clash := mask & (parts != UNUSED) & (parts != part)).any():
             raise GspTuneError(
-                f"{where}: '{owners[clash.argmax()]}' and '{name}' share {clash.sum():,} of the "
-                "rows. Make the split's parts disjoint, so that no test row is trained on."
+                f"{where}: '{mask_of_item[clash.argmax()]}' and '{name}' share {clash.sum():,} "
+                "of the rows. Make the split's parts disjoint, so that no test row is trained on."
             )
-        parts[mask], owners[mask] = part, name
+        parts[mask], mask_of_item[mask] = part, name
     if not any(part == TRAIN for part, _ in masks.values()):
         parts[parts == UNUSED] = TRAIN
     return parts
 
 
-def given_by(masks: Masks, where: str) -> Given:
-    """Masks whose names have the same number are one split. One without a number belongs to every
-    split that lacks its part, as a common test set does."""
+def splits_of_masks(masks: Masks, where: str) -> GivenSplits:
+    """The splits that the masks make. Those whose names have the same number are one split.
+
+    A mask without a number belongs to every split that lacks its part, as a common test set does.
+    """
     groups: dict[int, dict[str, tuple[int, np.ndarray]]] = {}
     for name, mask in masks.items():
         groups.setdefault(_number_of(name), {})[name] = mask
     if not groups:
-        return Given()
+        return GivenSplits()
     first = parts_of_masks(groups[min(groups)], where)
     if len(groups) == 1:
-        return Given(first)
+        return GivenSplits(first)
     common = groups.pop(-1, {})
-    alone = {part for part, _ in common.values()} >= {TRAIN, TEST}
-    splits = [common] * alone
-    for _, own in sorted(groups.items()):
-        has = {part for part, _ in own.values()}
-        splits.append(
-            own | {n: mask for n, mask in common.items() if not (alone or mask[0] in has)}
-        )
-    return Given(first, np.stack([parts_of_masks(own, where) for own in splits]))
+    splits = []
+    if {part for part, _ in common.values()} >= {TRAIN, TEST}:  # They are a split by themselves.
+        splits.append(common)
+        common = {}
+    for _, numbered in sorted(groups.items()):
+        has_parts = {part for part, _ in numbered.values()}
+        borrowed = {name: mask for name, mask in common.items() if mask[0] not in has_parts}
+        splits.append(numbered | borrowed)
+    return GivenSplits(first, np.stack([parts_of_masks(split, where) for split in splits]))
 
 
 def numbered_masks(masks: Masks) -> list[str]:
@@ -125,44 +128,47 @@ def numbered_masks(masks: Masks) -> list[str]:
 
 def part_numbered(name: str) -> int | None:
     """The part that a name such as `test_3` or `fold3_train` may stand for."""
-    found = _NUMBERED.fullmatch(_plain(name))
-    return WORDS[found["word"]] if found and (found["before"] or found["after"]) else None
+    match = _NUMBERED.fullmatch(_plain(name))
+    return WORDS[match["word"]] if match and (match["before"] or match["after"]) else None
 
 
 def _number_of(name: str) -> int:
-    """-1 for a mask that has none."""
-    found = _NUMBERED.fullmatch(_plain(name))
-    return int(found["before"] or found["after"] or -1) if found else -1
+    """The number in a mask's name, or -1 if it has none."""
+    match = _NUMBERED.fullmatch(_plain(name))
+    return int(match["before"] or match["after"] or -1) if match else -1
 
 
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def parts_of_table(
+def splits_of_table(
     table: Table,
     split: int | None,
     free: list[int],
     features: Collection[int],
     model: ForModel,
     reading: Reading,
-) -> tuple[Given, list[int]]:
+) -> tuple[GivenSplits, list[int]]:
     """The table's splits, and the columns that this took from `free`.
 
     `split` is the column that is named for it. `features` are known to be features.
     """
-    doubted = [column for column in free if column not in features]
-    worded = [column for column in doubted if column == split or _holds_split(table, column, model)]
-    if split is None and len(worded) > 1:
-        names = listed(map(table.title, worded))
+    candidates = [column for column in free if column not in features]
+    with_words = [
+        column for column in candidates if column == split or _holds_split(table, column, model)
+    ]
+    if split is None and len(with_words) > 1:
+        names = listed(map(table.title, with_words))
         raise GspTuneError(f"{table.name} has several splits: {names}. Choose with dataset.split.")
     why = "its values" if split is None else "its name"
-    split = worded[0] if split is None and worded else split
-    flags = _mask_columns(table, [column for column in free if column not in worded], features)
-    flags |= _numbered_columns(table, [own for own in doubted if own not in flags])
+    if split is None and with_words:
+        split = with_words[0]
+    flags = _mask_columns(table, [column for column in free if column not in with_words], features)
+    flags |= _numbered_columns(table, [column for column in candidates if column not in flags])
     masks = {table.title(column): mask for column, mask in flags.items()}
-    given = given_by(masks, table.name)
-    for column in [*worded, *flags]:
+    given = splits_of_masks(masks, table.name)
+    for column in [*with_words, *flags]:
         if column in flags:
             reading.add(table.short_name, table.title(column), "split", "its name")
         elif column != split:
@@ -176,16 +182,18 @@ def parts_of_table(
                 f"'{name}' is no split, list it in dataset.ignore.",
             )
         reading.add(table.short_name, name, "split", why)
-        given = beside_words(given, masks, name, parts, table.name)
-    return given, [*worded, *flags]
+        given = with_split_column(given, masks, name, parts, table.name)
+    return given, [*with_words, *flags]
 
 
-def beside_words(given: Given, masks: Masks, name: str, parts: np.ndarray, where: str) -> Given:
-    """With the `parts` that a column of words gives, which the first masks must agree with."""
+def with_split_column(
+    given: GivenSplits, masks: Masks, name: str, parts: np.ndarray, where: str
+) -> GivenSplits:
+    """The splits, with a column of words as the first. The first masks must agree with it."""
     first = min(map(_number_of, masks), default=-1)
-    masks = {own: mask for own, mask in masks.items() if _number_of(own) == first}
+    masks = {title: mask for title, mask in masks.items() if _number_of(title) == first}
     masks |= {f"{name} = {word}": (WORDS[word], parts == WORDS[word]) for word in PARTS}
-    return Given(parts_of_masks(masks, where), given.others)
+    return GivenSplits(parts_of_masks(masks, where), given.others)
 
 
 def _holds_split(table: Table, column: int, model: ForModel) -> bool:
@@ -216,13 +224,15 @@ def _holds_split(table: Table, column: int, model: ForModel) -> bool:
 
 
 def _flags(cells: pa.Array) -> np.ndarray:
-    """Below `len(TRUE)` for true, and -1 for what is neither true nor false."""
+    """Each cell's place in `TRUE + FALSE`, or -1 if it is neither true nor false."""
     return positions(pc.utf8_lower(cells), text_array(TRUE + FALSE))
 
 
 def _numbered_columns(table: Table, columns: list[int]) -> dict[int, tuple[int, np.ndarray]]:
+    """The columns of flags with names like `test_3` that make whole splits."""
     masks = {}
-    for name, cells in ((table.headers[own], table.cells[own]) for own in columns):
+    for column in columns:
+        name, cells = table.headers[column], table.cells[column]
         if (part := part_numbered(name)) is not None and ((index := _flags(cells)) >= 0).all():
             masks[name] = part, index < len(TRUE)
     return {table.require(name): masks[name] for name in numbered_masks(masks)}
@@ -231,30 +241,35 @@ def _numbered_columns(table: Table, columns: list[int]) -> dict[int, tuple[int, 
 def _mask_columns(
     table: Table, columns: list[int], features: Collection[int]
 ) -> dict[int, tuple[int, np.ndarray]]:
-    found: dict[int, tuple[int, np.ndarray]] = {}
-    bare: dict[int, tuple[int, np.ndarray]] = {}
+    """For each column that is a mask by its name: its part, and which rows are in it."""
+    certain: dict[int, tuple[int, np.ndarray]] = {}
+    doubtful: dict[int, tuple[int, np.ndarray]] = {}
     for column in columns:
         name = table.headers[column]
         if (part := part_named(name)) is None:
             continue
         index = _flags(table.cells[column])
         if (row := first_true(index < 0)) is None and "mask" in name.casefold():
-            found[column] = part, index < len(TRUE)
+            certain[column] = part, index < len(TRUE)
         elif column in features:
             continue
         elif row is None:
-            plain = name.casefold() in WORDS or (part == VAL and name.casefold().startswith("is"))
-            (bare if plain else found)[column] = part, index < len(TRUE)
+            # A column called only `test` may be a word's count, and `is_valid` a property.
+            if name.casefold() in WORDS or (part == VAL and name.casefold().startswith("is")):
+                doubtful[column] = part, index < len(TRUE)
+            else:
+                certain[column] = part, index < len(TRUE)
         elif "mask" in name.casefold():
             value = table.cells[column][row]
             raise table.error(row, f"'{value}' in '{name}' is not true or false. Correct it.")
-    # A column called only `test` may be a word's count, and `valid` a property.
-    together = np.sum([mask for _, mask in (found | bare).values()], axis=0)
-    if len(found | bare) > 1 and np.max(together) == 1 and np.mean(together) > 0.5:
-        return found | bare
-    if names := [table.headers[column] for column, (part, _) in bare.items() if part != VAL]:
+    # The doubtful ones are masks too if, with the others, they divide most of the rows.
+    both = certain | doubtful
+    masks_per_row = np.sum([mask for _, mask in both.values()], axis=0)
+    if len(both) > 1 and np.max(masks_per_row) == 1 and np.mean(masks_per_row) > 0.5:
+        return both
+    if names := [table.headers[column] for column, (part, _) in doubtful.items() if part != VAL]:
         raise GspTuneError(
             f"'{names[0]}' in {table.name} may be a part of the split, or a feature. Rename it "
             f"'{names[0]}_mask', or list it in dataset.numeric or dataset.categorical."
         )
-    return found
+    return certain

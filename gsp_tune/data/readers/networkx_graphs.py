@@ -13,8 +13,8 @@ import pandas as pd
 from gsp_tune.data.readers.formats import (
     cell_text,
     content_of,
+    explaining_errors,
     from_frame,
-    reading,
     stem_and_suffix,
     text_of,
 )
@@ -25,7 +25,7 @@ from gsp_tune.errors import GspTuneError
 def read_graph_file(path: Path, encoding: str | None, old_rules: bool, notes: list[str]) -> Any:
     """A graph, or the list of them in a GraphML file that has several."""
     suffix = stem_and_suffix(path)[1]
-    with reading(path):
+    with explaining_errors(path):
         if suffix == ".gml":
             # networkx refuses a repeated edge unless the file says that it may have some.
             text = re.sub(r"\bgraph\s*\[", r"\g<0> multigraph 1 ", text_of(path, encoding), count=1)
@@ -79,8 +79,10 @@ def _from_node_link(document: Any, path: Path) -> nx.Graph:
 
 
 def _without_display(graph: nx.Graph, path: Path, notes: list[str]) -> nx.Graph:
-    """In GEXF, `label` is the text that is drawn, by default the id. One that nodes share is a
-    class. `viz` is how a node is drawn."""
+    """A GEXF graph without `viz`, which says how nodes are drawn.
+
+    Its `label` is the text that is drawn, by default the id. It is a class only if nodes share it.
+    """
     labels = [label for node, label in graph.nodes(data="label") if label not in (None, node)]
     are_classes = len(set(labels)) < len(labels) or len(labels) < len(graph) / 2
     if nx.get_node_attributes(graph, "viz"):
@@ -93,7 +95,7 @@ def _without_display(graph: nx.Graph, path: Path, notes: list[str]) -> nx.Graph:
 
 
 def _named_by_label(graph: nx.Graph) -> nx.Graph:
-    """In GML, `label` is by custom a node's name. One that nodes share is a class."""
+    """A GML graph with `label` as its nodes' ids, as is customary, unless nodes share labels."""
     names = nx.get_node_attributes(graph, "label")
     if len(set(map(str, names.values()))) < len(graph):
         return graph
@@ -103,7 +105,7 @@ def _named_by_label(graph: nx.Graph) -> nx.Graph:
 
 
 def tables_of(source: Any, name: str) -> tuple[dict[str, Table], bool]:
-    """The tables by role, and whether edges have no direction. A list of graphs is a graph task."""
+    """The tables by key, and whether edges have no direction. A list of graphs is a graph task."""
     several = isinstance(source, Sequence)
     graphs: Sequence[nx.Graph] = source if several else [source]
     if len({graph.is_directed() for graph in graphs}) > 1:
@@ -112,27 +114,31 @@ def tables_of(source: Any, name: str) -> tuple[dict[str, Table], bool]:
     for number, graph in enumerate(graphs):
         if len(set(map(str, graph))) < len(graph):
             raise GspTuneError(f"Two nodes of {name} are alike as text, as 1 and '1'. Rename one.")
-        own = {"graph": number} if several else {}
+        in_graph = {"graph": number} if several else {}
         defaults = graph.graph.get("node_default", {})
         for node, values in graph.nodes(data=True):
-            rows["nodes"].append(_row({"id": str(node)} | own, defaults | values))
+            rows["nodes"].append(_row({"id": str(node)} | in_graph, defaults | values))
         defaults = graph.graph.get("edge_default", {})
         for source, target, values in graph.edges(data=True):
             # An empty cell is then an absent attribute, and not one that is None or NaN.
             values = {key: cell_text(value) or "NaN" for key, value in (defaults | values).items()}
-            rows["edges"].append(_row({"source": str(source), "target": str(target)} | own, values))
+            rows["edges"].append(
+                _row({"source": str(source), "target": str(target)} | in_graph, values)
+            )
         if several:
             values = {k: v for k, v in graph.graph.items() if not str(k).endswith("_default")}
             rows.setdefault("graphs", []).append(_row({"id": number}, values))
     if not rows["edges"]:
         raise GspTuneError(f"{name} has no edges. Add some.")
-    frames = {role: pd.DataFrame(own, dtype=object) for role, own in rows.items()}
-    tables = {role: from_frame(f"the {role} of {name}", frames[role], role) for role in frames}
+    tables = {}
+    for table_key, table_rows in rows.items():
+        frame = pd.DataFrame(table_rows, dtype=object)
+        tables[table_key] = from_frame(f"the {table_key} of {name}", frame, table_key)
     return tables, not graphs[0].is_directed()
 
 
 def _row(structure: dict[str, Any], attributes: dict[Any, Any]) -> dict[str, Any]:
-    """An attribute that is called as a column of the structure is, such as `id`, is renamed."""
+    """Both in one row. An attribute is renamed if the structure has its name, such as `id`."""
     return structure | {
         f"{key} (attribute)" if folded(str(key)) in structure else str(key): value
         for key, value in attributes.items()
