@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from gsp_tune.data.readers.tables import Table, folded, matches, shape
+from gsp_tune.data.reading import counted
 from gsp_tune.errors import GspTuneError
 
 # Rarer ones first: where two fit alike, the commas are inside the cells.
@@ -165,9 +166,9 @@ def _check_rows(name: str, text: bytes, separator: str, rows: Iterator[_Row]) ->
                 raise _stray_quote(name, row) from None
         if len(row.cells) != width:
             raise GspTuneError(
-                f"{name}, row {row.first}: {len(row.cells)} cells, but the first row has {width}. "
-                f"Complete or delete the row, quote any cell that holds {separator!r}, or set "
-                "dataset.separator."
+                f"{name}, row {row.first}: {counted(len(row.cells), 'cell')}, but the first row "
+                f"has {width}. Complete or delete the row, quote any cell that holds "
+                f"{separator!r}, or set dataset.separator."
             )
         if len(row_lines) > 1:
             n_spanning += 1

@@ -99,7 +99,7 @@ class Ids:
         """A sentence which says that a cell of another table is none of these ids."""
         value = table.cells[column][row].as_py()
         padded = pc.any(pc.equal(pc.utf8_ltrim(self.values, "0"), value.lstrip("0"))).as_py()
-        zeros = " Ids are text, so 007 is not 7." if padded else ""
+        zeros = " Ids are text, so 007 is not 7." if value and padded else ""
         return f"'{value[:60]}' is not an id in {self.table.name}.{zeros}"
 
 

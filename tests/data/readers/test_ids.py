@@ -59,3 +59,9 @@ def test_ids_may_count_anew_in_each_graph():
     assert (dataset.graph.adjacency @ dense(dataset))[:, 0] == pytest.approx([0, 0.2, 0.4, 0])
     with pytest.raises(GspTuneError, match="the id '0' is used twice"):
         read(nodes=nodes, edges="source,target\n0,1\n", graphs=graphs)
+
+
+def test_a_blank_end_is_not_blamed_on_leading_zeros():
+    with pytest.raises(GspTuneError, match="'' is not an id") as raised:
+        read(nodes="id,size\n0,1\n1,2\n", edges="source,target\n0,1\n1,\n")
+    assert "007" not in str(raised.value)
