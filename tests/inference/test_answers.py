@@ -170,7 +170,7 @@ def test_a_request_takes_weights_text_and_dates(rich):
     rows, ask = [{"id": name, "features": row} for name, row in rows.items()], answers_of(model)
     assert_same(ask(nodes=rows, edges=edges[new].to_dict("records")), model.predict(rich)[88:])
     bare = ask(nodes=rows, edges=edges[new].drop(columns="weight").to_dict("records"))
-    mean = edges.assign(weight=edges["weight"].astype(float).mask(new, model.weight_unit))
+    mean = edges.assign(weight=edges["weight"].astype(float).mask(new, model.form.weight_unit))
     assert "the model's mean" in bare.pop("note")[0]
     assert_same(bare, model.predict(rich | {"edges": mean})[88:])
     with pytest.raises(GspTuneError, match=r"edges\.0\.weight: .*greater than or equal to 0"):
@@ -183,7 +183,7 @@ def test_a_model_with_weights_needs_them_in_its_unit(rich):
         model.predict(rich | {"edges": edges.assign(weight=edges["weight"] / 60)})
     with pytest.raises(GspTuneError, match=r"fitted with edge weights.*dataset\.weight=none"):
         model.predict(rich | {"edges": edges.drop(columns="weight")})
-    single = edges.drop_duplicates(["source", "target"]).assign(weight=model.weight_unit)
+    single = edges.drop_duplicates(["source", "target"]).assign(weight=model.form.weight_unit)
     expected = model.predict(rich | {"edges": single}).filter(like="score")
     found = model.predict(rich | {"weight": "none"}).filter(like="score")
     pd.testing.assert_frame_equal(found, expected, atol=1e-5)
