@@ -20,7 +20,7 @@ class CorruptFileError(GspTuneError):
 
 
 def suggestion(word: str, valid: Iterable[str]) -> str:
-    """The nearest valid word, or all of them when none is near."""
+    """Returns a sentence that offers the nearest valid word, or all when none is near."""
     by_folded = {name.casefold(): name for name in valid}
     if near := get_close_matches(word.casefold(), by_folded, n=1):
         return f"Did you mean '{by_folded[near[0]]}'?"
@@ -28,5 +28,5 @@ def suggestion(word: str, valid: Iterable[str]) -> str:
 
 
 def one_line(error: BaseException, limit: int = 400) -> str:
-    """An exception as text short enough for a table cell."""
+    """Returns an exception as one line that is short enough for a table."""
     return " ".join(f"{type(error).__name__}: {error}".split())[:limit]

@@ -37,7 +37,7 @@ FORMAT_VERSIONS = {
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path that takes `path`'s place only once it is written in full."""
+    """Yields a temporary path, which takes `path`'s place only once it is written in full."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
@@ -50,7 +50,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def exclusive(path: Path, blocking: bool = True) -> AcquireReturnProxy:
-    """A lock that the kernel holds, so that it ends with its process however that ends."""
+    """Locks `path`. The kernel holds the lock, so it ends with its process however that ends."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         return FileLock(path, fallback_to_soft=False).acquire(blocking=blocking)
@@ -58,23 +58,24 @@ def exclusive(path: Path, blocking: bool = True) -> AcquireReturnProxy:
         if error.errno not in (errno.ENOSYS, errno.ENOLCK):
             raise
         raise GspTuneError(
-            f"The file system of {path.parent} has no locks. Use another, or mount it with flock."
+            f"The file system of {path.parent} has no locks, which keep two commands from writing "
+            "at once. Use a folder on another file system, or mount this one with the option flock."
         ) from error
 
 
 def write_file(path: Path, content: str | bytes) -> None:
-    """Whole or not at all."""
+    """Writes the file whole or not at all."""
     with replacing(path) as temporary:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def write_document(path: Path, kind: str, content: Mapping[str, Any]) -> None:
-    """As JSON, with its kind and version."""
+    """Writes `content` as JSON, with its kind and the version of its format."""
     write_file(path, json.dumps(_stamped(kind, content), indent=1, ensure_ascii=False))
 
 
 def read_document(path: Path, kind: str) -> dict[str, Any]:
-    """Migrated to today's version."""
+    """Reads a JSON document of that kind, migrated to the current format."""
     try:
         return _checked(path, kind, json.loads(path.read_bytes()), {})
     except ValueError as error:
@@ -90,14 +91,14 @@ class Bundle:
     meta: dict[str, Any]
 
     def write(self, path: Path) -> None:
-        """Whole or not at all."""
+        """Writes the bundle whole or not at all."""
         arrays = {name: np.asarray(array, order="C") for name, array in self.arrays.items()}
         header = {"gsp_tune": json.dumps(_stamped(self.kind, self.meta))}
         write_file(path, safetensors.numpy.save(arrays, header))
 
     @classmethod
     def read(cls, path: Path, kind: str) -> "Bundle":
-        """Migrated to today's version."""
+        """Reads a bundle of that kind, migrated to the current format."""
         try:
             with safe_open(path, "numpy") as file:
                 meta = json.loads((file.metadata() or {}).get("gsp_tune", "{}"))
@@ -110,7 +111,7 @@ class Bundle:
 
     @classmethod
     def cached(cls, path: Path, kind: str) -> "Bundle | None":
-        """The bundle, or None when it has to be made (again)."""
+        """Returns the bundle, or None if it is missing or damaged and so has to be made."""
         try:
             return cls.read(path, kind)
         except (FileNotFoundError, CorruptFileError):
@@ -118,24 +119,24 @@ class Bundle:
 
 
 def copy_arrays(source: Path, kind: str, prefixes: tuple[str, ...], target: Path) -> None:
-    """A bundle with only those of its arrays whose names start with one of the prefixes."""
+    """Copies a bundle, keeping only the arrays whose names start with one of the prefixes."""
     bundle = Bundle.read(source, kind)
     kept = {name: array for name, array in bundle.arrays.items() if name.startswith(prefixes)}
     Bundle(kind, kept, bundle.meta).write(target)
 
 
 def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The arrays whose names start with `prefix`, without it."""
+    """Returns the arrays whose names start with `prefix`, with the prefix removed."""
     return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
 
 def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The inverse of `under`."""
+    """Puts `prefix` before the name of each array. It is the inverse of `under`."""
     return {prefix + name: array for name, array in arrays.items()}
 
 
 def digest(*parts: Any) -> str:
-    """A short hash of arrays, files' contents and anything JSON can hold."""
+    """Returns a short hash of arrays, files' contents and anything that JSON can hold."""
     total = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
@@ -154,6 +155,7 @@ def _stamped(kind: str, content: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _checked(path: Path, kind: str, content: dict[str, Any], arrays: Any) -> dict[str, Any]:
+    """Checks the stamp that `_stamped` added, removes it, and migrates an older format in place."""
     if content.pop("format", None) != kind:
         raise CorruptFileError(f"{path} is not a gsp-tune {kind} file.")
     if (version := content.pop("format_version")) > FORMAT_VERSIONS[kind]:

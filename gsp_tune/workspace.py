@@ -7,7 +7,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Workspace:
-    """A folder, and raw datasets beside it."""
+    """The folder of caches, sweeps and the default MLflow store, and where raw datasets are."""
 
     root: Path
     shared_data: Path | None = None
@@ -15,19 +15,19 @@ class Workspace:
 
     @classmethod
     def from_environment(cls) -> "Workspace":
-        """From `GSP_TUNE_HOME` and `GSP_TUNE_DATA`."""
+        """Returns the workspace that `GSP_TUNE_HOME` and `GSP_TUNE_DATA` name."""
         data = os.environ.get("GSP_TUNE_DATA")
         root = Path(os.environ.get("GSP_TUNE_HOME") or "gsp-workspace").expanduser().resolve()
         return cls(root, Path(data).expanduser().resolve() if data else None)
 
     @property
     def downloads(self) -> Path:
-        """Fetched benchmarks, and data that Python callers gave."""
+        """The folder of fetched benchmarks, and of data that Python callers gave."""
         return self.root / "data"
 
     @property
     def sweeps(self) -> Path:
-        """The folders of sweeps without `--out`."""
+        """The folder in which a sweep goes when it has no `--out`."""
         return self.root / "sweeps"
 
     @property
@@ -42,9 +42,9 @@ class Workspace:
 
     @property
     def receipts(self) -> Path:
-        """The digests of the files that commands have written outside their sweeps' folders."""
+        """The folder of digests of the files that commands wrote outside a sweep's folder."""
         return self.root / "cache" / "predictions"
 
     def cache(self, kind: str, key: str) -> Path:
-        """A file that is made again if it is lost."""
+        """Returns the path of a cached file, which is made again if it is lost."""
         return self.root / "cache" / kind / f"{key}.safetensors"

@@ -13,7 +13,7 @@ from gsp_tune.record.trials import TrialRecord
 
 @dataclass(frozen=True, eq=False)
 class Contest:
-    """All that the model which predicts was chosen among."""
+    """The trials and baselines among which a cell chose the model that predicts."""
 
     questions: Questions
     metric: str
@@ -23,19 +23,23 @@ class Contest:
     """By role, the kept scores of what it chose."""
 
     def luck_of(self, role: str, predicts: bool) -> tuple[Luck, Judgement]:
-        """A role's luck, and how it does without it. The role that `predicts` was also picked over
-        the others."""
+        """Returns a role's luck, and how the role does without it.
+
+        The role that `predicts` was also picked over the other roles, which adds to its luck.
+        """
         groups = list(self.groups.values()) if predicts else [self.groups[role]]
         fair = without_luck(groups, self.questions, self.metric)
-        return Luck.between(
-            self.questions.at_face_value(self.metric, self.chosen[role]), fair
-        ), fair
+        seeming = self.questions.at_face_value(self.metric, self.chosen[role])
+        return Luck.between(seeming, fair), fair
 
 
 def trials_as_entrants(
     trials: Sequence[TrialRecord], scores: Mapping[int, np.ndarray], rule: Rule
 ) -> Entrants | None:
-    """Under the `rule` that selects among them. None if the scores of any were not kept."""
+    """Enters the trials under the `rule` that selects among them.
+
+    Returns None if the held-out scores of any trial were not kept.
+    """
     trials = eligible(trials, rule.min_sparsity)
     if any(trial.number not in scores for trial in trials):
         return None
@@ -45,9 +49,9 @@ def trials_as_entrants(
     best = select(trials, "best")
     assert best
     if rule.select == "likeliest":
-        return Entrants(kept_scores, LUCKY_ITEMS / best.outcome.held_out)
+        return Entrants(kept_scores, tolerance=LUCKY_ITEMS / best.outcome.held_out)
     sparsities = np.array([trial.outcome.sparsity or 0 for trial in owners])
     if rule.select == "one-se":
         errors = np.nan_to_num([gap(best, trial)[1] for trial in owners])
-        return Entrants(kept_scores, errors, sparsities)
-    return Entrants(kept_scores, 0.0, sparsities)
+        return Entrants(kept_scores, tolerance=errors, preference=sparsities)
+    return Entrants(kept_scores, tolerance=0.0, preference=sparsities)

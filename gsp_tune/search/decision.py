@@ -10,7 +10,7 @@ from gsp_tune.record.trials import TrialRecord
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    """What a cell's search came to."""
+    """The winner of a cell's search, with the trials and the rule that it was chosen by."""
 
     cell: str
     winner: Config

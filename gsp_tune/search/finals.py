@@ -5,8 +5,9 @@ Workers return predictions. Only the driver, here, stores them beside the test l
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from gsp_tune.config.keys import Mark
 from gsp_tune.config.space import Space
 from gsp_tune.config.trial import Config
 from gsp_tune.config.trial_keys import marked
+from gsp_tune.data.splits import Splits
 from gsp_tune.metrics import validation_scores
 from gsp_tune.record.documents import Choice
 from gsp_tune.record.evaluation import Evaluation
@@ -30,92 +32,138 @@ from gsp_tune.storage import digest, under
 from gsp_tune.training.inputs import Inputs
 
 
+@dataclass(frozen=True)
+class _Work:
+    """What one job has to store. Roles that ask for equal work share the job."""
+
+    kind: Literal["evaluate", "refit"]
+    key: str
+    """The digest of the configuration, which names the file."""
+    keeps_weights: bool
+
+
 class Finals:
-    """Files are named after their configuration, so equal roles, in any cell and any run of the
-    sweep, are computed once."""
+    """Tests each cell's winner and controls, and refits those that may predict.
+
+    Files are named after their configuration, so equal roles are computed once, in any cell and any
+    run of the sweep.
+    """
 
     def __init__(self, folder: SweepFolder, inputs: Inputs, space: Space) -> None:
         self._folder, self._inputs = folder, inputs
         self._settings, self._shown = space.settings, space.shown
         self._keeper = ModelKeeper(folder, inputs, space.settings.search.metric)
-        self._waiting: dict[tuple[str, str, bool], list[Callable[[str], None]]] = {}
+        self._waiting: dict[_Work, list[Callable[[str], None]]] = {}
         """For each job in flight, whom to call with its error, which is empty after a success."""
 
     def conclude(
         self, decision: Decision, before: Choice | None, on_end: Callable[[Choice], None]
     ) -> list[Callable[[Jobs], Task]]:
-        """The tasks still needed. After the last, `on_end` gets the cell's choice. `before` is its
-        choice in an earlier run."""
-        winner = decision.winner
-        controls = controls_of(winner, self._settings.controls)
-        roles = {"winner": winner} | {r: decision.rivals.get(r, c) for r, c in controls.items()}
-        keys = {role: digest(self._shown(config.values)) for role, config in roles.items()}
-        kept = [r for r in roles if r in ("winner", *BASELINES) and self._settings.checkpoints]
-        left = {f"{role} model": ("refit", role) for role in kept}
-        left, errors = {role: ("evaluate", role) for role in roles} | left, {}
+        """Returns a maker for each task that the cell still needs.
+
+        `on_end` gets the cell's choice after the last task, or at once if all is stored already.
+        `before` is the cell's choice in an earlier run of the sweep.
+        """
+        configs = self._configs_by_role(decision)
+        needed = self._work_needed(configs)
+        unfinished = set(needed)
+        errors: dict[str, str] = {}
 
         def ended(name: str, error: str) -> None:
-            errors.update({name: error} if error else {})
-            del left[name]
-            if left:
-                return
-            tested = {role: keys[role] for role in roles if role not in errors}
-            if "majority" in self._settings.controls:
-                tested["majority"] = self._majority(winner)
-            choice = Choice(
-                trial=decision.trial,
-                config=winner.values,
-                roles=tested,
-                models={role: keys[role] for role in kept if f"{role} model" not in errors},
-                errors=errors,
-                rivals={role: config.values for role, config in decision.rivals.items()},
-            )
-            on_end(self._keeper.completed(choice, roles, decision, before))
+            if error:
+                errors[name] = error
+            unfinished.remove(name)
+            if not unfinished:
+                choice = self._choice(decision, configs, errors)
+                on_end(self._keeper.completed(choice, configs, decision, before))
 
         tasks: list[Callable[[Jobs], Task]] = []
-        for name, (kind, role) in list(left.items()):
-            job = (kind, keys[role], role == "winner" and self._settings.checkpoints)
-            if self._is_stored(*job):
+        for name, (work, config) in needed.items():
+            if self._is_stored(work):
                 ended(name, "")
                 continue
-            if job not in self._waiting:
-                tasks.append(partial(self._task, *job, roles[role]))
-            self._waiting.setdefault(job, []).append(partial(ended, name))
+            if work not in self._waiting:
+                tasks.append(partial(self._task, work, config))
+            self._waiting.setdefault(work, []).append(partial(ended, name))
         return tasks
 
-    def _is_stored(self, kind: str, key: str, weights: bool) -> bool:
-        if kind == "refit":
-            return self._keeper.has_fit(key)
-        stored = self._folder.evaluation(key)
-        return stored is not None and (not weights or bool(under("split0.", stored.arrays)))
+    def _configs_by_role(self, decision: Decision) -> dict[str, Config]:
+        """Returns the winner and its controls. A rival's own winner replaces the ablation."""
+        configs = {"winner": decision.winner}
+        for role, control in controls_of(decision.winner, self._settings.controls).items():
+            configs[role] = decision.rivals.get(role, control)
+        return configs
 
-    def _task(self, kind: Any, key: str, weights: bool, config: Config, jobs: Jobs) -> Task:
+    def _roles_with_models(self, configs: dict[str, Config]) -> list[str]:
+        if not self._settings.checkpoints:
+            return []
+        return [role for role in configs if role == "winner" or role in BASELINES]
+
+    def _work_needed(self, configs: dict[str, Config]) -> dict[str, tuple[_Work, Config]]:
+        """Returns each evaluation and refit, under the name that an error of it is recorded by."""
+
+        def work_for(kind: Literal["evaluate", "refit"], role: str) -> tuple[_Work, Config]:
+            keeps_weights = role == "winner" and self._settings.checkpoints
+            return _Work(kind, self._key(configs[role].values), keeps_weights), configs[role]
+
+        needed = {role: work_for("evaluate", role) for role in configs}
+        for role in self._roles_with_models(configs):
+            needed[f"{role} model"] = work_for("refit", role)
+        return needed
+
+    def _choice(
+        self, decision: Decision, configs: dict[str, Config], errors: dict[str, str]
+    ) -> Choice:
+        """Returns the choice that names every evaluation and fit which succeeded."""
+        keys = {role: self._key(config.values) for role, config in configs.items()}
+        tested = {role: key for role, key in keys.items() if role not in errors}
+        if "majority" in self._settings.controls:
+            tested["majority"] = self._evaluate_majority(decision.winner)
+        refitted = self._roles_with_models(configs)
+        return Choice(
+            trial=decision.trial,
+            config=decision.winner.values,
+            roles=tested,
+            models={role: keys[role] for role in refitted if f"{role} model" not in errors},
+            errors=errors,
+            rivals={role: config.values for role, config in decision.rivals.items()},
+        )
+
+    def _key(self, values: dict[str, Any]) -> str:
+        return digest(self._shown(values))
+
+    def _is_stored(self, work: _Work) -> bool:
+        if work.kind == "refit":
+            return self._keeper.has_fit(work.key)
+        evaluation = self._folder.evaluation(work.key)
+        if evaluation is None:
+            return False
+        # It may have been evaluated as a control, whose weights are not kept.
+        return not work.keeps_weights or bool(under("split0.", evaluation.arrays))
+
+    def _task(self, work: _Work, config: Config, jobs: Jobs) -> Task:
         def store(results: dict[int, Result]) -> None:
             (result,) = results.values()
             error = result.outcome.error
-            if not error and kind == "refit":
-                self._keeper.store_fit(key, result)
-            elif not error and not self._is_stored(kind, key, weights):
-                self._write(key, config, config.values, self._inputs.encoder_key(config), result)
-            for waiter in self._waiting.pop((kind, key, weights)):
+            if not error and work.kind == "refit":
+                self._keeper.store_fit(work.key, result)
+            elif not error and not self._is_stored(work):
+                encoder = self._inputs.encoder_key(config)
+                self._write(work.key, config, config.values, encoder, result)
+            for waiter in self._waiting.pop(work):
                 waiter(error)
 
-        return Task(jobs.job(kind, config, weights), store)
+        return Task(jobs.job(work.kind, config, work.keeps_weights), store)
 
-    def _majority(self, winner: Config) -> str:
-        splits, metric = self._inputs.splits(winner), self._settings.search.metric
+    def _evaluate_majority(self, winner: Config) -> str:
+        """Stores the evaluation of always answering the commonest class, and returns its key."""
+        # It depends only on the keys that decide the splits, so cells can share it.
         values = {key: winner.values[key] for key in marked(Mark.SEALED) if key in winner.values}
-        key = digest(self._shown(values := values | {"method": "majority"}))
+        values["method"] = "majority"
+        key = self._key(values)
         if self._folder.evaluation(key) is None:
-            commonest = int(np.bincount(splits.labels[splits.pool]).argmax())
-            certain = np.eye(commonest + 1, dtype=np.float32)[commonest]
-            answers = [np.tile(certain, (len(items), 1)) for items in splits.val]
-            scores = validation_scores(metric, splits, answers) if splits.can_validate else {}
-            shape = (len(splits.train), len(splits.test))
-            arrays = {"predictions": np.full(shape, commonest, np.int32)} if shape[1] else {}
-            if arrays and metric == "roc-auc":
-                arrays["scores"] = np.tile(certain, (*shape, 1))
-            self._write(key, winner, values, "", Result(Outcome.of(scores, metric), arrays))
+            result = _majority_result(self._inputs.splits(winner), self._settings.search.metric)
+            self._write(key, winner, values, encoder="", result=result)
         return key
 
     def _write(
@@ -125,3 +173,18 @@ class Finals:
         arrays = result.arrays | {"test_labels": labels.astype(np.int32)}
         evaluation = Evaluation(self._shown(values), result.outcome, encoder, time.time(), arrays)
         evaluation.write(self._folder.file("evaluations", key))
+
+
+def _majority_result(splits: Splits, metric: str) -> Result:
+    """Returns what a worker would, for a model that always answers the pool's commonest class."""
+    commonest = int(np.bincount(splits.labels[splits.pool]).argmax())
+    one_hot = np.eye(commonest + 1, dtype=np.float32)[commonest]
+    answers = [np.tile(one_hot, (len(items), 1)) for items in splits.val]
+    scores = validation_scores(metric, splits, answers) if splits.can_validate else {}
+    arrays: dict[str, np.ndarray] = {}
+    if len(splits.test):
+        shape = (len(splits.train), len(splits.test))
+        arrays["predictions"] = np.full(shape, commonest, np.int32)
+        if metric == "roc-auc":
+            arrays["scores"] = np.tile(one_hot, (*shape, 1))
+    return Result(Outcome.of(scores, metric), arrays)

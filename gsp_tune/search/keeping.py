@@ -28,17 +28,17 @@ from gsp_tune.training.inputs import Inputs
 
 
 class ModelKeeper:
-    """Of one sweep's folder."""
+    """Stores the fits in one sweep's folder, and makes models of them."""
 
     def __init__(self, folder: SweepFolder, inputs: Inputs, metric: str) -> None:
         self._folder, self._inputs, self._metric = folder, inputs, metric
 
     def has_fit(self, key: str) -> bool:
-        """Whether that configuration need not be fitted. An earlier release kept only its model."""
+        """Whether that configuration is fitted already. An earlier release kept only its model."""
         return bool(self._fit(key) or Bundle.cached(self._folder.file("models", key), "model"))
 
     def store_fit(self, key: str, result: Result) -> None:
-        """From the worker that made it."""
+        """Stores the fit that a worker has returned."""
         meta = {"sparsity": result.outcome.sparsity, "warning": result.outcome.warning}
         Bundle("fit", result.arrays, meta).write(self._folder.file("fits", key))
 
@@ -49,40 +49,55 @@ class ModelKeeper:
         decision: Decision,
         before: Choice | None,
     ) -> Choice:
-        """With its estimates, and with the keys of its models in place of those of their fits."""
+        """Saves the cell's models, and returns the choice with their estimates.
+
+        The `models` of the given choice are the keys of fits. Those of the returned one are the
+        keys of models. `before` is the choice of an earlier run, whose models may still hold.
+        """
         roles = [role for role in ("winner", *BASELINES) if role in choice.roles]
-        entered = {role: (choice.roles[role], role in choice.models) for role in roles}
-        numbers = [trial.number for trial in decision.trials]
-        basis = digest(decision.cell, numbers, decision.rule.model_dump(), entered)
+        basis = _basis_of(choice, roles, decision)
         if before and before.basis == basis and self._find_models(before.models, configs):
             unchanged = ("basis", "models", "estimates", "recalls", "warnings")
             return choice.model_copy(update={name: getattr(before, name) for name in unchanged})
 
         choice = choice.model_copy(update={"basis": basis}, deep=True)
-        evaluations = {r: e for r in roles if (e := self._folder.evaluation(choice.roles[r]))}
+        evaluations = self._evaluations(choice, roles)
         scores = {role: evaluation.outcome.score for role, evaluation in evaluations.items()}
-        predicts = predicting_role(scores, choice.models)
+        predictor = predicting_role(scores, choice.models)
         contest = self._contest(choice, decision, evaluations)
         for role in dict.fromkeys([*evaluations, *choice.models]):
-            material, assessment = Material.of(configs[role], self._inputs), None
-            fit = self._fit(choice.models[role]) if role in choice.models else None
-            if contest and role in contest.groups:
-                luck, fair = contest.luck_of(role, role == predicts)
-                assessment = self._assessed(material, fit, contest, role, luck)
-                if role == predicts:
-                    choice.recalls = [None if np.isnan(r) else float(r) for r in fair.recalls]
-            if assessment:
-                choice.estimates[role] = assessment.estimate
-            if fit:
-                if assessment:
-                    choice.models[role] = digest(choice.models[role], basis)
-                material.model(fit, assessment).save(
-                    self._folder.file("models", choice.models[role])
-                )
-            if fit and fit.warning:
-                choice.warnings[f"{role} model"] = fit.warning
+            self._complete_role(choice, role, configs[role], contest, predicts=role == predictor)
         self._find_models(choice.models, configs)
         return choice
+
+    def _evaluations(self, choice: Choice, roles: list[str]) -> dict[str, Evaluation]:
+        stored = {role: self._folder.evaluation(choice.roles[role]) for role in roles}
+        return {role: evaluation for role, evaluation in stored.items() if evaluation}
+
+    def _complete_role(
+        self, choice: Choice, role: str, config: Config, contest: Contest | None, predicts: bool
+    ) -> None:
+        """Assesses one role, saves its model if it has a fit, and enters both in `choice`."""
+        material = Material.of(config, self._inputs)
+        fit = self._fit(choice.models[role]) if role in choice.models else None
+        assessment = None
+        if contest and role in contest.groups:
+            luck, fair = contest.luck_of(role, predicts)
+            assessment = self._assessed(material, fit, contest, role, luck)
+            if predicts:
+                choice.recalls = [
+                    None if np.isnan(recall) else float(recall) for recall in fair.recalls
+                ]
+        if assessment:
+            choice.estimates[role] = assessment.estimate
+        if not fit:
+            return
+        if assessment:
+            # The model holds its assessment, so its key depends on what it was chosen among.
+            choice.models[role] = digest(choice.models[role], choice.basis)
+        material.model(fit, assessment).save(self._folder.file("models", choice.models[role]))
+        if fit.warning:
+            choice.warnings[f"{role} model"] = fit.warning
 
     def _assessed(
         self, material: Material, fit: Fit | None, contest: Contest, role: str, luck: Luck
@@ -101,14 +116,19 @@ class ModelKeeper:
         decision: Decision,
         evaluations: Mapping[str, Evaluation],
     ) -> Contest | None:
-        """None where nothing was validated, or an earlier release kept no scores."""
+        """Gathers the held-out scores of all that the cell chose among.
+
+        Returns None where nothing was validated, or an earlier release kept no scores.
+        """
         if decision.trial is None or "winner" not in evaluations:
             return None
         scores = read_held_out(self._folder, decision.cell)
         if (entrants := trials_as_entrants(decision.trials, scores, decision.rule)) is None:
             return None
         groups, chosen = {"winner": entrants}, {"winner": scores[decision.trial][0]}
-        for role in (role for role in BASELINES if role in evaluations and role in choice.models):
+        for role in BASELINES:
+            if role not in evaluations or role not in choice.models:
+                continue
             if (candidates := evaluations[role].arrays.get(HELD_OUT)) is None:
                 return None
             groups[role] = Entrants.of_baseline(BASELINES[role], list(candidates))
@@ -121,11 +141,22 @@ class ModelKeeper:
         return Fit.from_arrays(bundle.arrays, **bundle.meta) if bundle else None
 
     def _find_models(self, keys: Mapping[str, str], configs: Mapping[str, Config]) -> bool:
-        """Whether all are stored. A model knows where its data is, and the sweep may just have
-        found it somewhere else, so each is told."""
+        """Returns whether all those models are stored, and updates the configuration in each.
+
+        A model's configuration says where its data is, and the data may have moved since.
+        """
         for role, key in keys.items():
-            if not (model := Bundle.cached(path := self._folder.file("models", key), "model")):
+            path = self._folder.file("models", key)
+            model = Bundle.cached(path, "model")
+            if not model:
                 return False
             if model.meta["config"] != configs[role].values:
                 replace(model, meta=model.meta | {"config": configs[role].values}).write(path)
         return True
+
+
+def _basis_of(choice: Choice, roles: list[str], decision: Decision) -> str:
+    """Returns a digest of what the cell's models were chosen among, and by which rule."""
+    entered = {role: (choice.roles[role], role in choice.models) for role in roles}
+    trial_numbers = [trial.number for trial in decision.trials]
+    return digest(decision.cell, trial_numbers, decision.rule.model_dump(), entered)

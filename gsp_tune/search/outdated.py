@@ -10,7 +10,7 @@ from gsp_tune.record.trials import TrialRecord
 
 
 def faults_of(manifest: Manifest, trials: Iterable[TrialRecord]) -> list[str]:
-    """What was wrong with any of the sweep's trials or cells, each fault once."""
+    """Names each known fault of an earlier release that affects the sweep, once."""
     if manifest.by_id:  # Every fault here was mended before sweeps went by id.
         return []
     configurations = [trial.values for trial in trials] + [cell.fixed for cell in manifest.cells]
@@ -19,6 +19,7 @@ def faults_of(manifest: Manifest, trials: Iterable[TrialRecord]) -> list[str]:
 
 
 def _fault_of(values: Mapping[str, Any], manifest: Manifest) -> str:
+    """Returns the fault that affects one configuration, or an empty string."""
     method, views = values["method"], values.get("views", "encoded").split("+")
     if values.get("head") == "kernel":
         return "the kernel head kept rows of the data in its models"

@@ -15,7 +15,7 @@ from gsp_tune.config.help import where_it_applies
 from gsp_tune.config.options import DenseOptions
 from gsp_tune.config.own_imports import own_imports
 from gsp_tune.config.registry import METHODS
-from gsp_tune.config.settings import Search, Sweep
+from gsp_tune.config.settings import Search, Settings, Sweep
 from gsp_tune.config.space import Space
 from gsp_tune.config.trial import RESULTS_VERSION, Config, DatasetSpec
 from gsp_tune.data.folds import require_fold
@@ -35,50 +35,47 @@ PACKAGES = ("gsp-tune", "torch", "torch_geometric", "ray", "optuna", "mlflow", "
 
 @dataclass(frozen=True)
 class Plan:
-    """Laying it out needs no benchmark's data; checking and describing it do."""
+    """The cells that a sweep will search, and the inputs that they share.
+
+    Making a plan loads no benchmark's data. Checking or describing it does.
+    """
 
     space: Space
     inputs: Inputs
     cells: list[Cell]
     skipped: list[str]
+    """A sentence for each method that is left out because it does not suit a dataset's task."""
     lapsed: list[str]
     """Keys of the space that its overrides left without effect."""
 
     @classmethod
     def of(cls, space: Space, inputs: Inputs) -> "Plan":
-        """Raises if nothing would run, or if a key would apply to no trial."""
+        """Lays a space out as cells. Raises if nothing would run, or a key applies to no trial."""
         cells: dict[str, Cell] = {}
         skipped: list[str] = []
         unused = [*space.fixed, *space.dimensions]
-        for each in _each(space, inputs):
-            if benchmark := benchmark_named(spec := (space.fixed | each)["dataset"]):
-                task = "node" if benchmark.ego else "graph"
-            else:
-                task = inputs.dataset(spec).graph.task
+        for each in _each_combinations(space, inputs):
+            task = _task_of((space.fixed | each)["dataset"], inputs)
             if cell := Cell.of(space, each, task, skipped):
+                # Combinations that differ only in a key which the cell ignores are one cell.
                 cells.setdefault(cell.name, cell)
                 unused = [key for key in unused if not cell.uses(key)]
         if not cells:
             raise GspTuneError(f"There is nothing to run: {skipped[0]}. Choose another method.")
-        excused = space.overridden & {*DECIDING, "dataset", "nonzeros"}
-        if refused := [key for key in unused if key in space.overridden or not excused]:
-            lines = (f"{key}: applies {where_it_applies(key, space.keys[key])}." for key in refused)
-            first = "These keys apply to no trial as they are set. Remove or change them:"
-            raise GspTuneError("\n  ".join([first, *lines]))
+        _refuse_unused_keys(space, unused)
         return cls(space, inputs, list(cells.values()), list(dict.fromkeys(skipped)), unused)
 
     def resuming(self, manifest: Manifest) -> "Plan":
-        """With the names that a sweep's record has for its files, which may have been moved, and
-        with the defaults and the order of items of the release that began it."""
-        recorded = {key: value for cell in manifest.cells for key, value in cell.fixed.items()}
-        paths = recorded.keys() & self.space.fixed.keys() & set(PATH_KEYS)
-        names = {k: recorded[k] for k in paths if recorded[k] != shown(k, self.space.fixed[k])}
-        if "controls" not in (settings := self.space.settings).model_fields_set:
-            settings = settings.model_copy(update={"controls": manifest.default_controls})
-        if "rivals" not in settings.search.model_fields_set:
-            search = settings.search.model_copy(update={"rivals": manifest.default_rivals})
-            settings = settings.model_copy(update={"search": search})
-        space = replace(self.space, names=names, settings=settings)
+        """Returns the plan that continues the sweep of that manifest.
+
+        It keeps the names that the record has for files, which may have been moved since. It also
+        keeps the defaults and the order of items of the release that began the sweep.
+        """
+        space = replace(
+            self.space,
+            names=_recorded_names(self.space, manifest),
+            settings=_with_recorded_defaults(self.space.settings, manifest),
+        )
         if not manifest.by_id:
             return Plan.of(space, self.inputs.by_position())
         return self if space == self.space else Plan.of(space, self.inputs)
@@ -93,28 +90,28 @@ class Plan:
         return {cell: [*filter(None, map(cell.rival, roles))] for cell in self.cells}
 
     def tested_rivals(self, cell: Cell) -> list[Cell]:
-        """Those that will run. Without a test set there is nothing to compare them on."""
+        """Returns the cell's rivals that will run. Without a test set to compare on, none do."""
         splits = self.inputs.splits(cell.default)
         return self.rivals[cell] if splits.can_validate and len(splits.test) else []
 
     def notes(self, missing: Collection[str] = ()) -> list[str]:
-        """What was read, and what will not run. `missing` benchmarks are not loaded for it."""
-        found = (self.inputs.dataset(spec) for spec in self.datasets() if spec not in missing)
-        read = [line for dataset in found for line in Inspection.of(dataset).brief()]
-        return read + self.remarks()
+        """Says what was read, and what will not run. It does not load the `missing` benchmarks."""
+        datasets = (self.inputs.dataset(spec) for spec in self.datasets() if spec not in missing)
+        summaries = [line for dataset in datasets for line in Inspection.of(dataset).brief()]
+        return summaries + self.remarks()
 
     def remarks(self) -> list[str]:
-        """What the space leaves unused, of itself and of the data, and what was added to it."""
+        """Says what the space leaves unused, of its keys and of the data, and what it gained."""
         lines = []
         for cell in self.cells:
-            if not benchmark_named(spec := cell.fixed["dataset"]) and self._drops_direction(cell):
+            spec = cell.fixed["dataset"]
+            if not benchmark_named(spec) and self._drops_direction(cell):
                 lines.append(
                     f"The edges of {shown('dataset', spec)} are used in both directions. If their "
                     "direction matters, set undirected=false, or use the view direction."
                 )
-            if any(
-                views and "encoded" not in view_names(views) for views in cell.values_of("views")
-            ):
+            listed_views = filter(None, cell.values_of("views"))
+            if any("encoded" not in view_names(views) for views in listed_views):
                 lines += [
                     f"{config.method} acts through the encoder, so its views include encoded."
                     for config in cell.variants
@@ -123,70 +120,74 @@ class Plan:
         return list(dict.fromkeys(lines)) + left_aside(self.skipped, self.lapsed)
 
     def datasets(self) -> list[DatasetSpec]:
-        """Those that are trained or pre-trained on."""
+        """Returns each dataset that is trained or pre-trained on, once."""
         specs = [cell.fixed["dataset"] for cell in self.cells]
         specs += [spec for config in self.pretraining_variants for spec in config.corpus]
         return list({digest(spec): spec for spec in specs}.values())
 
     def encoders(self) -> list[Config]:
-        """One configuration for each encoder that needs pre-training."""
-        return list({self.inputs.encoder_key(c): c for c in self.pretraining_variants}.values())
+        """Returns one configuration for each encoder that needs pre-training."""
+        by_key = {self.inputs.encoder_key(config): config for config in self.pretraining_variants}
+        return list(by_key.values())
 
     @cached_property
     def pretraining_variants(self) -> list[Config]:
-        """Like `encoders`, but told apart by their settings, which needs no data."""
+        """One configuration for each distinct setting of pre-training.
 
-        def distinct(configs: Iterable[Config]) -> list[Config]:
-            return list({digest(encoder_settings(c)): c for c in configs if c.pretraining}.values())
-
-        cells = [*self.cells, *(rival for rivals in self.rivals.values() for rival in rivals)]
-        searched = distinct(config for cell in cells for config in cell.encoder_variants())
-        # Any of them may win, and some ablations of it have an encoder of their own.
-        wanted = self.space.settings.controls
-        return distinct(c for own in searched for c in (*controls_of(own, wanted).values(), own))
+        Unlike `encoders` it reads no data, so two of them may turn out to share an encoder.
+        """
+        cells = list(self.cells)
+        for rivals in self.rivals.values():
+            cells += rivals
+        searched = (config for cell in cells for config in cell.encoder_variants())
+        configs: list[Config] = []
+        for config in _distinct_pretrainings(searched):
+            # Any of them may win, and some ablations of a winner need another encoder.
+            configs += controls_of(config, self.space.settings.controls).values()
+            configs.append(config)
+        return _distinct_pretrainings(configs)
 
     @property
     def job_bytes(self) -> int:
-        """The memory that its largest job is likely to take."""
-        return most_job_bytes(
-            self.inputs, (c for own in self.cells for c in own.encoder_variants())
-        )
+        """The memory that the plan's largest job is likely to take."""
+        configs = (config for cell in self.cells for config in cell.encoder_variants())
+        return most_job_bytes(self.inputs, configs)
 
     def check(self) -> None:
-        """Raise now what every trial of a cell would raise later."""
+        """Raises now any error that every trial of a cell would raise later."""
         rehearsals = {}
         for cell in self.cells:
-            self.inputs.splits(cell.default)
+            self.inputs.splits(cell.default)  # Raises if the labels cannot be split as asked.
             task = self.inputs.dataset(cell.default.dataset).graph.task
-            for config in cell.encoder_variants() if self.space.sources else ():
-                _check_backbone(config, self.inputs.architecture(config))
-                rehearsals[task, *config.sources] = config
-            architecture = self.inputs.architecture(cell.default)
-            if architecture and "none" in cell.values_of("adapter"):
-                found, width = self.inputs.graph(cell.default).n_features, architecture.widths[0]
-                if found != width:
-                    raise GspTuneError(
-                        f"adapter: none hands {found} features to an encoder that takes {width}. "
-                        "Use adapter: learned or svd."
-                    )
+            if self.space.sources:
+                for config in cell.encoder_variants():
+                    _check_backbone(config, self.inputs.architecture(config))
+                    rehearsals[task, *config.sources] = config
+            self._check_width_without_adapter(cell)
+        # Each combination of the user's classes is tried once for each task.
         for (task, *plugins), config in rehearsals.items():
             if plugins:
                 rehearse(config, task)
 
+    def _check_width_without_adapter(self, cell: Cell) -> None:
+        architecture = self.inputs.architecture(cell.default)
+        if not architecture or "none" not in cell.values_of("adapter"):
+            return
+        n_features = self.inputs.graph(cell.default).n_features
+        if n_features != architecture.widths[0]:
+            raise GspTuneError(
+                f"adapter: none hands {n_features} features to an encoder that takes "
+                f"{architecture.widths[0]}. Use adapter: learned or svd."
+            )
+
     def manifest(self, before: Manifest | None) -> Manifest:
-        """The record of the plan. A resumed sweep keeps its id and first versions from `before`."""
-        space, cells, datasets = self.space, [], {}
+        """Returns the plan's record. A resumed sweep keeps its id and versions from `before`."""
+        space = self.space
+        cells = [self._cell_entry(cell) for cell in self.cells]
+        datasets = {}
         for cell in self.cells:
-            values, splits = space.shown(cell.default.values), self.inputs.splits(cell.default)
-            data = datasets[values["dataset"]] = self.inputs.dataset(cell.default.dataset)
-            fixed = {key: value for key, value in values.items() if key not in cell.searched}
-            fixed["method"] = " or ".join(cell.values_of("method"))
-            planned = {"name": cell.name, "keys": cell.keys, "searched": list(cell.searched)}
-            budget = cell.budget if splits.can_validate else 0
-            entry = planned | splits.counts | {"splits": splits.fingerprint, "budget": budget}
-            if (classes := self.inputs.labelled(cell.default).classes) != data.classes:
-                entry["classes"] = classes
-            cells.append(CellEntry.model_validate(entry | {"fixed": fixed}))
+            name = space.shown(cell.default.values)["dataset"]
+            datasets[name] = self.inputs.dataset(cell.default.dataset)
         return Manifest(
             uid=before.uid if before else uuid.uuid4().hex,
             created=before.created if before else time.time(),
@@ -212,37 +213,81 @@ class Plan:
             },
         )
 
+    def _cell_entry(self, cell: Cell) -> CellEntry:
+        values = self.space.shown(cell.default.values)
+        fixed = {key: value for key, value in values.items() if key not in cell.searched}
+        fixed["method"] = " or ".join(cell.values_of("method"))
+        splits = self.inputs.splits(cell.default)
+        entry: dict[str, Any] = {
+            "name": cell.name,
+            "keys": cell.keys,
+            "fixed": fixed,
+            "searched": list(cell.searched),
+            "budget": cell.budget if splits.can_validate else 0,
+            "splits": splits.fingerprint,
+            **splits.counts,
+        }
+        classes = self.inputs.labelled(cell.default).classes
+        if classes != self.inputs.dataset(cell.default.dataset).classes:
+            entry["classes"] = classes
+        return CellEntry.model_validate(entry)
+
     @cached_property
     def identity(self) -> dict[str, Any]:
         """All that results depend on, with files standing for their content."""
-        space, search = self.space, self.space.settings.search
+        identity = self._fixed_identity() | self._dimensions_identity()
+        if "fold" in identity:
+            datasets = (self.inputs.dataset(spec) for spec in self.space.values_of("dataset"))
+            fingerprints = (data.folds and data.folds.fingerprint for data in datasets)
+            identity["folds"] = digest(*fingerprints)
+        return identity | self._search_identity() | {"results version": RESULTS_VERSION}
+
+    def _fixed_identity(self) -> dict[str, Any]:
+        """Returns the fixed keys that count. Spelling out a key's default changes nothing."""
+        space = self.space
+        # The default of these depends on the task or the method, so any value may be a change.
+        # In a space with a user's class, that is so for every key.
+        varying_defaults = ["k"]
         methods = (METHODS.resolve(name, space.sources) for name in space.values_of("method"))
-        unsettled = ["k"] + ["lam"] * any(issubclass(own.Options, DenseOptions) for own in methods)
-        identity = {
+        if any(issubclass(method.Options, DenseOptions) for method in methods):
+            varying_defaults.append("lam")
+        return {
             key: self._content(key, value)
             for key, value in space.fixed.items()
-            # Spelling out a default is no change, unless the task or a class has another.
-            if value != space.keys[key].field.default or key in unsettled or space.sources
+            if value != space.keys[key].field.default or key in varying_defaults or space.sources
         }
-        for key, dimension in space.dimensions.items():
-            listed = {dimension.form: [self._content(key, v) for v in dimension.values]}
-            identity[key] = AUTO if dimension.form == AUTO else listed
-        if "fold" in identity:
-            found = (self.inputs.dataset(spec).folds for spec in space.values_of("dataset"))
-            identity["folds"] = digest(*(folds and folds.fingerprint for folds in found))
-        how = {f"search.{key}": getattr(search, key) for key in ("sampler", "select", "pruner")}
-        how |= {"search.metric": search.metric} if search.metric != "accuracy" else {}
-        return identity | how | {"results version": RESULTS_VERSION}
+
+    def _dimensions_identity(self) -> dict[str, Any]:
+        identity: dict[str, Any] = {}
+        for key, dimension in self.space.dimensions.items():
+            if dimension.form == AUTO:
+                identity[key] = AUTO
+            else:
+                contents = [self._content(key, value) for value in dimension.values]
+                identity[key] = {dimension.form: contents}
+        return identity
+
+    def _search_identity(self) -> dict[str, Any]:
+        search = self.space.settings.search
+        identity: dict[str, Any] = {
+            "search.sampler": search.sampler,
+            "search.select": search.select,
+            "search.pruner": search.pruner,
+        }
+        # The default is left out, so that sweeps which never named a metric keep their identity.
+        if search.metric != "accuracy":
+            identity["search.metric"] = search.metric
+        return identity
 
     @cached_property
     def encodings(self) -> list[str]:
         """How the datasets' columns became features. Results do not depend on it; models do."""
-        found = {self.inputs.dataset(cell.fixed["dataset"]).encoding for cell in self.cells}
-        return sorted(filter(None, found))
+        encodings = {self.inputs.dataset(cell.fixed["dataset"]).encoding for cell in self.cells}
+        return sorted(filter(None, encodings))
 
     @property
     def fingerprint(self) -> str:
-        """Names the sweep's folder."""
+        """A digest of the identity and the encodings, which names the sweep's folder."""
         return digest(self.identity, *self.encodings)[:10]
 
     def _drops_direction(self, cell: Cell) -> bool:
@@ -251,8 +296,9 @@ class Plan:
         return not any(config.reads_direction for config in cell.encoder_variants())
 
     def _content(self, key: str, value: Any) -> Any:
+        """Returns what stands for a value in the identity. For a file, that is its digest."""
         if key in DATASET_KEYS and isinstance(value, list):
-            return [self._content(key, own) for own in value]
+            return [self._content(key, entry) for entry in value]
         if key in DATASET_KEYS and value != "target":
             if value not in self.datasets():
                 return shown(key, value)
@@ -269,31 +315,90 @@ class Plan:
         else:
             return value
         # Cells and trials refer to a listed file by its name, so there the name counts too.
-        named = key in self.space.dimensions or benchmark_named(value)
-        return f"{shown(key, value)} ({content})" if named else content
+        name_counts = key in self.space.dimensions or benchmark_named(value)
+        return f"{shown(key, value)} ({content})" if name_counts else content
 
 
-def _each(space: Space, inputs: Inputs) -> Iterator[dict[str, Any]]:
-    """Every way to give the `each` keys their values. A bare `fold: each` has its dataset's."""
-    listed = {key: d.values or [None] for key, d in space.dimensions.items() if d.form == "each"}
+def _each_combinations(space: Space, inputs: Inputs) -> Iterator[dict[str, Any]]:
+    """Yields every way to give the `each` keys their values."""
+    # A bare `fold: each` lists no values. None holds its place until the dataset is known.
+    listed = {
+        key: dimension.values or [None]
+        for key, dimension in space.dimensions.items()
+        if dimension.form == "each"
+    }
     for each in combinations(listed):
-        if "fold" not in (keys := space.fixed | each):
+        values = space.fixed | each
+        if "fold" not in values:
             yield each
             continue
-        spec = keys["dataset"]
-        count = own.folds if (own := benchmark_named(spec)) else inputs.dataset(spec).n_folds
-        require_fold(shown("dataset", spec), count, keys["fold"] or 0)
-        yield from [each | {"fold": n} for n in range(count)] if keys["fold"] is None else [each]
+        spec = values["dataset"]
+        benchmark = benchmark_named(spec)
+        n_folds = benchmark.folds if benchmark else inputs.dataset(spec).n_folds
+        require_fold(shown("dataset", spec), n_folds, values["fold"] or 0)
+        if values["fold"] is None:
+            yield from (each | {"fold": fold} for fold in range(n_folds))
+        else:
+            yield each
+
+
+def _task_of(spec: DatasetSpec, inputs: Inputs) -> str:
+    """Returns `node` or `graph`. A benchmark's task is known without loading it."""
+    if benchmark := benchmark_named(spec):
+        return "node" if benchmark.ego else "graph"
+    return inputs.dataset(spec).graph.task
+
+
+def _refuse_unused_keys(space: Space, unused: list[str]) -> None:
+    """Raises for keys that apply to no trial, unless an override is why they do not.
+
+    Overriding `method`, say, may leave the space's `lam` unused. That is no mistake of the user's.
+    """
+    if space.overridden & {*DECIDING, "dataset", "nonzeros"}:
+        unused = [key for key in unused if key in space.overridden]
+    if unused:
+        lines = [f"{key}: applies {where_it_applies(key, space.keys[key])}." for key in unused]
+        heading = "These keys apply to no trial as they are set. Remove or change them:"
+        raise GspTuneError("\n  ".join([heading, *lines]))
+
+
+def _recorded_names(space: Space, manifest: Manifest) -> dict[str, str]:
+    """Returns, by key, the record's name for each file that the space now calls otherwise."""
+    recorded = {key: value for cell in manifest.cells for key, value in cell.fixed.items()}
+    return {
+        key: recorded[key]
+        for key in PATH_KEYS
+        if key in recorded and key in space.fixed and recorded[key] != shown(key, space.fixed[key])
+    }
+
+
+def _with_recorded_defaults(settings: Settings, manifest: Manifest) -> Settings:
+    """Gives `controls` and `search.rivals`, where unset, the defaults that the sweep began with."""
+    if "controls" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"controls": manifest.default_controls})
+    if "rivals" not in settings.search.model_fields_set:
+        search = settings.search.model_copy(update={"rivals": manifest.default_rivals})
+        settings = settings.model_copy(update={"search": search})
+    return settings
+
+
+def _distinct_pretrainings(configs: Iterable[Config]) -> list[Config]:
+    pretrained = (config for config in configs if config.pretraining)
+    return list({digest(encoder_settings(config)): config for config in pretrained}.values())
 
 
 def _check_backbone(config: Config, architecture: Architecture | None) -> None:
-    if architecture and (named := config.values.get("backbone")) not in (
-        None,
-        architecture.backbone,
-    ):
-        raise GspTuneError(f"backbone is {named}, but the checkpoint is a {architecture.backbone}.")
-    if architecture and architecture.is_own and config.method_class.opens_layers():
+    if architecture is None:
+        return
+    backbone = config.values.get("backbone")
+    if backbone is not None and backbone != architecture.backbone:
         raise GspTuneError(
-            f"{config.method} acts on each layer, and those of {architecture.backbone} are out of "
-            "its reach. Use a bundled backbone with it."
+            f"backbone is {backbone}, but the checkpoint is a {architecture.backbone}. Set "
+            f"backbone={architecture.backbone}, or name another pretrain.checkpoint."
+        )
+    if architecture.is_own and config.method_class.opens_layers():
+        raise GspTuneError(
+            f"{config.method} acts inside each layer of the encoder, and the layers of your own "
+            f"backbone {architecture.backbone} are out of its reach. Use a bundled backbone, such "
+            "as gcn, or another method."
         )

@@ -1,4 +1,4 @@
-"""The first run of jobs: each distinct encoder of a plan that is not at hand."""
+"""A sweep's first stage: pre-training each encoder of its plan that is not cached yet."""
 
 import time
 from collections.abc import Callable
@@ -15,18 +15,22 @@ from gsp_tune.training.inputs import encoder_title
 
 
 def pretrain_missing(plan: Plan, jobs: Callable[[], Jobs], display: Listener) -> None:
-    """Into the workspace's cache. `jobs` may start Ray, so it is called only if one is missing."""
+    """Pre-trains the missing encoders, and stores them in the workspace's cache.
+
+    `jobs` may start Ray, so it is called only if an encoder is missing.
+    """
     inputs, configs, errors = plan.inputs, plan.encoders(), []
     starts: dict[str, float] = {}
 
     def progressed(config: Config, curves: dict[int, dict[str, list[float]]]) -> None:
-        (own,), key = curves.values(), inputs.encoder_key(config)
+        (curve,) = curves.values()
+        key = inputs.encoder_key(config)
         meta = {"title": encoder_title(config), "started": starts.setdefault(key, time.time())}
-        display.encoder_progressed(key, meta | {"losses": own.get("loss", [])})
+        display.encoder_progressed(key, meta | {"losses": curve.get("loss", [])})
 
     def task(config: Config) -> Task:
-        job, on_end = jobs().job("pretrain", config), partial(ended, config)
-        return Task(job, on_end, on_progress=partial(progressed, config))
+        job = jobs().job("pretrain", config)
+        return Task(job, partial(ended, config), on_progress=partial(progressed, config))
 
     def ended(config: Config, results: dict[int, Result]) -> None:
         (result,) = results.values()

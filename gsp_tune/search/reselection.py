@@ -36,70 +36,94 @@ class Reselection:
     def of(
         cls, manifest: Manifest, trials: list[TrialRecord], before: Choice, rule: Rule
     ) -> "Reselection":
-        """Raises if no trial meets the rule."""
-        if (trial := select(trials, rule.select, rule.min_sparsity)) is None:
+        """Chooses among a cell's trials by a new rule. Raises if no trial meets it."""
+        trial = select(trials, rule.select, rule.min_sparsity)
+        if trial is None:
             most = max(t.outcome.sparsity or 0 for t in trials if t.state == "complete")
             raise GspTuneError(
                 f"No trial of {trials[0].cell} has a sparsity of {rule.min_sparsity:g}: the most "
                 f"is {most:g}. Ask for less, or sweep larger values of lam."
             )
-        won = next(own for own in trials if own.number == before.trial)
+        last_winner = next(other for other in trials if other.number == before.trial)
         names = {key: trial.values[key] for key in PATH_KEYS if key in trial.values}
-        # The record shows a file by its name, and only the last winner has where it is for sure.
-        paths = {key: {won.values[key]: before.config[key]} for key in names if key in won.values}
-        found = {
-            key: _path(key, name, manifest.paths.get(key, {}) | paths.get(key, {}))
-            for key, name in names.items()
-        }
-        config = Config.of(trial.values | found, manifest.sources)
-        renamed = {key: name for key, name in names.items() if shown(key, found[key]) != name}
-        settings = manifest.settings or _settings_of_format_2(manifest, before)
-        # The cluster that the sweep ran on may be gone. Only the threads change a result.
-        settings = settings.model_copy(
-            update={"resources": Resources(cpus=settings.resources.cpus)}
+        paths = {}
+        for key, name in names.items():
+            # A trial shows a file by its name. Only the last choice is sure to say where it is.
+            known_paths = dict(manifest.paths.get(key, {}))
+            if key in last_winner.values:
+                known_paths[last_winner.values[key]] = before.config[key]
+            paths[key] = _path(key, name, known_paths)
+        config = Config.of(trial.values | paths, manifest.sources)
+        space = Space(
+            settings=_local_settings(manifest, before),
+            fixed=config.values,
+            dimensions={},
+            sources=config.sources,
+            keys={},
+            names={key: name for key, name in names.items() if shown(key, paths[key]) != name},
         )
-        space = Space(settings, config.values, {}, config.sources, {}, names=renamed)
         rivals = {role: Config.of(keys, manifest.sources) for role, keys in before.rivals.items()}
         return cls(trial, config, space, rivals)
 
     def load(self, folder: SweepFolder, manifest: Manifest, inputs: Inputs) -> None:
         """Gives `inputs` the sweep's own encoders. Raises unless the data is as it was."""
-        config, entry = self.config, next(c for c in manifest.cells if c.name == self.trial.cell)
-        if gone := missing_file(config.dataset):
+        self._load_unchanged_data(folder, manifest, inputs)
+        if inputs.encoder_key(self.config) != self.trial.encoder:
+            raise GspTuneError(
+                f"The encoder of trial {self.trial.number} came from a checkpoint, data or code "
+                "that has changed since. Restore it, or start another sweep."
+            )
+        controls = controls_of(self.config, self.space.settings.controls) | self.rivals
+        for config in (self.config, *controls.values()):
+            if config.pretraining:
+                key = inputs.encoder_key(config)
+                inputs.encoders[key] = Bundle.cached(folder.file("encoders", key), "encoder")
+                if inputs.encoder(config) is None:
+                    raise GspTuneError(f"The sweep has lost its encoder {key}. {RUN_AGAIN}")
+
+    def _load_unchanged_data(self, folder: SweepFolder, manifest: Manifest, inputs: Inputs) -> None:
+        """Reads the data as the last winner's model did, and raises if it or its splits differ."""
+        entry = next(cell for cell in manifest.cells if cell.name == self.trial.cell)
+        if gone := missing_file(self.config.dataset):
             raise GspTuneError(f"The sweep's data is no longer at {gone}. {RUN_AGAIN}")
         key = folder.selection().cells[entry.name].models.get("winner")
         model = Bundle.cached(folder.file("models", key), "model") if key else None
-        recorded = manifest.datasets[entry.fixed["dataset"]].fingerprint, entry.splits
-        if (
-            inputs.dataset(config.dataset, model).fingerprint,
-            inputs.splits(config).fingerprint,
-        ) != recorded:
+        name = entry.fixed["dataset"]
+        data = inputs.dataset(self.config.dataset, model)
+        splits = inputs.splits(self.config)
+        is_same_data = data.fingerprint == manifest.datasets[name].fingerprint
+        if not is_same_data or splits.fingerprint != entry.splits:
             raise GspTuneError(
-                f"{entry.fixed['dataset']} no longer reads as it did for this sweep, so its trials "
-                "say nothing of it. Restore the data, or start another sweep."
+                f"{name} no longer reads as it did for this sweep, so its trials say nothing of "
+                "it. Restore the data, or start another sweep."
             )
-        if inputs.encoder_key(config) != self.trial.encoder:
-            raise GspTuneError(
-                f"What the encoder of trial {self.trial.number} came from has changed. Restore it."
-            )
-        controls = controls_of(config, self.space.settings.controls) | self.rivals
-        for own in (config, *controls.values()):
-            if own.pretraining:
-                key = inputs.encoder_key(own)
-                inputs.encoders[key] = Bundle.cached(folder.file("encoders", key), "encoder")
-                if inputs.encoder(own) is None:
-                    raise GspTuneError(f"The sweep has lost its encoder {key}. {RUN_AGAIN}")
 
 
 def _path(key: str, name: str, known: Mapping[str, Any]) -> Any:
+    """Returns where the file of that name is. A benchmark, `target` or a URI stands for itself."""
     if name in known or name == "target" or benchmark_named(name) or ":/" in name:
         return known.get(name, name)
     raise GspTuneError(f"The record does not say where the {key} '{name}' is. {RUN_AGAIN}")
 
 
+def _local_settings(manifest: Manifest, before: Choice) -> Settings:
+    """Returns the sweep's settings without its cluster, which may be gone."""
+    settings = manifest.settings or _settings_of_format_2(manifest, before)
+    # Of the resources, only the number of threads changes a result.
+    return settings.model_copy(update={"resources": Resources(cpus=settings.resources.cpus)})
+
+
 def _settings_of_format_2(manifest: Manifest, choice: Choice) -> Settings:
-    """That format and the first keep no settings, but their last choice shows what was wanted."""
-    controls = [r for r in (*choice.roles, *choice.errors) if r != "winner" and " " not in r]
-    made = {"controls": controls, "checkpoints": bool(choice.models), "name": manifest.name}
-    parts = {"search": {"metric": manifest.metric}, "resources": {}}
-    return Settings.model_validate(made | parts | {"tracking": manifest.tracking})
+    """Infers the settings from the last choice, since formats 1 and 2 did not store them."""
+    # An error's name with a space, such as `winner model`, is a refit's and not a role's.
+    names = (*choice.roles, *choice.errors)
+    return Settings.model_validate(
+        {
+            "controls": [name for name in names if name != "winner" and " " not in name],
+            "checkpoints": bool(choice.models),
+            "name": manifest.name,
+            "search": {"metric": manifest.metric},
+            "resources": {},
+            "tracking": manifest.tracking,
+        }
+    )
