@@ -51,10 +51,11 @@ class Edges:
 
         `weight` has a number for each edge, to use in place of the layer's.
         """
-        chosen = self.weight if weight is None else weight
-        return self._matrix.reweighted(
-            None if chosen is self._matrix.rows.values else chosen, self.sources
-        )
+        if weight is None:
+            weight = self.weight
+        if weight is self._matrix.rows.values:  # The matrix has these weights already.
+            return self._matrix.reweighted(None, self.sources)
+        return self._matrix.reweighted(weight, self.sources)
 
     def total(self, values: Tensor) -> Tensor:
         """Σⱼ wᵢⱼ vᵢⱼ for each target. `values` is edges × k, or 1 × k for all edges alike."""
@@ -63,10 +64,10 @@ class Edges:
 
 
 def totals(weight: Tensor, target: Tensor, n_targets: int) -> Tensor:
-    """For each target, the sum of its edges' weights. It is safe to divide by."""
+    """Returns the sum of the weights of each target's edges. It is safe to divide by."""
     return weight.new_full((n_targets,), LEAST_TOTAL).scatter_add(0, target, weight)
 
 
 def shares(weight: Tensor, target: Tensor, n_targets: int) -> Tensor:
-    """Each edge's part of its target's total weight."""
+    """Returns each edge's weight as a share of its target's total."""
     return weight / totals(weight, target, n_targets).index_select(0, target)

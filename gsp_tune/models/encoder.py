@@ -43,7 +43,7 @@ class Architecture:
 
     backbone: str
     widths: Sequence[int]
-    """The input's, then each layer's."""
+    """The width of the input, and then that of each layer."""
     activation: str = "leaky_relu"
     source: str = ""
     """The text of a user's backbone. It is never stored, so that a checkpoint runs no code."""
@@ -52,7 +52,7 @@ class Architecture:
 
     @classmethod
     def of(cls, config: Config) -> "Architecture":
-        """That of an encoder which the configuration builds, rather than loads."""
+        """Returns the architecture of a configuration that builds its encoder and loads none."""
         network = config.network
         assert network is not None
         widths = [INPUT_WIDTH, *[network.hidden] * network.layers]
@@ -60,18 +60,18 @@ class Architecture:
 
     @classmethod
     def read(cls, encoder: Bundle, sources: Mapping[str, str] | None = None) -> "Architecture":
-        """That of a stored one. `sources` has the text of a user's backbone, by name."""
+        """Returns a stored encoder's architecture. `sources` has users' backbones by name."""
         backbone, widths, activation = map(encoder.meta["architecture"].get, STORED)
         if is_plugin(backbone) and backbone not in (sources or {}):
             raise GspTuneError(
-                f"This encoder is a {backbone}, and holds its weights but not its code. Name that "
-                f"file too: backbone={backbone}"
+                f"This encoder uses the backbone {backbone}, and its file holds the weights but "
+                f"not the code. Name that file too: backbone={backbone}"
             )
         return cls(backbone, widths, activation, (sources or {}).get(backbone, ""))
 
     @property
     def stored(self) -> dict[str, Any]:
-        """What a bundle says of it."""
+        """The fields that an encoder's file records."""
         return {name: getattr(self, name) for name in STORED}
 
     @property
@@ -81,7 +81,7 @@ class Architecture:
 
     @property
     def layer(self) -> type[Layer]:
-        """The backbone's layer. Where one is wanted beside a user's module, it is GCN's."""
+        """The backbone's layer class. GCN's stands in where the backbone is a user's module."""
         return BACKBONES.resolve("gcn" if self.is_own else self.backbone, {})
 
     @property
@@ -95,71 +95,88 @@ class Architecture:
         return len(self.widths) - 1
 
     def operators(self, adjacency: sp.csr_array) -> Operators:
-        """The layer's, normalised on that whole graph. Where exposed, the last is the identity."""
-        return [*self.layer.operators(adjacency), *([identity(adjacency)] if self.exposed else [])]
+        """Returns the layer's operators, normalised on that whole graph.
+
+        An exposed architecture gets the identity as a last one, which gives each target's own row.
+        """
+        operators = list(self.layer.operators(adjacency))
+        if self.exposed:
+            operators.append(identity(adjacency))
+        return operators
 
     def cut_of_copies(
         self, items: np.ndarray, adjacency: sp.csr_array, copied: np.ndarray, readout: sp.csr_array
     ) -> Cut:
-        """For a graph whose rows are copies of the nodes `copied`, each of which is read once."""
+        """Returns the cut of a graph whose rows are copies of the nodes in `copied`.
+
+        A node may be copied many times, but its features are read once.
+        """
         nodes, position = np.unique(copied, return_inverse=True)
         if self.is_own:
             return Cut(items, nodes, [[selection(position, len(nodes))], [adjacency]], readout)
         operators = self.operators(adjacency)
-        first = [renumbered(own, position.astype(np.int32), len(nodes)) for own in operators]
-        return Cut(items, nodes, [first, *[operators] * (self.depth - 1)], readout)
+        first_layer = [
+            renumbered(operator, position.astype(np.int32), len(nodes)) for operator in operators
+        ]
+        return Cut(items, nodes, [first_layer, *[operators] * (self.depth - 1)], readout)
 
     def cut_of_subgraphs(
         self, graph: Graph, items: np.ndarray, members: Sequence[np.ndarray]
     ) -> Cut:
-        """For items that are each the mean over the subgraph of some `members`."""
+        """Returns the cut in which each item is the mean over the subgraph of its `members`."""
         union = union_of(graph.adjacency, members)
         cut = self.cut_of_copies(items, union.adjacency, union.nodes, graph_means(union.offsets))
         return replace(cut, union=union)
 
     def blocks(self, cuts: Sequence[Cut], device: torch.device, copies: int = 1) -> list[Block]:
-        """The blocks of one cut, or as a stack those of several, or of `copies` of them."""
+        """Returns a block for each layer. Several cuts, or `copies` of them, make a stack."""
 
         def stacked(per_cut: Sequence[Operators]) -> list[Matrix]:
             return [Matrix(parts, device, copies) for parts in zip(*per_cut, strict=True)]
 
+        def operators_at(layer: int) -> list[Matrix]:
+            return stacked([cut.blocks[layer] for cut in cuts])
+
         if self.is_linear:
             # A mean commutes with the last layer, which then transforms one row per item.
-            last = Block(stacked([[c.readout @ op for op in c.blocks[-1]] for c in cuts]))
+            folded = [[cut.readout @ operator for operator in cut.blocks[-1]] for cut in cuts]
+            last = Block(stacked(folded))
         else:
             readout = Matrix([cut.readout for cut in cuts], device, copies)
-            last = Block(stacked([cut.blocks[-1] for cut in cuts]), readout)
+            last = Block(operators_at(-1), readout)
         if self.is_own:
-            return [replace(last, copied=stacked([cut.blocks[0] for cut in cuts])[0])]
+            return [replace(last, copied=operators_at(0)[0])]
         blocks: list[Block] = []
         for i in range(self.depth - 1):
+            # Layers with the same operators share a block, so that the device holds it once.
             repeats = i > 0 and all(cut.blocks[i] is cut.blocks[i - 1] for cut in cuts)
-            blocks.append(blocks[-1] if repeats else Block(stacked([c.blocks[i] for c in cuts])))
+            blocks.append(blocks[-1] if repeats else Block(operators_at(i)))
         return [*blocks, last]
 
     def whole_graph(self, adjacency: sp.csr_array, device: torch.device) -> list[Block]:
-        """Blocks that give every node's embedding."""
+        """Returns the blocks that give every node's embedding."""
         if self.is_own:
             return [Block([Matrix([adjacency], device)])]
-        return [Block([Matrix([own], device) for own in self.operators(adjacency)])] * self.depth
+        block = Block([Matrix([operator], device) for operator in self.operators(adjacency)])
+        return [block] * self.depth
 
 
 class Hooks:
-    """Where a method can act inside the encoder. As they stand they change nothing."""
+    """The places inside the encoder where a method can act. By default they change nothing."""
 
     reads_layers: ClassVar[bool] = False
     """Whether the embedding is the encoder's input and every layer's output, side by side."""
 
     def prompt_layer_weight(self, weight: Tensor, layer: int) -> Tensor:
-        """A layer's frozen weight, to the one that it uses. The shape is in `sizes.weights`."""
+        """Returns the weight to use for a layer's frozen one. `sizes.weights` has its shape."""
         return weight
 
     def prompt_edges(self, edges: Edges, layer: int) -> Tensor:
-        """rows written × width: what each node gathers, before the layer's weight."""
+        """Returns what each target gathers before the layer's weight, as targets × width."""
         return edges.sum()
 
     def prompt_layer(self, h: Tensor, layer: int) -> Tensor:
-        """A layer's output, nodes × its width, to the same. Treat each row on its own."""
+        """Returns the prompted output of a layer, nodes × width. Treat each row on its own."""
         return h
 
 
@@ -170,10 +187,10 @@ class Encoder(nn.Module):
         super().__init__()
         self.architecture, widths = architecture, architecture.widths
         if architecture.is_own:
-            kind = BACKBONES.resolve(
+            net_class = BACKBONES.resolve(
                 architecture.backbone, {architecture.backbone: architecture.source}
             )
-            layers: list[nn.Module] = [OwnNet(kind, widths[0], widths[-1], architecture.depth)]
+            layers: list[nn.Module] = [OwnNet(net_class, widths[0], widths[-1], architecture.depth)]
         else:
             layers = [architecture.layer(*pair) for pair in pairwise(widths)]
         self.layers: Any = nn.ModuleList(layers)
@@ -191,34 +208,45 @@ class Encoder(nn.Module):
         hooks: Hooks | None = None,
         edge_weights: Sequence[Tensor] = (),
     ) -> Tensor:
-        """The first block's nodes × `widths[0]`, to the last one's rows × `widths[-1]`.
+        """Maps the first block's nodes × `widths[0]` to the last block's rows × `widths[-1]`.
 
-        Where it is exposed, `edge_weights` stand in for the entries of each block's first operator.
+        `hooks` and `edge_weights` act only in an exposed architecture. `edge_weights` has a tensor
+        for each block, which stands in for the entries of that block's first operator.
         """
-        if not self.architecture.exposed:
-            return self.after_first_layer(self.layers[0](x, blocks[0]), blocks)
-        hooks, activation = hooks or Hooks(), ACTIVATIONS[self.architecture.activation]
-        earlier: list[Tensor] = []
-        for index, (layer, block) in enumerate(zip(self.layers, blocks, strict=True)):
-            if (weight := hooks.prompt_layer_weight(layer.weight, index)) is not layer.weight:
-                layer = copy.copy(layer)  # The splits share the frozen one.
-                vars(layer)["weight"] = weight
-            # A copy, since the activation works in place on what a hook may have returned.
-            x, matrix = activation(x.clone()) if index else x, block.operators[0]
-            weights = layer.weights(x, block)
-            if weights is None:
-                weights = edge_weights[index] if edge_weights else matrix.rows.values
-            elif edge_weights:
-                weights = shares(weights * edge_weights[index], matrix.entry_rows, matrix.shape[0])
-            own = block.operators[-1] @ x
+        if self.architecture.exposed:
+            return self._forward_exposed(x, blocks, hooks or Hooks(), edge_weights)
+        return self.after_first_layer(self.layers[0](x, blocks[0]), blocks)
+
+    def _forward_exposed(
+        self, x: Tensor, blocks: Sequence[Block], hooks: Hooks, edge_weights: Sequence[Tensor]
+    ) -> Tensor:
+        """Runs each layer in steps, so that the hooks can act between them."""
+        activation = ACTIVATIONS[self.architecture.activation]
+        layer_inputs: list[Tensor] = []
+        for index, (frozen_layer, block) in enumerate(zip(self.layers, blocks, strict=True)):
+            layer = _with_weight(
+                frozen_layer, hooks.prompt_layer_weight(frozen_layer.weight, index)
+            )
+            if index:
+                # A copy, since the activation works in place on what a hook may have returned.
+                x = activation(x.clone())
+            weights = _weights_of_edges(
+                layer, x, block, edge_weights[index] if edge_weights else None
+            )
+            keep_targets = block.operators[-1]
+            targets = keep_targets @ x
             if hooks.reads_layers:
-                earlier = [*(block.operators[-1] @ h for h in earlier), own]
-            mixed = hooks.prompt_edges(Edges(x, own, weights, matrix), index)
-            x = hooks.prompt_layer(layer.finish(mixed, x, replace(block, readout=None)), index)
-        return blocks[-1].read_out(torch.cat([*earlier, x], -1) if earlier else x)
+                layer_inputs = [*(keep_targets @ h for h in layer_inputs), targets]
+            gathered = hooks.prompt_edges(Edges(x, targets, weights, block.operators[0]), index)
+            # The readout waits until the end, since `prompt_layer` acts on nodes and not on items.
+            output = layer.finish(gathered, x, replace(block, readout=None))
+            x = hooks.prompt_layer(output, index)
+        if layer_inputs:
+            x = torch.cat([*layer_inputs, x], -1)
+        return blocks[-1].read_out(x)
 
     def after_first_layer(self, h: Tensor, blocks: Sequence[Block]) -> Tensor:
-        """`h` is overwritten."""
+        """Runs the remaining layers on the first one's output `h`, which is overwritten."""
         activation = ACTIVATIONS[self.architecture.activation]
         for i in range(1, len(blocks)):
             h = self.layers[i](activation(h), blocks[i])
@@ -226,47 +254,72 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def embed(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
-        """Every node's embedding, from arguments as PyG's layers take them."""
+        """Returns every node's embedding. The arguments are as PyG's layers take them."""
         sources, targets = edge_index.cpu().numpy()
         weights = None if edge_weight is None else edge_weight.cpu().numpy()
         adjacency = adjacency_of(sources, targets, len(x), weights)
         return self(x, self.architecture.whole_graph(adjacency, x.device))
 
     def bundle(self, **meta: Any) -> Bundle:
-        """Its weights and architecture, for saving."""
+        """Returns the weights and the architecture, ready to be saved with `meta`."""
         return Bundle(
             "encoder", weights_of(self), {"architecture": self.architecture.stored, **meta}
         )
 
     @classmethod
     def from_bundle(cls, bundle: Bundle, sources: Mapping[str, str] | None = None) -> "Encoder":
-        """Frozen. `sources` has the text of a user's backbone, by name."""
+        """Returns the stored encoder, frozen. `sources` has the text of users' backbones by name."""
         encoder = cls(Architecture.read(bundle, sources))
-        wanted = {name: array.shape for name, array in weights_of(encoder).items()}
-        found = {name: array.shape for name, array in bundle.arrays.items()}
-        for name in sorted(wanted.keys() | found.keys()):
-            if wanted.get(name) != found.get(name):
+        needed = {name: array.shape for name, array in weights_of(encoder).items()}
+        stored = {name: array.shape for name, array in bundle.arrays.items()}
+        for name in sorted(needed.keys() | stored.keys()):
+            if needed.get(name) != stored.get(name):
                 raise GspTuneError(
                     f"The weights do not fit {encoder.architecture.backbone}: "
-                    f"{name.removeprefix(OWN_PREFIX)} is {found.get(name, 'absent')} in them, and "
-                    f"{wanted.get(name, 'absent')} in it."
+                    f"{name.removeprefix(OWN_PREFIX)} is {stored.get(name, 'absent')} in the "
+                    f"stored weights, and {needed.get(name, 'absent')} in the backbone. Use the "
+                    "backbone as it was when the weights were saved."
                 )
         load_weights(encoder, bundle.arrays)
         return encoder.requires_grad_(False).eval()
 
 
+def _with_weight(layer: Any, weight: Tensor) -> Layer:
+    """Returns the layer with that weight. The frozen layer stays as it is: the splits share it."""
+    if weight is not layer.weight:
+        layer = copy.copy(layer)
+        # Plain assignment would write to the table of parameters, which the copy shares.
+        vars(layer)["weight"] = weight
+    return layer
+
+
+def _weights_of_edges(layer: Layer, x: Tensor, block: Block, given: Tensor | None) -> Tensor:
+    """Returns the weight of each edge of the block, with a method's `given` weights applied."""
+    edges = block.operators[0]
+    attention = layer.weights(x, block)
+    if attention is None:
+        return edges.rows.values if given is None else given
+    if given is None:
+        return attention
+    return shares(attention * given, edges.entry_rows, edges.shape[0])
+
+
 def weights_of(module: nn.Module) -> dict[str, np.ndarray]:
-    """Every parameter and buffer, also those that are frozen or not persistent."""
+    """Returns a copy of every parameter and buffer, also those that are frozen or not persistent."""
     tensors = dict(module.named_buffers()) | module.state_dict()
     return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
 
 
 def load_weights(module: nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
-    """Those that `arrays` lacks stay as they are. Training may have changed a tensor's shape."""
+    """Puts `arrays` into the module, and leaves its other tensors as they are.
+
+    Unlike `load_state_dict` it accepts a new shape, since training may have changed one.
+    """
     for name, array in arrays.items():
-        path, _, own = name.rpartition(".")
-        owner, tensor = module.get_submodule(path), torch.tensor(array)
-        if isinstance(before := getattr(owner, own, None), Tensor):
-            before.data = tensor
+        path, _, attribute = name.rpartition(".")
+        owner = module.get_submodule(path)
+        existing = getattr(owner, attribute, None)
+        if isinstance(existing, Tensor):
+            existing.data = torch.tensor(array)
         else:
-            setattr(owner, own, tensor)
+            setattr(owner, attribute, torch.tensor(array))

@@ -29,7 +29,7 @@ CHUNK_CENTRES = 512
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SourcedCut(Cut):
-    """A cut from which a method can go on to others."""
+    """A cut that remembers its cutter, so that a method can cut more from the same graph."""
 
     cutter: "Cutter"
     means: sp.csr_array
@@ -57,24 +57,24 @@ class Field:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        """One for each layer; none without an encoder."""
+        """A block for each layer of the encoder. Without an encoder there are none."""
         encoder = self.encoder
         return encoder.architecture.blocks(self.cuts, self.device, self.copies) if encoder else []
 
     def matrix(self, parts: Sequence[Features]) -> Matrix:
-        """From a part for each cut."""
+        """Returns a matrix on the field's device, given one part of it for each cut."""
         return Matrix(parts, self.device, self.copies)
 
     @cached_property
     def features(self) -> Matrix:
-        """The nodes that the first block reads × the graph's features."""
+        """The features of the nodes that the first block reads."""
         x = self.graph.features
         parts = [x if len(cut.nodes) == x.shape[0] else x[cut.nodes] for cut in self.cuts]
         return self.matrix(parts)
 
     @cached_property
     def items(self) -> Tensor:
-        """In a stack, padded with item 0."""
+        """The numbers of the items. In a stack, shorter rows are padded with item 0."""
         items = [torch.tensor(cut.items, device=self.device) for cut in self.cuts] * self.copies
         return pad_sequence(items, batch_first=True) if len(items) > 1 else items[0]
 
@@ -93,7 +93,7 @@ class Cutter:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self._operators: dict[tuple[str, bool], Operators] = {}
-        self._own = OwnCuts(graph)
+        self._own_backbone_cuts = OwnCuts(graph)
         self._egos: dict[tuple[int, EgoRule], np.ndarray] = {}
 
     def cuts(
@@ -103,38 +103,52 @@ class Cutter:
         encoder: Encoder | None,
         rows: int | None = None,
     ) -> Iterator[Cut]:
-        """Cuts whose items, one cut after another, are `items`. One holds `rows` of subgraphs."""
+        """Yields cuts whose items, one cut after another, are `items`.
+
+        Where items are read from subgraphs, `rows` bounds the nodes of those in one cut.
+        """
         if encoder is None:
             yield Cut(items, items[:0], [], selection(items[:0], 0))
-            return
+        elif self.graph.offsets is not None or readout == "subgraph":
+            yield from self._cuts_of_subgraphs(items, encoder, rows or CHUNK_ROWS)
+        else:
+            yield from self._cuts_of_nodes(items, readout, encoder)
+
+    def _cuts_of_subgraphs(self, items: np.ndarray, encoder: Encoder, rows: int) -> Iterator[Cut]:
         graph, architecture = self.graph, encoder.architecture
-        if graph.offsets is not None or readout == "subgraph":
-            members = [self._members(item) for item in items]
-            together = not architecture.is_own or keeps_subgraphs_apart(encoder, graph, members)
-            for chunk in in_chunks(members, (rows or CHUNK_ROWS) if together else 1):
-                own, items = np.split(items, [len(chunk)])
-                cut = architecture.cut_of_subgraphs(graph, own, chunk)
-                means = renumbered(cut.readout, np.concatenate(chunk), graph.n_nodes)
-                yield SourcedCut(**vars(cut), cutter=self, means=means)
-            return
-        starts = range(CHUNK_CENTRES, len(items), CHUNK_CENTRES) if readout == "centre" else ()
-        for own in np.split(items, list(starts)):
-            means = selection(own, graph.n_nodes)
+        members = [self._members(item) for item in items]
+        if architecture.is_own and not keeps_subgraphs_apart(encoder, graph, members):
+            rows = 1  # Each subgraph then gets a cut to itself.
+        for chunk in in_chunks(members, rows):
+            chunk_items, items = np.split(items, [len(chunk)])
+            cut = architecture.cut_of_subgraphs(graph, chunk_items, chunk)
+            means = renumbered(cut.readout, np.concatenate(chunk), graph.n_nodes)
+            yield SourcedCut(**vars(cut), cutter=self, means=means)
+
+    def _cuts_of_nodes(
+        self, items: np.ndarray, readout: str | None, encoder: Encoder
+    ) -> Iterator[Cut]:
+        chunks = [items]
+        if readout == "centre":
+            chunks = np.split(items, list(range(CHUNK_CENTRES, len(items), CHUNK_CENTRES)))
+        for chunk in chunks:
+            means = selection(chunk, self.graph.n_nodes)
             if readout == "neighbourhood":
                 means = means @ self._neighbourhoods
-            yield SourcedCut(**vars(self.around(own, means, encoder)), cutter=self, means=means)
+            cut = self.around(chunk, means, encoder)
+            yield SourcedCut(**vars(cut), cutter=self, means=means)
 
     def around(self, items: np.ndarray, means: sp.csr_array, encoder: Encoder) -> Cut:
-        """For items that `means`, items × nodes, reads out of the whole graph."""
+        """Returns the cut for items that `means`, items × nodes, reads out of the whole graph."""
         architecture = encoder.architecture
         if architecture.is_own:
-            return self._own.cut(encoder, items, means)
+            return self._own_backbone_cuts.cut(encoder, items, means)
         if (key := (architecture.backbone, architecture.exposed)) not in self._operators:
             self._operators[key] = architecture.operators(self.graph.adjacency)
         return cut_around(items, self._operators[key], means, architecture.depth)
 
     def ego(self, node: int, rule: EgoRule) -> np.ndarray:
-        """The sorted nodes of its subgraph under that rule."""
+        """Returns the sorted nodes of the subgraph around `node`, under that rule."""
         if (node, rule) not in self._egos:
             self._egos[node, rule] = ego_nodes(self.graph.adjacency, node, rule)
         return self._egos[node, rule]

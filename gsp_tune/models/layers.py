@@ -34,7 +34,7 @@ class Block:
     """For a user's backbone, applied first: a node is in several subgraphs, and is read once."""
 
     def read_out(self, rows: Tensor) -> Tensor:
-        """The items' rows, after the last layer; else `rows`."""
+        """Returns the items' rows if this block has a readout, and else `rows` as they are."""
         return rows if self.readout is None else self.readout @ rows
 
     @cached_property
@@ -46,7 +46,7 @@ class Block:
 
     @property
     def edge_weight(self) -> Tensor:
-        """For each edge of `edge_index`."""
+        """The weight of each edge of `edge_index`."""
         values = self.operators[0].rows.values
         return values if self._weighted else values.new_ones(self.edge_index.shape[1])
 
@@ -61,16 +61,16 @@ def linear_weight(inputs: int, outputs: int) -> nn.Parameter:
 
 
 def glorot(rows: int, columns: int) -> nn.Parameter:
-    """rows × columns, drawn as PyG draws its weights."""
+    """Returns rows × columns, drawn as PyG draws its weights."""
     return nn.Parameter(nn.init.xavier_uniform_(torch.empty(rows, columns)))
 
 
 class Layer(nn.Module):
-    """[O₁x, O₂x, …] W + b, for the backbone's operators O."""
+    """A layer that computes [O₁x, O₂x, …] W + b, where the O are the backbone's operators."""
 
     n_operators: ClassVar[int] = 1
     linear: ClassVar[bool] = True
-    """Whether that is all, so that its operators commute with adapter, prompt and readout."""
+    """Whether it does no more than that, so that it commutes with adapter, prompt and readout."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -79,11 +79,11 @@ class Layer(nn.Module):
 
     @staticmethod
     def operators(adjacency: sp.csr_array) -> Operators:
-        """Each nodes × nodes, normalised on the whole graph."""
+        """Returns the operators, each nodes × nodes and normalised on the whole graph."""
         raise NotImplementedError
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
-        """rows read × inputs, to rows written × outputs."""
+        """Maps rows read × inputs to rows written × outputs."""
         operators, rows = block.operators, block.operators[0].shape[0]
         if not self.linear:
             return self.finish(operators[0].reweighted(self.weights(x, block), x), x, block)
@@ -97,16 +97,16 @@ class Layer(nn.Module):
         return out
 
     def weights(self, x: Tensor, block: Block) -> Tensor | None:
-        """For each edge of the first operator; None where they are its own entries."""
+        """Returns the attention for each edge of the first operator, or None without attention."""
         return None
 
     def finish(self, mixed: Tensor, x: Tensor, block: Block) -> Tensor:
-        """The layer's output, from the weighted sums of `x` over those edges."""
+        """Returns the layer's output, given `mixed`: the weighted sums of `x` over those edges."""
         products = [mixed, *(op @ x for op in block.operators[1 : self.n_operators])]
         return self.transform([block.read_out(product) for product in products])
 
     def transform(self, products: list[Tensor]) -> Tensor:
-        """[O₁x, O₂x, …] W + b, given the products."""
+        """Returns [O₁x, O₂x, …] W + b, given the products Ox."""
         joined = torch.cat(products, -1) if len(products) > 1 else products[0]
         return (joined @ self.weight).add_(self.bias)
 
@@ -146,10 +146,10 @@ class GAT(Layer):
         return [with_self_loops(adjacency), identity(adjacency)]
 
     def weights(self, x: Tensor, block: Block) -> Tensor:
-        edges, own, *_ = block.operators
+        edges, keep_targets, *_ = block.operators
         as_source, as_target = (x @ (self.weight @ self.attention)).split(1, -1)
         scores = as_source.flatten().index_select(0, edges.rows.columns)
-        scores = scores + (own @ as_target).flatten().index_select(0, edges.entry_rows)
+        scores = scores + (keep_targets @ as_target).flatten().index_select(0, edges.entry_rows)
         return _softmax_by_row(F.leaky_relu(scores, 0.2), edges)
 
 
@@ -160,10 +160,8 @@ class GIN(Layer):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs)
-        self.second, self.second_bias = (
-            glorot(outputs, outputs),
-            nn.Parameter(torch.zeros(1, outputs)),
-        )
+        self.second = glorot(outputs, outputs)
+        self.second_bias = nn.Parameter(torch.zeros(1, outputs))
 
     @staticmethod
     def operators(adjacency: sp.csr_array) -> Operators:
@@ -184,15 +182,16 @@ class Transformer(Layer):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs)
         self.query, self.key = glorot(inputs, outputs), glorot(inputs, outputs)
-        self.query_bias, self.value_bias = (nn.Parameter(torch.zeros(1, outputs)) for _ in range(2))
+        self.query_bias = nn.Parameter(torch.zeros(1, outputs))
+        self.value_bias = nn.Parameter(torch.zeros(1, outputs))
 
     @staticmethod
     def operators(adjacency: sp.csr_array) -> Operators:
         return [adjacency, identity(adjacency)]
 
     def weights(self, x: Tensor, block: Block) -> Tensor:
-        edges, own, *_ = block.operators
-        queries = ((own @ x) @ self.query + self.query_bias) / self.query.shape[-1] ** 0.5
+        edges, keep_targets, *_ = block.operators
+        queries = ((keep_targets @ x) @ self.query + self.query_bias) / self.query.shape[-1] ** 0.5
         return _softmax_by_row(edges.sampled(queries @ self.key.mT, x), edges)
 
     def finish(self, mixed: Tensor, x: Tensor, block: Block) -> Tensor:
@@ -201,7 +200,7 @@ class Transformer(Layer):
 
 
 def _softmax_by_row(scores: Tensor, edges: Matrix) -> Tensor:
-    """An edge counts as often as it is there, or by its weight."""
+    """Returns the softmax over each target's edges, each counted by its weight or its repeats."""
     targets, zeros = edges.entry_rows, scores.new_zeros(len(edges.rows.pointers) - 1)
     peak = zeros.scatter_reduce(0, targets, scores.detach(), "amax", include_self=False)
     weights = edges.rows.values * (scores - peak.index_select(0, targets)).exp()
@@ -209,12 +208,12 @@ def _softmax_by_row(scores: Tensor, edges: Matrix) -> Tensor:
 
 
 def with_self_loops(adjacency: sp.csr_array) -> sp.csr_array:
-    """Exactly one loop on each node, however many it had. As in PyG, one with a weight keeps it."""
+    """Gives each node exactly one loop. As in PyG, a loop that has a weight keeps it."""
     loops = adjacency.diagonal()
     added = 1 - (np.sign(loops) if isinstance(adjacency, Weighted) else loops)
     return sp.csr_array(adjacency + sp.diags_array(added, format="csr"))
 
 
 def identity(adjacency: sp.csr_array) -> sp.csr_array:
-    """The operator that gives each node its own row."""
+    """Returns the operator that gives each node its own row."""
     return sp.eye_array(adjacency.shape[0], dtype=np.float32, format="csr")

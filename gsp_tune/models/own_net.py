@@ -10,8 +10,10 @@ from gsp_tune.models.layers import Block
 
 
 class OwnNet(nn.Module):
-    """The whole module, in the place of a first and only layer. Its block's one operator is the
-    plain adjacency of the nodes that it runs on."""
+    """Wraps a user's whole module, so that it stands in for an encoder's first and only layer.
+
+    Its block has one operator: the plain adjacency of the nodes that it runs on.
+    """
 
     def __init__(self, kind: Any, inputs: int, hidden: int, layers: int) -> None:
         super().__init__()
@@ -19,18 +21,21 @@ class OwnNet(nn.Module):
         self._weighted = "edge_weight" in inspect.signature(self.net.forward).parameters
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
-        """rows read × inputs, to rows written × hidden."""
-        x, edges = x if block.copied is None else block.copied @ x, block.edge_index
-        weights = {"edge_weight": block.edge_weight} if self._weighted else {}
-        h = self.net(x, edges, **weights)
+        """Maps rows read × inputs to rows written × hidden."""
+        if block.copied is not None:
+            x = block.copied @ x
+        if self._weighted:
+            h = self.net(x, block.edge_index, edge_weight=block.edge_weight)
+        else:
+            h = self.net(x, block.edge_index)
         if not isinstance(h, Tensor) or h.shape != (len(x), self._hidden):
-            found = f"the shape {tuple(h.shape)}" if isinstance(h, Tensor) else type(h).__name__
+            returned = f"the shape {tuple(h.shape)}" if isinstance(h, Tensor) else type(h).__name__
             raise GspTuneError(
-                f"{type(self.net).__name__} returned {found} for {len(x)} nodes. It has to return "
-                f"nodes × hidden_channels, {(len(x), self._hidden)}."
+                f"{type(self.net).__name__} returned {returned} for {len(x)} nodes. It has to "
+                f"return nodes × hidden_channels, {(len(x), self._hidden)}."
             )
         return block.read_out(h)
 
     def train(self, mode: bool = True) -> "OwnNet":
-        """Frozen, it keeps its batch norms' statistics and drops nothing out."""
+        """Sets the mode. A frozen module stays in evaluation: no dropout, and fixed batch norms."""
         return super().train(mode and any(p.requires_grad for p in self.parameters()))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,7 +14,9 @@ from gsp_tune.errors import GspTuneError, one_line, suggestion
 from gsp_tune.models.encoder import ACTIVATIONS, Architecture, Encoder
 
 LINEARS = {"sage": ("lin_l", "lin_r"), "transformer": ("lin_value", "lin_skip")}
-"""Whose weights are stacked into a layer's, where that is not `lin`'s alone."""
+"""By backbone, the PyG modules whose weights make up a layer's. For the others it is `lin`."""
+BIASES = {"sage": "lin_l.bias", "transformer": "lin_skip.bias"}
+"""By backbone, PyG's name for a layer's bias. For the others it is `bias`."""
 _LINEAR = r"(?:lin|lin_[lr]|lin_(?:key|query|value|skip)|nn\.(?:lins\.)?\d)"
 _TENSOR = re.compile(rf"(.*?)({_LINEAR}\.weight)")
 
@@ -58,64 +61,94 @@ def save_encoder(
         except RuntimeError as error:
             raise GspTuneError(f"The state dict does not fit {name}. {one_line(error)}") from error
     else:
-        BACKBONES.resolve(backbone, {})
+        BACKBONES.resolve(backbone, {})  # Raises if there is no such backbone.
         encoder = from_pyg_state(state_dict, Architecture(backbone, list(widths), activation))
     encoder.bundle().write(Path(path))
     return Path(path)
 
 
 def from_pyg_state(state_dict: Mapping[str, Tensor], architecture: Architecture) -> Encoder:
-    """A frozen encoder. Raises at a tensor that does not fit or has no place."""
+    """Returns a frozen encoder with those weights. Raises unless every tensor fits a place in it."""
     prefixes = _layer_prefixes(state_dict)
     if len(prefixes) != architecture.depth:
         raise GspTuneError(
-            f"The state dict has {len(prefixes)} layers ({', '.join(prefixes)}), "
-            f"but widths describes {architecture.depth}. Pass the GNN layers alone."
+            f"The state dict has {len(prefixes)} layers ({', '.join(prefixes)}), but widths "
+            f"describes {architecture.depth}. Correct widths, or pass the GNN layers alone."
         )
-    left = dict(state_dict)
-
-    def take(name: str, *shape: int) -> Tensor:
-        if name not in left:
-            if name.endswith("bias"):
-                return torch.zeros(shape)
-            raise GspTuneError(f"The state dict lacks {name}. Is it a {architecture.backbone}?")
-        if (found := tuple(left[name].shape)) != shape:
-            raise GspTuneError(f"{name} has shape {found}, but the architecture needs {shape}.")
-        return left.pop(name).detach().cpu().float()
-
+    importer = _Importer(state_dict, architecture.backbone)
     encoder = Encoder(architecture).requires_grad_(False)
     widths = pairwise(architecture.widths)
     for layer, prefix, (inputs, outputs) in zip(encoder.layers, prefixes, widths, strict=True):
-        linears = LINEARS.get(architecture.backbone, ("lin",))
-        if architecture.backbone == "gin":  # A `Sequential`, or PyG's `MLP`.
-            linears = ("nn.0",) if f"{prefix}nn.0.weight" in left else ("nn.lins.0",)
-            second = prefix + ("nn.2" if linears == ("nn.0",) else "nn.lins.1")
-            layer.second.copy_(take(f"{second}.weight", outputs, outputs).T)
-            layer.second_bias.copy_(take(f"{second}.bias", outputs))
-            if left.pop(f"{prefix}eps", torch.zeros(1)).any():
-                raise GspTuneError(f"{prefix}eps is not 0. Use the model as your own backbone.")
-        weights = [take(f"{prefix}{name}.weight", outputs, inputs).T for name in linears]
-        layer.weight.copy_(torch.cat(weights))
-        bias = {"sage": "lin_l.", "gin": f"{linears[0]}.", "transformer": "lin_skip."}
-        layer.bias.copy_(take(f"{prefix}{bias.get(architecture.backbone, '')}bias", outputs))
-        if architecture.backbone == "gat":
-            vectors = [take(prefix + name, 1, 1, outputs) for name in ("att_src", "att_dst")]
-            layer.attention.copy_(torch.cat(vectors).flatten(1).T)
-        if architecture.backbone == "transformer":
-            for name in ("query", "key"):
-                getattr(layer, name).copy_(take(f"{prefix}lin_{name}.weight", outputs, inputs).T)
-            layer.query_bias.copy_(take(f"{prefix}lin_query.bias", outputs))
-            layer.value_bias.copy_(take(f"{prefix}lin_value.bias", outputs))
-            take(f"{prefix}lin_key.bias", outputs)  # It changes no attention.
-    if left:
+        importer.fill(layer, prefix, inputs, outputs)
+    if importer.unused:
         raise GspTuneError(
-            f"A {architecture.backbone} has no place for {', '.join(left)}. "
-            "Pass the GNN layers alone."
+            f"A {architecture.backbone} has no place for {', '.join(importer.unused)}. Pass the "
+            "GNN layers alone, or name your module as the backbone: file.py:Class."
         )
     return encoder
 
 
+class _Importer:
+    """Copies PyG's tensors into bundled layers, and keeps track of those that are still unused."""
+
+    def __init__(self, state_dict: Mapping[str, Tensor], backbone: str) -> None:
+        self.unused = dict(state_dict)
+        self._backbone = backbone
+
+    def fill(self, layer: Any, prefix: str, inputs: int, outputs: int) -> None:
+        """Fills `layer` from the tensors whose names start with `prefix`."""
+        if self._backbone == "gin":
+            self._fill_gin(layer, prefix, inputs, outputs)
+            return
+        linears = LINEARS.get(self._backbone, ("lin",))
+        weights = [self._take(f"{prefix}{name}.weight", outputs, inputs).T for name in linears]
+        layer.weight.copy_(torch.cat(weights))
+        bias = BIASES.get(self._backbone, "bias")
+        layer.bias.copy_(self._take(prefix + bias, outputs))
+        if self._backbone == "gat":
+            vectors = [self._take(prefix + name, 1, 1, outputs) for name in ("att_src", "att_dst")]
+            layer.attention.copy_(torch.cat(vectors).flatten(1).T)
+        elif self._backbone == "transformer":
+            layer.query.copy_(self._take(f"{prefix}lin_query.weight", outputs, inputs).T)
+            layer.key.copy_(self._take(f"{prefix}lin_key.weight", outputs, inputs).T)
+            layer.query_bias.copy_(self._take(f"{prefix}lin_query.bias", outputs))
+            layer.value_bias.copy_(self._take(f"{prefix}lin_value.bias", outputs))
+            self._take(f"{prefix}lin_key.bias", outputs)  # Dropped: it changes no attention.
+
+    def _fill_gin(self, layer: Any, prefix: str, inputs: int, outputs: int) -> None:
+        if f"{prefix}nn.0.weight" in self.unused:  # A `Sequential`.
+            first, second = f"{prefix}nn.0", f"{prefix}nn.2"
+        else:  # PyG's `MLP`.
+            first, second = f"{prefix}nn.lins.0", f"{prefix}nn.lins.1"
+        layer.second.copy_(self._take(f"{second}.weight", outputs, outputs).T)
+        layer.second_bias.copy_(self._take(f"{second}.bias", outputs))
+        if self.unused.pop(f"{prefix}eps", torch.zeros(1)).any():
+            raise GspTuneError(
+                f"{prefix}eps is not 0, which is all that the bundled gin supports. Name your "
+                "module as the backbone: file.py:Class."
+            )
+        layer.weight.copy_(self._take(f"{first}.weight", outputs, inputs).T)
+        layer.bias.copy_(self._take(f"{first}.bias", outputs))
+
+    def _take(self, name: str, *shape: int) -> Tensor:
+        """Removes and returns a tensor of that shape. A missing bias counts as zeros."""
+        if name not in self.unused:
+            if name.endswith("bias"):
+                return torch.zeros(shape)
+            raise GspTuneError(
+                f"The state dict lacks {name}, which a {self._backbone} needs. Check backbone."
+            )
+        actual = tuple(self.unused[name].shape)
+        if actual != shape:
+            raise GspTuneError(
+                f"{name} has shape {actual}, but the architecture needs {shape}. Check widths and "
+                "backbone."
+            )
+        return self.unused.pop(name).detach().cpu().float()
+
+
 def _layer_prefixes(state_dict: Mapping[str, Tensor]) -> list[str]:
+    """Returns what the names of each layer's tensors start with, in the order of the layers."""
     matches = (_TENSOR.fullmatch(name) for name in state_dict)
     prefixes = list(dict.fromkeys(m[1] for m in matches if m))
     # A state dict that went through safetensors has lost its order.

@@ -27,23 +27,30 @@ class _Wiring:
     n_rows: int
     target: Tensor
     loops: Tensor
-    """Their weights."""
-    used: list[Tensor]
+    """The weights of the added loops."""
+    entries: list[Tensor]
     """For each block, 3 × its entries: their places among the edges, their sources and targets."""
 
     def normalised(self, weight: Tensor) -> list[Tensor]:
-        """For each block, as PyG's layer weighs them. Attention does so later, for itself."""
-        weight = torch.cat([weight, self.loops]) if len(self.loops) else weight
-        found = [weight.index_select(0, places) for places, _, _ in self.used]
+        """Returns each block's edge weights, normalised as PyG's layer would.
+
+        A layer with attention normalises them later, together with its attention.
+        """
+        if len(self.loops):
+            weight = torch.cat([weight, self.loops])
+        by_block = [weight.index_select(0, places) for places, _, _ in self.entries]
         if self.layer is GCN:
             scale = totals(weight, self.target, self.n_rows).rsqrt()
             return [
-                own * scale.index_select(0, source) * scale.index_select(0, target)
-                for own, (_, source, target) in zip(found, self.used, strict=True)
+                weights * scale.index_select(0, source) * scale.index_select(0, target)
+                for weights, (_, source, target) in zip(by_block, self.entries, strict=True)
             ]
         if self.layer is SAGE:
-            return [shares(w, own[2], self.n_rows) for w, own in zip(found, self.used, strict=True)]
-        return found
+            return [
+                shares(weights, entries[2], self.n_rows)
+                for weights, entries in zip(by_block, self.entries, strict=True)
+            ]
+        return by_block
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,22 +63,22 @@ class Region:
     """What does not change from step to step."""
 
     def edge_weights(self, weight: Tensor | None) -> list[Tensor]:
-        """For each block of a rewired graph, from the weight of each of its edges."""
+        """Returns each block's edge weights, given a `weight` for each edge of a rewired graph."""
         given = None if weight is None else tuple(weight.shape)
         wanted = self.wiring and (len(self.wiring.target) - len(self.wiring.loops),)
         if given != wanted:
             raise GspTuneError(
-                f"encode got weights of shape {given}, and this region takes {wanted}: one for "
-                "each edge if it is from site.rewired, and none otherwise."
+                f"encode got weights of shape {given}, and this region takes {wanted}. Pass one "
+                "weight for each edge of a region from site.rewired, and none for any other."
             )
         return self.wiring.normalised(weight) if self.wiring and weight is not None else []
 
 
 class Encode(Protocol):
-    """Adapter, prompt and encoder, of one split."""
+    """Runs one split's adapter, prompt and encoder on a region."""
 
     def __call__(self, region: Region, weight: Tensor | None = None) -> Tensor:
-        """The region's rows × the encoder's width. A rewired one takes a weight for each edge."""
+        """Returns the region's rows × the encoder's width. A rewired one needs edge weights."""
 
 
 class Site:
@@ -109,8 +116,8 @@ class Site:
         self.means: Matrix | None = None
         """items × `nodes`, unless each item is one node."""
         if len(self.nodes) > len(cut.items):
-            parts = (cut.means.data, np.arange(len(self.nodes)), cut.means.indptr)
-            self.means = items.matrix([sp.csr_array(parts)])
+            columns = np.arange(len(self.nodes))
+            self.means = items.matrix([sp.csr_array((cut.means.data, columns, cut.means.indptr))])
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """Puts `array` on the encoder's device, as 64-bit integers or single-precision floats."""
@@ -123,9 +130,10 @@ class Site:
         Returns two arrays of equal length: `owner`, a position in `nodes`, and `members`, a node
         near that one. Where there are too many, they are sampled as for an ego subgraph.
         """
-        rule = EgoRule(hops, 1, most)
-        found = [self._cutter.ego(node, rule) for node in self.nodes.tolist()]
-        return np.repeat(np.arange(len(found)), list(map(len, found))), np.concatenate(found)
+        rule = EgoRule(hops=hops, least=1, most=most)
+        egos = [self._cutter.ego(node, rule) for node in self.nodes.tolist()]
+        owner = np.repeat(np.arange(len(egos)), [len(ego) for ego in egos])
+        return owner, np.concatenate(egos)
 
     def induced(self, owner: np.ndarray, members: np.ndarray) -> sp.coo_array:
         """The edges among the `members` of each `owner`, for two arrays as `within` returns them.
@@ -157,23 +165,50 @@ class Site:
             raise GspTuneError("A method that calls site.rewired has to set rewires = True.")
         copied = np.arange(self.graph.n_nodes) if copied is None else copied
         layer, n_rows = architecture.layer, len(copied)
-        loops = np.arange(n_rows if layer in (GCN, GAT, GIN) else 0)
-        loops = loops if layer is GIN else np.setdiff1d(loops, target[source == target])
+        loops = _loops_to_add(layer, source, target, n_rows)
         source, target = np.r_[source, loops], np.r_[target, loops]
         # Each entry holds its edge's place, so that cutting tells which edges a block has.
-        by_target = selection(target, n_rows).T.tocsr()
-        parts = (by_target.indices, source[by_target.indices], by_target.indptr)
-        places = sp.csr_array(parts, shape=(n_rows, n_rows))
+        places = _matrix_of_places(source, target, n_rows)
         operators, readout = [places, identity(places)], selection(rows, n_rows)
         cut = cut_around(rows, operators, readout, architecture.depth)
-        used = [np.stack([e.data, source[e.data], target[e.data]]) for e, _ in cut.blocks]
-        blocks: list[Operators] = [[_pattern(edges), own] for edges, own in cut.blocks]
+        entries = [
+            self.tensor(np.stack([edges.data, source[edges.data], target[edges.data]]))
+            for edges, _ in cut.blocks
+        ]
+        blocks: list[Operators] = [
+            [_pattern(edges), keep_targets] for edges, keep_targets in cut.blocks
+        ]
         cut = replace(cut, nodes=copied[cut.nodes], blocks=blocks)
-        ones = torch.ones(len(loops), device=self.device)
-        wiring = _Wiring(layer, n_rows, self.tensor(target), ones, list(map(self.tensor, used)))
+        wiring = _Wiring(
+            layer=layer,
+            n_rows=n_rows,
+            target=self.tensor(target),
+            loops=torch.ones(len(loops), device=self.device),
+            entries=entries,
+        )
         return Region(Field(self.graph, [cut], self._encoder, self.device), wiring)
 
 
+def _loops_to_add(
+    layer: type[Layer], source: np.ndarray, target: np.ndarray, n_rows: int
+) -> np.ndarray:
+    """Returns the rows to which PyG's layer of that kind adds a self-loop."""
+    if layer is GIN:
+        return np.arange(n_rows)
+    if layer in (GCN, GAT):
+        return np.setdiff1d(np.arange(n_rows), target[source == target])
+    return np.arange(0)
+
+
+def _matrix_of_places(source: np.ndarray, target: np.ndarray, n_rows: int) -> sp.csr_array:
+    """Returns targets × sources, with an entry for each edge that holds its place in the list."""
+    # It is built from its arrays, since SciPy's other constructors would add up repeated edges.
+    by_target = selection(target, n_rows).T.tocsr()
+    places = by_target.indices
+    return sp.csr_array((places, source[places], by_target.indptr), shape=(n_rows, n_rows))
+
+
 def _pattern(matrix: sp.csr_array) -> sp.csr_array:
-    parts = (np.ones(matrix.nnz, np.float32), matrix.indices, matrix.indptr)
-    return sp.csr_array(parts, shape=matrix.shape)
+    """Returns the matrix with a one in place of each stored entry."""
+    ones = np.ones(matrix.nnz, np.float32)
+    return sp.csr_array((ones, matrix.indices, matrix.indptr), shape=matrix.shape)

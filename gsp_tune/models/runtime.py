@@ -15,8 +15,11 @@ CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 
 
 def card_failure() -> str:
-    """Why a kernel cannot run on the GPU; empty if one just has. `torch.cuda.is_available` says
-    yes also to a card that this build has no kernels for, and after a fatal error."""
+    """Tries a kernel on the GPU. Returns why it failed, or an empty string if it ran.
+
+    `torch.cuda.is_available` is not enough. It also says yes to a card that this build has no
+    kernels for, and after a fatal error.
+    """
     try:
         torch.ones(2, device=CUDA).sum().item()
     except (AssertionError, RuntimeError) as error:  # A build without CUDA raises the first.
@@ -25,17 +28,21 @@ def card_failure() -> str:
 
 
 def keep_freed_memory() -> None:
-    """For the rest of this process. glibc would hand a pack's activations back to the kernel after
-    each step, and faulting them in again can take a third of its time."""
+    """Tells glibc to keep freed memory, for the rest of this process.
+
+    It would otherwise hand a pack's activations back to the kernel after each step, and faulting
+    them in again can take a third of the step's time.
+    """
     if platform.libc_ver()[0] == "glibc":
-        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        mallopt = ctypes.CDLL(None).mallopt
+        trim_threshold, mmap_threshold = -1, -3  # The numbers of these options in malloc.h.
         mallopt(trim_threshold, 128 * 2**20)
         mallopt(mmap_threshold, 32 * 2**20)
 
 
 @contextmanager
 def computing(threads: int) -> Iterator[None]:
-    """A fixed number of threads, which fixes the order of sums and so the result."""
+    """Computes on a fixed number of threads, which fixes the order of sums and so the result."""
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     # Weight decay drives the adapter's unused rows into denormal numbers, which are slow.
@@ -50,7 +57,7 @@ def computing(threads: int) -> Iterator[None]:
 
 @contextmanager
 def seeded(*seed: int) -> Iterator[None]:
-    """Seed PyTorch's CPU generator, and give the caller's state back afterwards."""
+    """Seeds PyTorch's CPU generator, and gives the caller's state back afterwards."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
         yield

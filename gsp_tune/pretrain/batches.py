@@ -1,5 +1,6 @@
 """Batches of bounded size from one large graph or from a set of graphs."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,7 +38,7 @@ class Batch:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        """`encoder(batch.x, batch.blocks)` embeds every node."""
+        """The blocks with which `encoder(batch.x, batch.blocks)` embeds every node."""
         return self.blocks_for(self.adjacency)
 
     @cached_property
@@ -49,22 +50,23 @@ class Batch:
         return Block([Matrix([operator], self.x.device) for operator in operators])
 
     def blocks_for(self, adjacency: sp.csr_array) -> list[Block]:
-        """Those of other edges among the same nodes."""
+        """Returns the blocks for another adjacency among the same nodes."""
         return self.architecture.whole_graph(adjacency, self.x.device)
 
     def blocks_with(self, edges: np.ndarray) -> list[Block]:
-        """Those of some of its `edges`, each in both directions and with its weight."""
-        (u, v), weights = edges, None
+        """Returns the blocks for only some of `edges`, each both ways and with its weight."""
+        u, v = edges
+        weights = None
         if isinstance(self.adjacency, Weighted) and len(u):
             weights = np.maximum(self.adjacency[u, v], self.adjacency[v, u])
         return self.blocks_for(symmetrised(adjacency_of(u, v, len(self.x), weights)))
 
     def pool(self, z: Tensor) -> Tensor:
-        """The mean of each graph's rows."""
+        """Returns the mean of each graph's rows of `z`."""
         return self._pooling @ z
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        """On the batch's device."""
+        """Returns the array as a tensor on the batch's device."""
         return torch.tensor(array, device=self.x.device)
 
     @cached_property
@@ -73,7 +75,7 @@ class Batch:
         return np.stack(sp.triu(self.adjacency + self.adjacency.T, 1).nonzero())
 
     def random_nodes(self, count: int) -> np.ndarray:
-        """With replacement."""
+        """Draws `count` nodes of the batch, with replacement."""
         return self.rng.integers(len(self.x), size=count)
 
     @cached_property
@@ -82,7 +84,7 @@ class Batch:
 
 
 class Batches:
-    """Each pass is one epoch: about as many rows as the source has nodes."""
+    """The batches of one source. A pass over them is an epoch: about one row for each node."""
 
     def __init__(
         self, graph: Graph, x: Tensor, architecture: Architecture, pooled: bool, seed: int
@@ -91,21 +93,30 @@ class Batches:
         self.rng = np.random.default_rng(seed)
 
     def __iter__(self) -> Iterator[Batch]:
-        graph = self.graph
-        if graph.offsets is not None:
-            order = self.rng.permutation(graph.n_items)
-            members = [np.arange(graph.offsets[i], graph.offsets[i + 1]) for i in order]
-            for start in range(0, len(members), BATCH_GRAPHS):
-                for chunk in in_chunks(members[start : start + BATCH_GRAPHS], BATCH_NODES):
-                    yield self._batch(list(chunk))
-        elif graph.n_nodes <= BATCH_NODES and not self.pooled:
+        if self.graph.offsets is not None:
+            yield from self._shuffled_graphs(self.graph.offsets)
+        elif self.graph.n_nodes <= BATCH_NODES and not self.pooled:
             yield self._whole
         else:
-            for _ in range(-(-graph.n_nodes // BATCH_NODES)):
-                count = min(BATCH_GRAPHS, graph.n_nodes)
-                centres = self.rng.choice(graph.n_nodes, count, replace=False)
-                egos = [ego_nodes(graph.adjacency, c, SAMPLED_SUBGRAPH) for c in centres]
-                yield self._batch(egos if self.pooled else [np.unique(np.concatenate(egos))])
+            yield from self._sampled_subgraphs()
+
+    def _shuffled_graphs(self, offsets: np.ndarray) -> Iterator[Batch]:
+        order = self.rng.permutation(self.graph.n_items)
+        members = [np.arange(offsets[i], offsets[i + 1]) for i in order]
+        for start in range(0, len(members), BATCH_GRAPHS):
+            for chunk in in_chunks(members[start : start + BATCH_GRAPHS], BATCH_NODES):
+                yield self._batch(list(chunk))
+
+    def _sampled_subgraphs(self) -> Iterator[Batch]:
+        graph = self.graph
+        n_centres = min(BATCH_GRAPHS, graph.n_nodes)
+        for _ in range(math.ceil(graph.n_nodes / BATCH_NODES)):
+            centres = self.rng.choice(graph.n_nodes, n_centres, replace=False)
+            egos = [ego_nodes(graph.adjacency, centre, SAMPLED_SUBGRAPH) for centre in centres]
+            if self.pooled:
+                yield self._batch(egos)
+            else:  # No subgraphs are compared, so they merge into one.
+                yield self._batch([np.unique(np.concatenate(egos))])
 
     @cached_property
     def _whole(self) -> Batch:

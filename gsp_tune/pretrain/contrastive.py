@@ -22,8 +22,8 @@ class Contrastive(Objective):
         self.projector = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
 
     def nt_xent(self, first: Tensor, second: Tensor) -> Tensor:
-        """Cross-entropy of finding each graph's other embedding among all of the batch's."""
+        """Returns the cross-entropy of picking each graph's other embedding out of the batch."""
         similarity = F.normalize(self.projector(first)) @ F.normalize(self.projector(second)).T
-        own = torch.arange(len(first), device=first.device)
+        partners = torch.arange(len(first), device=first.device)
         logits = similarity / TEMPERATURE
-        return (F.cross_entropy(logits, own) + F.cross_entropy(logits.T, own)) / 2
+        return (F.cross_entropy(logits, partners) + F.cross_entropy(logits.T, partners)) / 2

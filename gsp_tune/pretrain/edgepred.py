@@ -18,10 +18,10 @@ class EdgePred(Objective):
 
     def loss(self, encoder: Encoder, batch: Batch) -> Tensor:
         edges = batch.edges[:, batch.rng.permutation(batch.edges.shape[1])]
-        count = min(MOST_HIDDEN, int(np.ceil(HIDDEN_SHARE * edges.shape[1])))
-        z = encoder(batch.x, batch.blocks_with(edges[:, count:]))
-        negatives = [batch.random_nodes(max(count, 1)) for _ in range(2)]
-        u, v = batch.tensor(np.hstack([edges[:, :count], negatives]))
+        n_hidden = min(MOST_HIDDEN, int(np.ceil(HIDDEN_SHARE * edges.shape[1])))
+        z = encoder(batch.x, batch.blocks_with(edges[:, n_hidden:]))
+        negatives = [batch.random_nodes(max(n_hidden, 1)) for _ in range(2)]
+        u, v = batch.tensor(np.hstack([edges[:, :n_hidden], negatives]))
         logits = (z.index_select(0, u) * z.index_select(0, v)).sum(1)
-        linked = torch.arange(len(u), device=z.device) < count
+        linked = torch.arange(len(u), device=z.device) < n_hidden
         return F.binary_cross_entropy_with_logits(logits, linked.float())

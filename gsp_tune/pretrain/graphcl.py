@@ -18,11 +18,13 @@ class GraphCL(Contrastive):
 
 
 def _perturbed(encoder: Encoder, batch: Batch) -> Tensor:
+    """Returns each graph's mean embedding, after dropping nodes, edges and features at random."""
+
     def kept(*shape: int) -> np.ndarray:
         return batch.rng.random(shape, np.float32) >= PERTURBED_SHARE
 
-    nodes = kept(len(batch.x))
-    edges = batch.edges[:, nodes[batch.edges].all(0) & kept(batch.edges.shape[1])]
+    is_node_kept = kept(len(batch.x))
+    edges = batch.edges[:, is_node_kept[batch.edges].all(0) & kept(batch.edges.shape[1])]
     z = encoder(batch.x * batch.tensor(kept(*batch.x.shape)), batch.blocks_with(edges))
-    present = batch.tensor(nodes[:, None]).float()
+    present = batch.tensor(is_node_kept[:, None]).float()
     return batch.pool(z * present) / batch.pool(present).clamp_min(1e-6)

@@ -23,6 +23,7 @@ class GraphPrompt(Objective):
         pairs = np.hstack([batch.edges, batch.edges[::-1]])
         node, neighbour = pairs[:, batch.rng.permutation(pairs.shape[1])[:MOST_TRIPLETS]]
         other = batch.random_nodes(len(node))
+        # A random node that happens to be a neighbour is no stranger, so its triplet is dropped.
         apart = (looped + looped.T)[node, other] == 0 if len(node) else slice(0)
         triplets = batch.tensor(np.stack([node, neighbour, other])[:, apart])
         anchor, near, far = (sums.index_select(0, nodes) for nodes in triplets)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, zip_longest
 from typing import Any
 
@@ -17,12 +17,12 @@ from gsp_tune.errors import GspTuneError
 from gsp_tune.models.encoder import Architecture, Encoder
 from gsp_tune.models.optimizer import Optimizer
 from gsp_tune.models.runtime import CPU, seeded
-from gsp_tune.pretrain.batches import Batches
+from gsp_tune.pretrain.batches import Batch, Batches
 from gsp_tune.storage import Bundle
 
 
 def untrained_encoder(architecture: Architecture, seed: int) -> Encoder:
-    """The encoder that pre-training with this seed starts from."""
+    """Returns the encoder that pre-training with this seed starts from."""
     with seeded(seed):
         return Encoder(architecture)
 
@@ -34,36 +34,45 @@ def pretrain(
     device: torch.device = CPU,
     on_epoch: Callable[[list[float]], None] = lambda losses: None,
 ) -> Bundle:
-    """Train an encoder on `graph`, whose features reach it through the frozen `projection`.
+    """Trains an encoder on `graph`, whose features reach it through the frozen `projection`.
 
     Several graphs have a projection each, and take turns, batch by batch.
     """
     started = time.time()
     settings, architecture = config.pretraining, Architecture.of(config)
     assert settings is not None and config.origin.objective is not None
-    kind = OBJECTIVES.resolve(config.origin.objective, config.sources)
+    objective_class = OBJECTIVES.resolve(config.origin.objective, config.sources)
     encoder = untrained_encoder(architecture, config.seed).to(device)
     sources: Iterable[tuple[Graph, Any]] = (
         [(graph, projection)] if isinstance(graph, Graph) else zip(graph, projection, strict=True)
     )
-    inputs = [(own, torch.tensor(own.features @ axes, device=device)) for own, axes in sources]
+    projected = [
+        (source, torch.tensor(source.features @ axes, device=device)) for source, axes in sources
+    ]
     losses = []
     with seeded(config.seed, 1):
-        objective = kind(built(kind.Options, config.own, "pretrain."), architecture).to(device)
+        options = built(objective_class.Options, config.own, "pretrain.")
+        objective = objective_class(options, architecture).to(device)
         parameters = [*encoder.parameters(), *objective.parameters()]
         optimizer = Optimizer(parameters, "adam", settings.lr, settings.weight_decay)
+        # Each graph has its own stream of random numbers, far from that of any other seed.
         batches = [
-            Batches(*own, architecture, objective.pooled, config.seed + (place << 32))
-            for place, own in enumerate(inputs)
+            Batches(source, x, architecture, objective.pooled, seed=config.seed + (place << 32))
+            for place, (source, x) in enumerate(projected)
         ]
         for epoch in range(1, settings.epochs + 1):
-            steps = []
-            for batch in filter(None, chain.from_iterable(zip_longest(*batches))):
+            batch_losses = []
+            for batch in _taking_turns(batches):
                 loss = objective.loss(encoder, batch)
                 optimizer.step(loss)
-                steps.append(loss.detach())
-            losses.append(torch.stack(steps).mean().item())
+                batch_losses.append(loss.detach())
+            losses.append(torch.stack(batch_losses).mean().item())
             if not math.isfinite(losses[-1]):
                 raise GspTuneError(f"Pre-training diverged at epoch {epoch}. Lower pretrain.lr.")
             on_epoch(losses)
     return encoder.bundle(losses=losses, started=started, ended=time.time())
+
+
+def _taking_turns(sources: list[Batches]) -> Iterator[Batch]:
+    """Yields a batch of each source in turn, until the longest has run out."""
+    return filter(None, chain.from_iterable(zip_longest(*sources)))
