@@ -16,6 +16,7 @@ from gsp_tune.models.encoder import Encoder
 from gsp_tune.models.field import Field
 from gsp_tune.models.layers import Block
 
+# Two tokens, or a token and a node, are linked where the sigmoid of their product reaches this.
 TOKEN_LINK = 0.3
 NODE_LINK = 0.1
 EPOCHS_PER_TURN = 10
@@ -50,30 +51,40 @@ class AllInOne(Method):
     def embed(self, x: Tensor, field: Field, encoder: Encoder) -> Tensor:
         (cut,) = field.cuts
         with torch.no_grad():
-            inner = ((self.tokens @ self.tokens.T).sigmoid() >= TOKEN_LINK).cpu().numpy()
-            cross = ((x @ self.tokens.T).sigmoid() >= NODE_LINK).cpu().numpy()
-        links = inner.tobytes() + cross.tobytes()
+            token_links = ((self.tokens @ self.tokens.T).sigmoid() >= TOKEN_LINK).cpu().numpy()
+            node_links = ((x @ self.tokens.T).sigmoid() >= NODE_LINK).cpu().numpy()
+        links = token_links.tobytes() + node_links.tobytes()
         if field not in _last_blocks or _last_blocks[field][0] != links:
-            joined = _with_tokens(cut, inner, cross, encoder)
+            joined = _with_tokens(cut, token_links, node_links, encoder)
             _last_blocks[field] = links, encoder.architecture.blocks([joined], x.device)
         return encoder(torch.cat([x, self.tokens]), _last_blocks[field][1])
 
 
-def _with_tokens(cut: Cut, inner: np.ndarray, cross: np.ndarray, encoder: Encoder) -> Cut:
-    """The subgraphs with a copy of the tokens each, reading `cut`'s nodes and then the tokens."""
-    union, architecture = cut.union, encoder.architecture
+def _with_tokens(
+    cut: Cut, token_links: np.ndarray, node_links: np.ndarray, encoder: Encoder
+) -> Cut:
+    """Returns the cut in which each subgraph has its own copy of the tokens.
+
+    `token_links` is tokens × tokens, and `node_links` is the cut's nodes × tokens. The new cut
+    reads the nodes of `cut`, and after them the tokens.
+    """
+    union = cut.union
     assert union is not None
     position = np.searchsorted(cut.nodes, union.nodes)
-    n_rows, n_graphs, n_tokens = len(position), len(union.offsets) - 1, len(inner)
+    n_rows, n_graphs, n_tokens = len(position), len(union.offsets) - 1, len(token_links)
+    size = n_rows + n_tokens * n_graphs
+    # The copies of the tokens come after all the nodes, one subgraph's after another's.
     first_token = n_rows + n_tokens * np.arange(n_graphs)
 
-    node, token = cross[position].nonzero()
-    between = (first_token[:, None] + np.stack(inner.nonzero())[:, None]).reshape(2, -1)
-    sources = np.r_[first_token[union.owner[node]] + token, between[0]]
-    size = n_rows + n_tokens * n_graphs
+    node, token = node_links[position].nonzero()
+    token_pairs = np.stack(token_links.nonzero())
+    among_tokens = (first_token[:, None] + token_pairs[:, None]).reshape(2, -1)
+    sources = np.r_[first_token[union.owner[node]] + token, among_tokens[0]]
+    targets = np.r_[node, among_tokens[1]]
     adjacency = union.adjacency.copy()
     adjacency.resize(size, size)
-    adjacency = adjacency + adjacency_of(sources, np.r_[node, between[1]], size)
+    adjacency = adjacency + adjacency_of(sources, targets, size)
+
     copied = np.r_[position, len(cut.nodes) + np.tile(np.arange(n_tokens), n_graphs)]
     owner = np.r_[union.owner, np.repeat(np.arange(n_graphs), n_tokens)]
-    return architecture.cut_of_copies(cut.items, adjacency, copied, mean_pooling(owner))
+    return encoder.architecture.cut_of_copies(cut.items, adjacency, copied, mean_pooling(owner))

@@ -43,7 +43,7 @@ class DAGPrompT(Method):
         del self.head, self.head_bias
         self.down = nn.ParameterList(linear_weight(n, options.rank) for n, _ in sizes.weights)
         self.up = nn.ParameterList(torch.zeros(options.rank, n) for _, n in sizes.weights)
-        # What each gate is more than one, for all layers side by side.
+        # Each gate minus one, for all layers side by side, so that zero leaves a feature as it is.
         self.gates = nn.Parameter(torch.zeros(sizes.embedding))
         self.offsets = nn.Parameter(torch.zeros(sizes.classes, sizes.embedding))
         self.register_buffer("means", torch.zeros(sizes.classes, sizes.embedding))
@@ -66,7 +66,11 @@ class DAGPrompT(Method):
         self.means.copy_(class_means(z, labels, self.sizes.classes))
 
     def _cosines(self, z: Tensor, means: Tensor) -> Tensor:
-        """layers × items × classes. The readout is a mean, so gating it is gating every node."""
+        """Returns each layer's cosines to its prototypes, as layers × items × classes.
+
+        The readout is a mean, so gating an item's embedding is the same as gating each of its
+        nodes.
+        """
         gates = 1 + self.gates
         rows = torch.cat([gates * z, gates * means + self.offsets])
         units = (F.normalize(layer) for layer in rows.split(list(self.sizes.layers), 1))

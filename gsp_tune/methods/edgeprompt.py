@@ -39,7 +39,7 @@ class EdgePrompt(Method):
         return edges.sum() + shares @ self.anchors[self._rows[layer]].T
 
     def mixture(self, edges: Edges, layer: int) -> Tensor:
-        """edges × k, or 1 × k for all alike: how much of each anchor a message gets."""
+        """Returns each anchor's share in a message: edges × k, or 1 × k for all edges alike."""
         return edges.weight.new_ones(1, 1)
 
     def prompt_matrix(self) -> Tensor:
@@ -53,16 +53,17 @@ class EdgePromptPlus(EdgePrompt):
         anchors: int = keys.key(10, "How many prompt vectors each layer has.", ge=1, le=1000)
 
     def __init__(self, options: Options, sizes: Sizes) -> None:
-        super().__init__(options, sizes, k := options.anchors)
+        k = options.anchors
+        super().__init__(options, sizes, k)
         widths = (rows.stop - rows.start for rows in self._rows)
         self.scorers = nn.ParameterList(linear_weight(2 * width, k) for width in widths)
         self.offsets = nn.Parameter(torch.zeros(len(self._rows), k))
 
     def mixture(self, edges: Edges, layer: int) -> Tensor:
-        of_source, of_target = self.scorers[layer].chunk(2)
-        scores = (edges.sources @ of_source).index_select(0, edges.source)
-        scores = scores + (edges.targets @ of_target + self.offsets[layer]).index_select(
-            0, edges.target
-        )
+        # Nodes are scored first and gathered second, since there are fewer of them than edges.
+        source_scorer, target_scorer = self.scorers[layer].chunk(2)
+        scores = (edges.sources @ source_scorer).index_select(0, edges.source)
+        target_scores = edges.targets @ target_scorer + self.offsets[layer]
+        scores = scores + target_scores.index_select(0, edges.target)
         # Along a short last axis PyTorch's CPU softmax is several times slower.
         return F.leaky_relu(scores).T.softmax(0).T

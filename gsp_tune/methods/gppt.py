@@ -48,5 +48,7 @@ class GPPT(Method):
         return super().loss(z, labels) + ORTHOGONALITY * torch.linalg.matrix_norm(overlap).mean()
 
     def _move_centres(self, z: Tensor) -> None:
-        means = class_means(z, torch.cdist(z, self.centres).argmin(1), self.sizes.classes)
+        """Does one round of k-means. A centre that no item is nearest to stays where it is."""
+        clusters = torch.cdist(z, self.centres).argmin(1)
+        means = class_means(z, clusters, self.sizes.classes)
         self.centres.copy_(torch.where(means.any(1, keepdim=True), means, self.centres))

@@ -20,11 +20,12 @@ from gsp_tune.methods.base import Method, Sizes
 from gsp_tune.models.regions import Encode, Region, Site
 
 SCORE_SCALE, LAST_TEMPERATURE = 0.2, 0.03
+# The weights of the two terms that the loss adds for each subgraph.
 ENTROPY, BALANCE = 2, 10
 
 
 class _Subgraphs(NamedTuple):
-    """A spoke is a pair of a centre and another node of its subgraph."""
+    """The subgraphs of the nodes to embed. A spoke joins a centre to another node of its own."""
 
     unprompted: Region
     rewired: Region
@@ -36,8 +37,9 @@ class _Subgraphs(NamedTuple):
     owner: Tensor
     """Each spoke's subgraph."""
     spokes: Tensor
-    """How many each subgraph has."""
+    """The number of spokes in each subgraph."""
     first_node: int
+    """Part of the seed of the noise, so that each chunk of nodes gets its own."""
 
 
 class GraphTOP(Method):
@@ -66,19 +68,25 @@ class GraphTOP(Method):
 
     def lay_out(self, site: Site) -> _Subgraphs:
         owner, members = site.within(2, self.options.reach)
-        is_centre, edges = members == site.nodes[owner], site.induced(owner, members)
-        centres, rims = np.flatnonzero(is_centre), np.flatnonzero(~is_centre)
-        hubs, stays = centres[owner[rims]], is_centre[edges.row] == is_centre[edges.col]
-        source, target = np.r_[rims, hubs, edges.col[stays]], np.r_[hubs, rims, edges.row[stays]]
+        edges = site.induced(owner, members)
+        is_centre = members == site.nodes[owner]
+        centres = np.flatnonzero(is_centre)
+        # Each spoke runs between its hub, which is a centre, and a node on the rim.
+        rims = np.flatnonzero(~is_centre)
+        hubs = centres[owner[rims]]
+        # The spokes replace every edge between a centre and another node.
+        stays = is_centre[edges.row] == is_centre[edges.col]
+        source = np.r_[rims, hubs, edges.col[stays]]
+        target = np.r_[hubs, rims, edges.row[stays]]
         nodes, row = np.unique(members, return_inverse=True)
         return _Subgraphs(
-            site.region(nodes),
-            site.rewired(centres, source, target, members),
-            site.tensor(edges.data[stays]),
-            site.tensor(row[np.stack([hubs, rims])]),
-            site.tensor(owner[rims]),
-            site.tensor(np.bincount(owner) - 1.0),
-            int(site.nodes[0]),
+            unprompted=site.region(nodes),
+            rewired=site.rewired(centres, source, target, copied=members),
+            others=site.tensor(edges.data[stays]),
+            ends=site.tensor(row[np.stack([hubs, rims])]),
+            owner=site.tensor(owner[rims]),
+            spokes=site.tensor(np.bincount(owner) - 1.0),
+            first_node=int(site.nodes[0]),
         )
 
     def embed_nodes(self, layout: _Subgraphs, encode: Encode) -> Tensor:
@@ -86,21 +94,19 @@ class GraphTOP(Method):
             h = encode(layout.unprompted)
             pairs = h.index_select(0, layout.ends[0]) + h.index_select(0, layout.ends[1])
         logit = self.scorer(pairs).squeeze(1) / SCORE_SCALE
-        if self.training:
-            # Its own generator, so that a pause in training changes no draw.
-            rng = np.random.default_rng([self.seed, self.epoch, layout.first_node])
-            temperature = LAST_TEMPERATURE ** min(1, self.epoch / max(1, self.sizes.epochs - 1))
-            weight = (logit + logit.new_tensor(rng.logistic(size=len(logit)))) / temperature
-        else:
-            weight = logit / LAST_TEMPERATURE
-        weight = weight.sigmoid()
+        weight = self._spoke_weights(logit, layout.first_node)
         z = encode(layout.rewired, torch.cat([weight, weight, layout.others]))
+        return torch.cat([z, _penalties(logit, layout)[:, None]], 1)
 
-        p = logit.sigmoid()
-        terms = torch.stack([F.softplus(logit) - p * logit, p - 0.5])
-        sums = terms.new_zeros(2, len(z)).index_add(1, layout.owner, terms)
-        entropy, excess = sums / layout.spokes.clamp_min(1)
-        return torch.cat([z, (ENTROPY * entropy + BALANCE * excess.square())[:, None]], 1)
+    def _spoke_weights(self, logit: Tensor, first_node: int) -> Tensor:
+        if not self.training:
+            return (logit / LAST_TEMPERATURE).sigmoid()
+        # The noise has its own generator, so that a pause in training changes no draw.
+        rng = np.random.default_rng([self.seed, self.epoch, first_node])
+        noise = logit.new_tensor(rng.logistic(size=len(logit)))
+        progress = min(1, self.epoch / max(1, self.sizes.epochs - 1))
+        temperature = LAST_TEMPERATURE**progress
+        return ((logit + noise) / temperature).sigmoid()
 
     def logits(self, z: Tensor) -> Tensor:
         return super().logits(z[:, :-1])
@@ -110,3 +116,12 @@ class GraphTOP(Method):
 
     def after_step(self) -> None:
         self.epoch += 1
+
+
+def _penalties(logit: Tensor, layout: _Subgraphs) -> Tensor:
+    """Returns 2 · mean entropy(p) + 10 · (mean p − 0.5)² over the spokes of each subgraph."""
+    p = logit.sigmoid()
+    terms = torch.stack([F.softplus(logit) - p * logit, p - 0.5])
+    sums = terms.new_zeros(2, len(layout.spokes)).index_add(1, layout.owner, terms)
+    entropy, excess = sums / layout.spokes.clamp_min(1)
+    return ENTROPY * entropy + BALANCE * excess.square()

@@ -20,26 +20,38 @@ from gsp_tune.models.edges import shares
 from gsp_tune.models.prototypes import class_means
 from gsp_tune.models.regions import Encode, Region, Site
 
-BOTTLENECK, STRENGTH = 64, 0.1
+BOTTLENECK = 64
+"""The hidden width of the MLP."""
+STRENGTH = 0.1
+"""The factor on the MLP's output."""
 
 
 @dataclass
 class _Surroundings:
+    """The nodes to embed, each paired with every other node within two hops of it."""
+
     region: Region
     centres: Tensor
     """The region's row for each node to embed."""
     owner: Tensor
+    """For each pair, its centre's place in `centres`."""
     others: Tensor
-    """For each pair within two hops: the node's place among the centres, and the other's row."""
+    """For each pair, the region's row of the other node."""
     _last: tuple[Tensor, Tensor, Tensor] | None = None
+    """The last `h` that `conditions` was given, and the two tensors that it returned."""
 
     def conditions(self, h: Tensor) -> tuple[Tensor, Tensor]:
-        """hᵥ and cᵥ. Fixed embeddings come as the same tensor each time, and are mixed once."""
+        """Returns hᵥ and cᵥ for each centre.
+
+        Fixed embeddings come as the same tensor each time, and so are mixed only once.
+        """
         if self._last is None or self._last[0] is not h:
-            own, others = h.index_select(0, self.centres), h.index_select(0, self.others)
-            cosines = (F.normalize(own).index_select(0, self.owner) * F.normalize(others)).sum(1)
-            weights = shares(cosines.exp(), self.owner, len(own))
-            self._last = h, own, own.index_add(0, self.owner, weights[:, None] * others)
+            h_centres, h_others = h.index_select(0, self.centres), h.index_select(0, self.others)
+            unit_centres = F.normalize(h_centres).index_select(0, self.owner)
+            cosines = (unit_centres * F.normalize(h_others)).sum(1)
+            weights = shares(cosines.exp(), self.owner, len(h_centres))
+            mixed = h_centres.index_add(0, self.owner, weights[:, None] * h_others)
+            self._last = h, h_centres, mixed
         return self._last[1:]
 
 
@@ -69,13 +81,17 @@ class ProNoG(Method):
     def lay_out(self, site: Site) -> _Surroundings:
         owner, members = site.within(2, self.options.reach)
         nodes, row = np.unique(members, return_inverse=True)
-        other = members != site.nodes[owner]
-        indices = map(site.tensor, (row[~other], owner[other], row[other]))
-        return _Surroundings(site.region(nodes), *indices)  # type: ignore[arg-type]
+        is_centre = members == site.nodes[owner]
+        return _Surroundings(
+            region=site.region(nodes),
+            centres=site.tensor(row[is_centre]),
+            owner=site.tensor(owner[~is_centre]),
+            others=site.tensor(row[~is_centre]),
+        )
 
     def embed_nodes(self, layout: _Surroundings, encode: Encode) -> Tensor:
-        own, condition = layout.conditions(encode(layout.region))
-        return own.add(self.up(self.down(condition).tanh()), alpha=STRENGTH)
+        h, condition = layout.conditions(encode(layout.region))
+        return h.add(self.up(self.down(condition).tanh()), alpha=STRENGTH)
 
     def logits(self, z: Tensor) -> Tensor:
         return F.normalize(z) @ F.normalize(self.means).T

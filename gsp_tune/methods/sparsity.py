@@ -21,7 +21,7 @@ class Rule:
         raise NotImplementedError
 
     def pooled(self, squares: Tensor) -> Tensor:
-        """Adam's second moments, made equal wherever `prox` needs one step size."""
+        """Returns Adam's second moments, made equal wherever `prox` needs one step size."""
         return squares
 
 
@@ -42,13 +42,13 @@ class L1(Rule):
 
     @classmethod
     def of(cls, parameter: str, options: SparseOptions) -> Rule:
-        """The penalty at the options' `lam`, or `AtMost` where they have `nonzeros`."""
+        """Returns the penalty at the options' `lam`, or `AtMost` if they set `nonzeros`."""
         if options.nonzeros is None:
             return cls(parameter, options.lam)
         return AtMost(parameter, options.nonzeros)
 
     def prox(self, y: Tensor, step: Tensor | float = 1.0, progress: Tensor | float = 1.0) -> Tensor:
-        """sign(y)·max(|y| − λ, 0), in y's shape. The paper's Eq. 11."""
+        """Returns sign(y)·max(|y| − λ, 0), in y's shape. It is the paper's Eq. 11."""
         limit = self.lam * step
         return y - y.clamp(-limit, limit)
 
@@ -65,7 +65,7 @@ class L21(L1):
     """
 
     def prox(self, y: Tensor, step: Tensor | float = 1.0, progress: Tensor | float = 1.0) -> Tensor:
-        """Each row shortened by λ, or zeroed if no longer than λ. The paper's Eq. 14."""
+        """Shortens each row by λ, or zeroes it if it is no longer. It is the paper's Eq. 14."""
         length = torch.linalg.vector_norm(y, dim=-1, keepdim=True)
         return y * (1 - self.lam * step / length).nan_to_num(nan=1).clamp_min(0)
 
@@ -89,20 +89,23 @@ class AtMost(Rule):
     """A number; in a pack, a tensor with one for each model."""
 
     def prox(self, y: Tensor, step: Tensor | float = 1.0, progress: Tensor | float = 1.0) -> Tensor:
-        """Keeps the longest rows. Their number falls to m over the first half of training, since
-        Adam's first steps are equally long and say nothing of which rows matter."""
-        spare = torch.as_tensor(1 - 2 * progress).clamp_min(0) ** 3 * (y.shape[-2] - self.m)
+        """Keeps the longest rows, and zeroes the others.
+
+        Their number falls to m over the first half of training, since Adam's first steps are
+        equally long and say nothing of which rows matter.
+        """
+        extra_rows = torch.as_tensor(1 - 2 * progress).clamp_min(0) ** 3 * (y.shape[-2] - self.m)
         length = torch.linalg.vector_norm(y, dim=-1, keepdim=True)
         rank = length.argsort(dim=-2, descending=True, stable=True).argsort(dim=-2)
-        return y * (rank < self.m + spare)
+        return y * (rank < self.m + extra_rows)
 
 
 def joined(rules: Sequence[Rule], device: torch.device) -> Rule:
     """Makes one rule for a stack of prompts from the rule of each."""
-    columns = {name: [vars(rule)[name] for rule in rules] for name in vars(rules[0])}
+    values_by_field = {name: [vars(rule)[name] for rule in rules] for name in vars(rules[0])}
     differing: dict[str, Any] = {
         name: torch.tensor(values, device=device)[:, None, None]
-        for name, values in columns.items()
+        for name, values in values_by_field.items()
         if len(set(values)) > 1
     }
     return replace(rules[0], **differing)

@@ -28,7 +28,7 @@ STEEPNESS = 6
 
 
 class _Edges(NamedTuple):
-    """Those to each node's nearest, and then those of Â."""
+    """The edges from each node to its nearest nodes, followed by the edges of Â."""
 
     source: np.ndarray
     target: np.ndarray
@@ -39,6 +39,8 @@ class _Edges(NamedTuple):
 
 
 class _Fused(NamedTuple):
+    """The region of a graph that has both kinds of edges, and where their weights come from."""
+
     region: Region
     normalised: Tensor
     places: Tensor | slice
@@ -79,18 +81,19 @@ class UniPrompt(Method):
     def see_graph(self, graph: Graph) -> None:
         names, retention = _edges(graph, self.options.nearest).names, self.options.retention
         self.register_buffer("names", torch.from_numpy(names))
-        # The last is no edge's, and so stands for any that is unknown.
+        # One more weight than there are edges: the last stands for any edge that is unknown.
         self.w = nn.Parameter(torch.ones(len(names) + 1))
         self.register_buffer("grown", torch.full((len(names) + 1,), 1 - retention))
         self.register_buffer("remaining", torch.tensor(retention))
 
     def lay_out(self, site: Site) -> _Fused:
-        edges, known = _edges(site.graph, self.options.nearest), self.names.cpu().numpy()
-        places: Tensor | slice = slice(-1)
-        if not np.array_equal(edges.names, known):
-            order = np.append(np.argsort(known, kind="stable"), len(known))
-            met = order[np.searchsorted(known[order[:-1]], edges.names)]
-            places = site.tensor(np.where(np.append(known, 0)[met] == edges.names, met, len(known)))
+        edges = _edges(site.graph, self.options.nearest)
+        known_names = self.names.cpu().numpy()
+        places: Tensor | slice
+        if np.array_equal(edges.names, known_names):
+            places = slice(-1)  # It is the graph that was trained on, so all but the last apply.
+        else:
+            places = site.tensor(_places_among(known_names, edges.names))
         region = site.rewired(site.nodes, edges.source, edges.target)
         return _Fused(region, site.tensor(edges.normalised), places)
 
@@ -107,21 +110,39 @@ class UniPrompt(Method):
         self.remaining.mul_(self.options.retention)
 
     def _new(self) -> Tensor:
-        """(1 − τ)K."""
+        """Returns (1 − τ)K, which is what an epoch adds to the graph."""
         return (1 - self.options.retention) * (F.elu(STEEPNESS * self.w - STEEPNESS) + 1)
+
+
+def _places_among(known: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """Returns the place of each name in `known`, or `len(known)` for one that is not there."""
+    unknown = len(known)
+    order = np.argsort(known, kind="stable")
+    # A name beyond the largest known one lands on the entry that is appended.
+    candidates = np.append(order, unknown)[np.searchsorted(known[order], names)]
+    is_known = np.append(known, 0)[candidates] == names
+    return np.where(is_known, candidates, unknown)
 
 
 def _edges(graph: Graph, k: int) -> _Edges:
     edges_by_k = _edges_by_graph.setdefault(graph, {})
     if k not in edges_by_k:
-        chosen, _ = nearest(graph.features, k)
-        source, target = np.repeat(np.arange(graph.n_nodes), chosen.shape[1]), chosen.ravel()
-        # A random projection tells nodes apart, and rounding it hides the order of its sum.
-        direction = np.random.default_rng(0).normal(size=graph.n_features)
-        marks = (graph.features @ direction).astype(np.float32).view(np.uint32).astype(np.int64)
-        given = GCN.operators(graph.adjacency)[0].tocoo()
-        names = marks[source] << 32 | marks[target]
+        neighbours, _ = nearest(graph.features, k)
+        source = np.repeat(np.arange(graph.n_nodes), neighbours.shape[1])
+        target = neighbours.ravel()
+        node_names = _node_names(graph)
+        normalised = GCN.operators(graph.adjacency)[0].tocoo()
         edges_by_k[k] = _Edges(
-            np.r_[source, given.col], np.r_[target, given.row], names, given.data
+            source=np.r_[source, normalised.col],
+            target=np.r_[target, normalised.row],
+            names=node_names[source] << 32 | node_names[target],
+            normalised=normalised.data,
         )
     return edges_by_k[k]
+
+
+def _node_names(graph: Graph) -> np.ndarray:
+    """Returns 32 bits for each node, which depend only on its features."""
+    # A random projection tells nodes apart, and rounding it hides the order of its sum.
+    direction = np.random.default_rng(0).normal(size=graph.n_features)
+    return (graph.features @ direction).astype(np.float32).view(np.uint32).astype(np.int64)
