@@ -1,6 +1,7 @@
 """A fitted model's answers to requests, from memory alone."""
 
 import threading
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -21,17 +22,75 @@ from gsp_tune.data.reading import listed
 from gsp_tune.errors import GspTuneError
 from gsp_tune.inference.new_nodes import features_of
 from gsp_tune.inference.predictor import Predictor
-from gsp_tune.inference.request import Request, example_for
+from gsp_tune.inference.request import Node, Request, example_for
 
 NO_GRAPH = (
-    "It does not hold the graph that it was fitted on. For one that does, run the sweep with "
-    "tracking.register_as=NAME tracking.with_graph=true."
+    "The model does not hold the graph that it was fitted on. For one that does, run the sweep "
+    "with tracking.register_as=NAME tracking.with_graph=true."
 )
 
 
+@dataclass(frozen=True, eq=False)
+class _NewItems:
+    """The nodes of a request, and the items that they make up."""
+
+    nodes: list[Node]
+    """Where graphs are classified, the nodes of each graph stand together."""
+    names: list[str]
+    """The id of each item, which is a node or a graph."""
+    offsets: np.ndarray | None = None
+    """Where each graph starts among `nodes`. None where nodes are classified."""
+
+    @classmethod
+    def of(cls, nodes: list[Node], task: str) -> "_NewItems":
+        if task == "node":
+            if any(node.graph is not None for node in nodes):
+                raise GspTuneError(
+                    'The model classifies nodes, so no node may have a graph. Leave "graph" out.'
+                )
+            return cls(nodes, names=[node.id for node in nodes])
+        if any(node.graph is None for node in nodes):
+            raise GspTuneError(
+                "The model classifies graphs, so every node needs a graph. Give the name of each "
+                'node\'s graph under "graph".'
+            )
+        owner, graphs = pd.factorize(pd.Index([node.graph for node in nodes]))
+        return cls(
+            nodes=[nodes[i] for i in np.argsort(owner, kind="stable")],
+            names=graphs.tolist(),
+            offsets=np.r_[0, np.cumsum(np.bincount(owner))],
+        )
+
+    @property
+    def node_ids(self) -> list[str]:
+        return [node.id for node in self.nodes]
+
+    def alone(self, x: Features | None, adjacency: sp.csr_array) -> Dataset:
+        """Returns the new items as a dataset of their own, which has no labels."""
+        graph = Graph(structural_features(adjacency) if x is None else x, adjacency, self.offsets)
+        labels = np.full(graph.n_items, UNLABELLED)
+        node_ids = None if self.offsets is None else self.node_ids
+        return Dataset("request", graph, labels, classes=[], ids=self.names, node_ids=node_ids)
+
+    def added_to(self, known: Dataset, x: Features | None, adjacency: sp.csr_array) -> Dataset:
+        """Returns the known graph with the new nodes after its own, and with the new edges."""
+        adjacency = adjacency + _padded(known.graph.adjacency, len(self.nodes))
+        if known.columns == STRUCTURAL_COLUMNS:
+            # These features come from the edges, so those of the known nodes change too.
+            graph = Graph(structural_features(adjacency), adjacency)
+        else:
+            graph = Graph(_below(known.graph.features, x), adjacency)
+        labels = np.full(graph.n_items, UNLABELLED)
+        labels[: known.graph.n_nodes] = known.labels
+        return Dataset("request", graph, labels, known.classes, ids=known.item_ids + self.names)
+
+
 class Answers:
-    """`held` is the graph that the model was fitted on, if it has it, with the labels that it
-    spreads. No request changes it."""
+    """Answers requests to one model.
+
+    `held` is the graph that the model was fitted on, with the labels that it spreads, or None if
+    the model does not hold it. No request changes it.
+    """
 
     def __init__(self, model: Predictor, held: Dataset | None) -> None:
         self._model, self._form, self._held = model, model.form, held
@@ -46,16 +105,22 @@ class Answers:
             self._for_known(list(self._positions)[:1])
 
     def to(self, request: Request) -> pd.DataFrame:
-        """A row for each of its `ids`, and then for each new node, or each new graph."""
+        """Returns a row for each of the request's `ids`, and then for each new node or graph."""
         if self._held and self._form.task == "node" and not request.alone:
-            new = request.nodes or request.edges
-            return self._for_new(request, self._held) if new else self._for_known(request.ids)
+            if request.nodes or request.edges:
+                return self._for_new(request, joined=self._held)
+            return self._for_known(request.ids)
         if request.edges and not request.nodes:
-            raise GspTuneError("There are edges but no nodes, and no known graph for them to join.")
-        parts = [self._for_known(request.ids)] if request.ids else []
-        parts += [self._for_new(request, None)] if request.nodes else []
-        table = pd.concat(parts, ignore_index=True)
-        return table.fillna({"note": ""})
+            raise GspTuneError(
+                "There are edges but no nodes, and no known graph for them to join. Send the nodes "
+                "that they link too."
+            )
+        parts = []
+        if request.ids:
+            parts.append(self._for_known(request.ids))
+        if request.nodes:
+            parts.append(self._for_new(request, joined=None))
+        return pd.concat(parts, ignore_index=True).fillna({"note": ""})
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -78,64 +143,76 @@ class Answers:
         return [self._positions[name] for name in ids]
 
     def _for_new(self, request: Request, joined: Dataset | None) -> pd.DataFrame:
-        """The answers for its nodes or graphs; in a `joined` graph, first for its `ids` too."""
-        form, notes = self._form, list[str]()
-        nodes, names, offsets = request.nodes, [node.id for node in request.nodes], None
-        if any((node.graph is None) == (form.task == "graph") for node in nodes):
-            needed = "every node needs a" if form.task == "graph" else "no node may have a"
-            raise GspTuneError(f"The model classifies {form.task}s, so {needed} graph.")
-        if form.task == "graph":
-            owner, graphs = pd.factorize(pd.Index([node.graph for node in nodes]))
-            nodes, names = [nodes[i] for i in np.argsort(owner, kind="stable")], graphs.tolist()
-            offsets = np.r_[0, np.cumsum(np.bincount(owner))]
-        first = joined.graph.n_nodes if joined else 0
-        ends = self._ends(request, [node.id for node in nodes], first)
-        if offsets is not None and np.ptp(np.searchsorted(offsets, ends, "right"), axis=0).any():
-            raise GspTuneError("An edge joins two graphs. Delete it, or merge them.")
+        """Answers for the request's new nodes or graphs.
+
+        Where they join the known graph, the answers for the request's `ids` come first, since the
+        new edges may change those too.
+        """
+        notes: list[str] = []
+        new = _NewItems.of(request.nodes, self._form.task)
+        n_known = joined.graph.n_nodes if joined else 0
+        adjacency = self._new_edges(request, new, n_known, notes)
+        x = None
+        if new.nodes:
+            x = features_of(new.nodes, self._form.schema, self._form.n_features, notes)
+        items = np.arange(n_known, n_known + len(new.names))
+        if joined:
+            items = np.r_[self._items(request.ids), items].astype(int)
+            names = request.ids + new.names
+            data = new.added_to(joined, x, adjacency)
+        else:
+            names = new.names
+            data = new.alone(x, adjacency)
+            notes += self._model.notes_on(data)
+        distinct, order = np.unique(items, return_inverse=True)
+        table = self._table(data, distinct).take(order).reset_index(drop=True).assign(id=names)
+        return table.assign(note=" ".join(notes)) if notes else table
+
+    def _new_edges(
+        self, request: Request, new: _NewItems, n_known: int, notes: list[str]
+    ) -> sp.csr_array:
+        """Returns the adjacency of the request's edges, over the known nodes and then the new."""
+        form = self._form
+        ends = self._ends(request, new.node_ids, n_known)
+        if new.offsets is not None:
+            source_graphs, target_graphs = np.searchsorted(new.offsets, ends, "right")
+            if (source_graphs != target_graphs).any():
+                raise GspTuneError("An edge joins two graphs. Delete it, or merge them.")
         weights = self._weights(request, notes)
         if drops_loops(ends, weights, ForModel(form.schema, form.task)):
             ends, weights = without_loops(ends, weights, notes)
-        adjacency = adjacency_of(ends[0], ends[1], first + len(nodes), weights)
+        adjacency = adjacency_of(ends[0], ends[1], n_known + len(new.nodes), weights)
         check_unit(adjacency, form.units, "the request")
-        x = features_of(nodes, form.schema, form.n_features, notes) if nodes else None
-        items = np.arange(first, first + len(names))
-        if joined:
-            adjacency = adjacency + _padded(joined.graph.adjacency, len(nodes))
-            x = None if joined.columns == STRUCTURAL_COLUMNS else _below(joined.graph.features, x)
-            items, names = np.r_[self._items(request.ids), items].astype(int), request.ids + names
-        graph = Graph(structural_features(adjacency) if x is None else x, adjacency, offsets)
-        distinct, order = np.unique(items, return_inverse=True)
-        labels = np.full(graph.n_items, UNLABELLED)
-        labels[:first] = joined.labels if joined else UNLABELLED
-        classes, node_ids = joined.classes if joined else [], [node.id for node in nodes]
-        if form.task == "graph":
-            data = Dataset("request", graph, labels, classes, names, node_ids=node_ids)
-        else:
-            ids = joined.item_ids + node_ids if joined else node_ids
-            data = Dataset("request", graph, labels, classes, ids)
-        if not joined:
-            notes += self._model.notes_on(data)
-        table = self._table(data, distinct).take(order).reset_index(drop=True)
-        return table.assign(id=names, **({"note": " ".join(notes)} if notes else {}))
+        return adjacency
 
-    def _ends(self, request: Request, ids: list[str], first: int) -> np.ndarray:
-        """2 × edges. The new nodes count from `first`; before them come the known ones."""
-        known, new = self._positions if first else {}, dict[str, int]()
-        for position, name in enumerate(ids, first):
+    def _ends(self, request: Request, ids: list[str], n_known: int) -> np.ndarray:
+        """Returns the edges' ends as 2 × edges. The new nodes are numbered after the known ones."""
+        known = self._positions if n_known else {}
+        new: dict[str, int] = {}
+        for position, name in enumerate(ids, n_known):
             if name in known:
                 raise GspTuneError(
                     f"The model knows '{name[:60]}' already. Ask for it under ids, or send "
                     '"alone": true for a graph of its own.'
                 )
-            if new.setdefault(name, position) != position:
+            if name in new:
                 raise GspTuneError(f"Two nodes have the id '{name[:60]}'. Give each its own.")
+            new[name] = position
         named = [name for edge in request.edges for name in (edge.source, edge.target)]
-        if unknown := dict.fromkeys(n for n in named if n not in new and n not in known):
-            why = "" if self._held else f" {NO_GRAPH}"
-            raise GspTuneError(f"Edges name {listed(unknown)}, which are no nodes' ids.{why}")
-        return np.array([new[n] if n in new else known[n] for n in named], int).reshape(-1, 2).T
+        if unknown := dict.fromkeys(
+            name for name in named if name not in new and name not in known
+        ):
+            remedy = "Send those nodes too, or delete the edges."
+            if not self._held:
+                remedy += f" {NO_GRAPH}"
+            raise GspTuneError(
+                f"Edges name {listed(unknown)}, but no node has such an id. {remedy}"
+            )
+        positions = [new[name] if name in new else known[name] for name in named]
+        return np.array(positions, int).reshape(-1, 2).T
 
     def _weights(self, request: Request, notes: list[str]) -> np.ndarray | None:
+        """Returns the edges' weights, or None if the model was fitted without weights."""
         given, unit = [edge.weight for edge in request.edges], self._form.weight_unit
         if unit is None:
             if any(weight is not None for weight in given):
@@ -151,13 +228,14 @@ class Answers:
 
 
 def _padded(adjacency: sp.csr_array, more: int) -> sp.csr_array:
-    """With that many more nodes, which have no edges."""
-    pointers, size = np.pad(adjacency.indptr, (0, more), "edge"), adjacency.shape[0] + more
+    """Returns the adjacency with that many more nodes, which have no edges."""
+    pointers = np.pad(adjacency.indptr, (0, more), "edge")
+    size = adjacency.shape[0] + more
     return sp.csr_array((adjacency.data, adjacency.indices, pointers), shape=(size, size))
 
 
 def _below(known: Features, new: Features | None) -> Features:
-    """Stacked, and as sparse or dense as the known ones are."""
+    """Stacks the new rows below the known ones, and keeps those as sparse or dense as they are."""
     if new is None:
         return known
     if isinstance(known, np.ndarray):

@@ -30,7 +30,7 @@ class Assessment:
 
     estimate: Estimate
     luck: Luck
-    """That the estimate allows for."""
+    """The luck of having been chosen, which the estimate allows for."""
     doubt: float
     """The probability that the labels show nothing. That much of the estimate is chance, and that
     much of each score is its class's share."""
@@ -39,10 +39,13 @@ class Assessment:
     def of(
         cls, scores: np.ndarray, questions: Questions, luck: Luck, counts: np.ndarray, metric: str
     ) -> Self:
-        """From the chosen model's kept `scores`, and the `counts` of its labels by class."""
-        seeming, chance = questions.at_face_value(metric, scores), _chance(counts, metric)
+        """Assesses the chosen model by its kept `scores`. `counts` has its labels by class."""
+        seeming = questions.at_face_value(metric, scores)
+        chance = _chance(counts, metric)
         figure = min(max(seeming.figure - luck.figure, 0.0), 1.0)
         worth = _worth(questions.class_counts, metric)
+
+        # The probability that meaningless labels would do as well.
         by_luck = float(ndtr(luck.evidence - seeming.evidence))
         # Beside a far commoner class, accuracy hardly shows whether a rare one is told apart.
         if metric != "accuracy" or counts.max() <= 2 * counts.min():
@@ -50,12 +53,11 @@ class Assessment:
             by_luck = min(max(by_luck, by_figure), MOST_OVERRULING * by_luck)
         even_odds = EVEN_DOUBT / _worth(questions.class_counts, "balanced-accuracy")
         doubt = by_luck / (by_luck + even_odds)
-        # A class's only label cannot be held out. Held out, it would be missed, as the classes
-        # without any label are, and there are about as many items of those (Good and Turing).
-        weights = counts if metric == "accuracy" else np.sign(counts)
-        measurable = float(np.average(counts > 1, weights=weights))
+
+        measurable = _measurable_share(counts, metric)
         value = figure * measurable if metric == "accuracy" else figure
         value = (1 - doubt) * value + doubt * chance
+
         low, _ = _wilson(min(value, figure * measurable), worth)
         # A choice on half of the labels is worse than the real one, so some luck may be skill.
         _, high = _wilson(max(value, figure, (figure + seeming.figure) / 2), worth)
@@ -65,15 +67,25 @@ class Assessment:
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
-        """From what `dataclasses.asdict` made of one."""
+        """Rebuilds an assessment from what `dataclasses.asdict` made of it."""
         return cls(Estimate(**stored["estimate"]), Luck(**stored["luck"]), stored["doubt"])
 
     def with_doubt(self, scores: np.ndarray) -> np.ndarray:
-        """items × classes, moved towards the classes' shares as far as the labels show nothing."""
+        """Moves `scores`, items × classes, towards the classes' shares by the doubt."""
         counts = np.array(self.estimate.label_counts, np.float32)
         if self.estimate.metric in ("balanced-accuracy", "macro-f1"):
             counts = np.ones_like(counts)  # They ask that a rare class is answered as readily.
         return (1 - self.doubt) * scores + self.doubt * counts / counts.sum()
+
+
+def _measurable_share(counts: np.ndarray, metric: str) -> float:
+    """Returns the share of the labels, or of the classes, that validation can say anything about.
+
+    A class's only label cannot be held out. Held out, it would be missed, as the classes without
+    any label are, and there are about as many items of those (Good and Turing).
+    """
+    weights = counts if metric == "accuracy" else np.sign(counts)
+    return float(np.average(counts > 1, weights=weights))
 
 
 def _worth(class_counts: np.ndarray, metric: str) -> float:
@@ -88,13 +100,14 @@ def _worth(class_counts: np.ndarray, metric: str) -> float:
 
 
 def _chance(counts: np.ndarray, metric: str) -> float:
+    """Returns the figure that a model gets without reading the features or the edges."""
     if metric == "accuracy":
         return float(counts.max() / counts.sum())
     return 0.5 if metric == "roc-auc" else 1 / int(np.count_nonzero(counts))
 
 
 def _wilson(share: float, count: float) -> tuple[float, float]:
-    """Wilson's 95% interval, which keeps its width at a share of 0 or 1."""
+    """Returns Wilson's 95% interval, which keeps its width at a share of 0 or 1."""
     extra = NORMAL_95**2
     middle = (count * share + extra / 2) / (count + extra)
     margin = math.sqrt(extra * (count * share * (1 - share) + extra / 4)) / (count + extra)

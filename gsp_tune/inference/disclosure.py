@@ -16,7 +16,7 @@ PER_NODE = (
 
 
 def rows_held(meta: Mapping[str, Any]) -> str:
-    """From a model's stored description: which of the data's rows it holds. Empty if none."""
+    """Says which of the data's rows a model with that `meta` holds. It is empty if none."""
     if meta.get("has_node_weights"):
         return PER_NODE
     if own_classes := meta.get("may_hold_rows"):
@@ -26,7 +26,7 @@ def rows_held(meta: Mapping[str, Any]) -> str:
 
 
 def single_labels(meta: Mapping[str, Any]) -> str:
-    """The weights of a class with one label are made from that one item. Empty without such."""
+    """Warns of classes with one label, whose weights come from that item. It is empty if none."""
     counts = zip(meta["classes"], meta.get("label_counts") or (), strict=False)
     if not (alone := [name for name, count in counts if count == 1]):
         return ""

@@ -39,7 +39,7 @@ class Questions:
 
     @classmethod
     def of(cls, splits: Splits) -> Self:
-        """In the order of `HeldOut.kept`."""
+        """Returns the splits' kept validation predictions, in the order of `HeldOut.kept`."""
         items = np.concatenate(splits.val)[kept_predictions(splits)]
         return cls(items, splits.labels[items])
 
@@ -55,20 +55,33 @@ class Questions:
         return np.bincount(self._distinct[0])
 
     def halved(self) -> np.ndarray:
-        """repeats × predictions: which are in the first half. It has half of each class."""
-        (labels, place), rng = self._distinct, np.random.default_rng(0)
+        """Halves the items at random, class by class, several times over.
+
+        Returns repeats × predictions, which is true for those in the first half.
+        """
+        labels, place = self._distinct
+        rng = np.random.default_rng(0)
         repeats = min(MOST_REPEATS, max(1, ITEMS_TO_SCORE // len(labels)))
-        orders = (np.lexsort([rng.random(len(labels)), labels]) for _ in range(repeats))
-        return np.stack([np.argsort(order)[place] % 2 == 0 for order in orders])
+        halves = []
+        for _ in range(repeats):
+            # With the items sorted by class and shuffled within it, every other one is taken.
+            order = np.lexsort([rng.random(len(labels)), labels])
+            halves.append(np.argsort(order)[place] % 2 == 0)
+        return np.stack(halves)
 
     def evidence(self, scores: np.ndarray, shuffled: bool = False) -> np.ndarray:
-        """How much more the kept scores give to the items' labels than to the same labels in a
-        random order, in standard deviations. With `shuffled`, the same for each of `SHUFFLES`
-        such orders. It does not depend on how common each class is."""
-        (labels, place), counts = self._distinct, self.class_counts
+        """Returns how well the kept scores match the items' labels, in standard deviations.
+
+        The comparison is with the same labels in a random order, so it does not depend on how
+        common each class is. With `shuffled`, it returns that figure for each of `SHUFFLES` random
+        orders.
+        """
+        labels, place = self._distinct
+        counts = self.class_counts
         # A given validation set may have a class that no model knows, or lack one.
         by_item = np.zeros((len(labels), max(len(counts), scores.shape[1])))
         np.add.at(by_item[:, : scores.shape[1]], place, softmax(scores.astype(float), 1))
+        # Centred over items and over classes, the sum below has a mean of zero over all orders.
         by_item = by_item[:, : len(counts)] - by_item[:, : len(counts)].mean(0)
         by_item -= np.average(by_item, 1, counts, keepdims=True)
         # The variance of such a sum over all orders is exact (Hoeffding 1951).
@@ -82,18 +95,20 @@ class Questions:
         return np.random.default_rng(0).permuted(in_order, axis=1)
 
     def judged(self, metric: str, repeats: Sequence[np.ndarray], evidence: float) -> "Judgement":
-        """Of one model's kept scores, or of the scores that each repeat of a choice picked."""
+        """Judges one model's kept scores, or the scores that each repeat of a choice picked."""
         logs = log_softmax(np.stack(repeats).astype(np.float32), 2)
-        pooled, labels = np.exp(np.concatenate(logs)), np.tile(self.labels, len(repeats))
+        pooled = np.exp(np.concatenate(logs))
+        labels = np.tile(self.labels, len(repeats))
+        temperature, _ = fit_temperature(pooled, labels, distinct=int(self.class_counts.sum()))
         return Judgement(
-            float(np.mean([score(metric, self.labels, scores) for scores in logs])),
-            evidence,
-            fit_temperature(pooled, labels, int(self.class_counts.sum()))[0],
-            recalls(labels, np.concatenate(repeats).argmax(1)),
+            figure=float(np.mean([score(metric, self.labels, scores) for scores in logs])),
+            evidence=evidence,
+            temperature=temperature,
+            recalls=recalls(labels, np.concatenate(repeats).argmax(1)),
         )
 
     def at_face_value(self, metric: str, scores: np.ndarray) -> "Judgement":
-        """Of one model's kept scores, as if it had not been chosen for them."""
+        """Judges one model's kept scores as if it had not been chosen for them."""
         return self.judged(metric, [scores], float(self.evidence(scores)))
 
 
@@ -102,11 +117,11 @@ class Judgement:
     """What some held-out scores show."""
 
     figure: float
-    """In the search's metric."""
+    """How well they do, in the search's metric."""
     evidence: float
-    """That they tell the classes apart at all, in standard deviations."""
+    """How clearly they tell the classes apart at all, in standard deviations."""
     temperature: float
-    """That would calibrate them."""
+    """The temperature that would calibrate them."""
     recalls: np.ndarray
 
 
@@ -115,32 +130,37 @@ class Entrants:
     """Some of the settings that were chosen among, and the rule that picks one of them."""
 
     scores: Sequence[np.ndarray]
-    """Each one's kept scores."""
+    """The kept scores of each setting."""
     tolerance: float | np.ndarray = 0.0
     """How far each may be below the best of them, and still be picked."""
     preference: np.ndarray | None = None
-    """Of those, the one with the most of this is picked. Unset, it is the least log loss."""
+    """Among those within the tolerance, the highest wins. If None, the least log loss does."""
 
     @classmethod
     def of_baseline(cls, baseline: Baseline, scores: Sequence[np.ndarray]) -> Self:
         """Enters a baseline's candidates, whose `scores` start with the one that it chose."""
-        return (
-            cls(scores, np.inf) if baseline.by_log_loss else cls(scores, 0.0, np.zeros(len(scores)))
-        )
+        if baseline.by_log_loss:
+            return cls(scores, tolerance=np.inf)
+        return cls(scores, tolerance=0.0, preference=np.zeros(len(scores)))
 
     def picks(
         self, questions: Questions, metric: str, seen: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """`seen` is choices × predictions: those that each choice may look at. Returns what each
-        choice picks, and the figure that it sees of that."""
+        """Makes the choice several times. Returns each one's pick, and the figure that it saw.
+
+        `seen` is choices × predictions, and is true for those that a choice may look at.
+        """
         figures = np.stack([_figures(metric, questions.labels, s, seen) for s in self.scores])
         figures = figures.round(9)  # So that equal counts of right answers tie.
         if self.preference is None:
-            liking = np.stack([_log_likelihoods(questions.labels, s) for s in self.scores]) @ seen.T
+            preference = (
+                np.stack([_log_likelihoods(questions.labels, s) for s in self.scores]) @ seen.T
+            )
         else:
-            liking = np.broadcast_to(self.preference[:, None], figures.shape)
+            preference = np.broadcast_to(self.preference[:, None], figures.shape)
         is_close = figures >= figures.max(0) - np.reshape(self.tolerance, (-1, 1)) - 1e-9
-        picked = np.lexsort([-figures, -liking, ~is_close], axis=0)[0]
+        # The last key counts first: being close to the best, then preference, then the figure.
+        picked = np.lexsort([-figures, -preference, ~is_close], axis=0)[0]
         return picked, figures[picked, np.arange(len(seen))]
 
 
@@ -155,44 +175,50 @@ class Luck:
 
     @classmethod
     def between(cls, seeming: Judgement, fair: Judgement) -> Self:
-        """From the chosen model's own scores, and those of `without_luck`."""
+        """Returns the gap between a chosen model's own judgement and that of `without_luck`."""
         sharpness = max(1.0, fair.temperature / seeming.temperature)
         return cls(seeming.figure - fair.figure, seeming.evidence - fair.evidence, sharpness)
 
     def diluted(self, share: float) -> "Luck":
-        """What is left of it where only that share of the labels had a say in the choice."""
+        """Returns the luck that is left if only that share of the labels made the choice."""
         return Luck(share * self.figure, share * self.evidence, self.sharpness**share)
 
 
 def without_luck(groups: Sequence[Entrants], questions: Questions, metric: str) -> Judgement:
-    """Of choosing as a sweep does: each group picks one of its own, and the best of those predicts.
-    A tie goes to the earlier group."""
-    every = [scores for group in groups for scores in group.scores]
-    if not every[1:] or questions.class_counts.sum() < 2:
-        return questions.at_face_value(metric, every[0])
+    """Judges a sweep's way of choosing, on items that the choice has not seen.
+
+    Each group picks one of its settings, and the best of those predicts. A tie goes to the earlier
+    group.
+    """
+    all_scores = [scores for group in groups for scores in group.scores]
+    if len(all_scores) < 2 or questions.class_counts.sum() < 2:
+        return questions.at_face_value(metric, all_scores[0])
     halves = questions.halved()
     seen = np.concatenate([halves, ~halves])
     picks, figures = zip(*(group.picks(questions, metric, seen) for group in groups), strict=True)
-    repeats = np.empty((len(halves), *every[0].shape), np.float32)
-    for choice, group in enumerate(np.argmax(figures, 0)):
-        unseen, picked = ~seen[choice], groups[group].scores[picks[group][choice]]
-        repeats[choice % len(halves), unseen] = picked[unseen]
-    return questions.judged(metric, list(repeats), _evidence_of_best(every, questions))
+    # A repeat makes two choices, one on each half, and each fills in the scores of the other half.
+    repeats = np.empty((len(halves), *all_scores[0].shape), np.float32)
+    for choice, best_group in enumerate(np.argmax(figures, 0)):
+        picked_scores = groups[best_group].scores[picks[best_group][choice]]
+        unseen = ~seen[choice]
+        repeats[choice % len(halves), unseen] = picked_scores[unseen]
+    return questions.judged(metric, list(repeats), _evidence_of_best(all_scores, questions))
 
 
-def _evidence_of_best(every: Sequence[np.ndarray], questions: Questions) -> float:
-    """What the best evidence of many settings is worth, as that of a single setting."""
-    best = max(float(questions.evidence(scores)) for scores in every)
+def _evidence_of_best(all_scores: Sequence[np.ndarray], questions: Questions) -> float:
+    """Returns the best evidence of many settings, discounted to that of a single setting."""
+    best = max(float(questions.evidence(scores)) for scores in all_scores)
     if best > OVERWHELMING:
         return best
-    by_luck = np.max([questions.evidence(scores, shuffled=True) for scores in every], 0)
-    if as_good := np.count_nonzero(by_luck >= best - 1e-9):
-        return float(-ndtri(as_good / (SHUFFLES + 1)))
+    by_luck = np.max([questions.evidence(scores, shuffled=True) for scores in all_scores], 0)
+    if n_as_good := np.count_nonzero(by_luck >= best - 1e-9):
+        return float(-ndtri(n_as_good / (SHUFFLES + 1)))
+    # No shuffle did as well, so their count gives only a lower bound.
     return max(float(-ndtri(1 / SHUFFLES)), best - float(by_luck.mean()))
 
 
 def _figures(metric: str, labels: np.ndarray, scores: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """The metric over each row of `seen`. The two that are means over items take one product."""
+    """Returns the metric over each row of `seen`. The two accuracies take one matrix product."""
     if metric not in ("accuracy", "balanced-accuracy"):
         logs = log_softmax(scores.astype(np.float32), 1)
         return np.array([score(metric, labels[rows], logs[rows]) for rows in seen])
@@ -201,6 +227,8 @@ def _figures(metric: str, labels: np.ndarray, scores: np.ndarray, seen: np.ndarr
 
 
 def _log_likelihoods(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """For each prediction; zero where no model knows its class."""
-    logs, known = log_softmax(scores.astype(np.float32), 1), labels < scores.shape[1]
-    return np.where(known, logs[np.arange(len(labels)), labels * known], 0)
+    """Returns the log score of each prediction's label, or zero where no model knows that class."""
+    logs = log_softmax(scores.astype(np.float32), 1)
+    is_known = labels < scores.shape[1]
+    columns = np.where(is_known, labels, 0)
+    return np.where(is_known, logs[np.arange(len(labels)), columns], 0)

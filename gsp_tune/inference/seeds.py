@@ -20,27 +20,39 @@ ENOUGH_STRENGTH = 0.5
 
 
 def with_seeds(data: Dataset, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Dataset:
-    """With only the labels that the model of that `meta` and those `arrays` spreads: none of a
-    given test set, and none that its sweep sealed or would seal."""
-    bare = data.without_labels()
+    """Returns the data with only those labels that a stored model may spread.
+
+    `meta` and `arrays` are the model's. It may spread no label of a given test set, and none that
+    its sweep sealed or would seal.
+    """
+    unlabelled = data.without_labels()
     if not meta["config"].get("spreading"):
-        return bare
-    if data.folds and ((fold := meta["config"].get("fold")) or 0) < data.n_folds:
+        return unlabelled
+    fold = meta["config"].get("fold")
+    if data.folds and (fold or 0) < data.n_folds:
         data = in_fold(data, fold)
-    index = {name: i for i, name in enumerate(meta["classes"])}
-    labels = np.array([*(index.get(c, UNLABELLED) for c in data.classes), UNLABELLED])[data.labels]
+    labels = _renumbered_labels(data, meta["classes"])
     if data.parts is not None:
         labels[data.parts == TEST] = UNLABELLED
     elif sealing := meta.get("sealing"):
         labels[sealed_by_id(data, sealing["shots"], sealing["seed"])] = UNLABELLED
+    # This record is by position, so it holds only for the very graph that the model was fitted on.
     sealed = arrays.get("sealed", ())
     if len(sealed) == len(labels) and data.graph.fingerprint == meta["fitted_on"]:
         labels[sealed] = UNLABELLED
-    return replace(bare, labels=labels, classes=meta["classes"])
+    return replace(unlabelled, labels=labels, classes=meta["classes"])
+
+
+def _renumbered_labels(data: Dataset, classes: list[str]) -> np.ndarray:
+    """Returns the data's labels as places in `classes`. Any other class counts as no label."""
+    place = {name: i for i, name in enumerate(classes)}
+    lookup = [place.get(name, UNLABELLED) for name in data.classes]
+    # As an index, UNLABELLED reads the last entry, and so stays UNLABELLED.
+    return np.array([*lookup, UNLABELLED])[data.labels]
 
 
 def strength_of(seeds: np.ndarray, fitted_density: np.ndarray | None) -> float:
-    """From 0 to 1: how much of its `spreading` a model gives to these labels.
+    """Returns how much of its `spreading` a model gives to these labels, from 0 to 1.
 
     `fitted_density` is each class's labels per node when it was fitted. No label may weigh more
     than one did then, and no class may gain on another, so the class that is shortest decides. A
@@ -54,7 +66,7 @@ def strength_of(seeds: np.ndarray, fitted_density: np.ndarray | None) -> float:
 
 
 def notes_on(seeded: Dataset, strength: float) -> list[str]:
-    """What a user should know of how the labels spread. `seeded` has only those that may."""
+    """Says if there are too few labels to spread. `seeded` has only those that may spread."""
     seeds = seeded.labels[seeded.labels != UNLABELLED]
     if not len(seeds):
         return [NOTHING_TO_SPREAD]
