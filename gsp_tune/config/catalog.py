@@ -6,7 +6,11 @@ from typing import NamedTuple
 
 @dataclass(frozen=True)
 class EgoRule:
-    """An ego subgraph has `hops` hops, grown up to five until `least` nodes, cut to `most`."""
+    """How the subgraph around a node is chosen.
+
+    It reaches `hops` hops. It grows, up to five hops, until it has `least` nodes, and is then cut
+    down to `most`.
+    """
 
     hops: int = 2
     least: int = 1
@@ -14,7 +18,7 @@ class EgoRule:
 
 
 class Counts(NamedTuple):
-    """As PyG loads a dataset. For a set of graphs, `nodes` and `edges` are means over them."""
+    """A dataset's size as PyG loads it. For a set of graphs, `nodes` and `edges` are means."""
 
     nodes: float
     edges: float
@@ -33,15 +37,16 @@ class Benchmark:
     raw: str
     """The folder of its raw files, below a data folder."""
     ego: EgoRule | None = None
-    """None for a set of graphs."""
+    """How a node's subgraph is chosen. It is None for a set of graphs."""
     paper_features: str = "raw"
+    """How the paper scales its features."""
     folds: int = 0
     """How many public splits come with it."""
 
 
-_CITATIONS = EgoRule(2, 100, 300)
-_ONE_HOP = EgoRule(1, 1, 300)
-_COAUTHORS = EgoRule(1, 10, 30)
+_CITATIONS = EgoRule(hops=2, least=100, most=300)
+_ONE_HOP = EgoRule(hops=1, least=1, most=300)
+_COAUTHORS = EgoRule(hops=1, least=10, most=30)
 
 BENCHMARKS = {
     benchmark.name.casefold(): benchmark
@@ -68,9 +73,9 @@ BENCHMARKS = {
         Benchmark("Flickr", "flickr", "Flickr/raw", _ONE_HOP, folds=1),
         Benchmark("COX2", "tu", "COX2/raw"),
         Benchmark("MUTAG", "tu", "MUTAG/raw"),
-        Benchmark("IMDB-BINARY", "tu", "IMDB-BINARY/raw", None, "degree"),
-        Benchmark("IMDB-MULTI", "tu", "IMDB-MULTI/raw", None, "degree"),
-        Benchmark("REDDIT-MULTI-5K", "tu", "REDDIT-MULTI-5K/raw", None, "degree"),
+        Benchmark("IMDB-BINARY", "tu", "IMDB-BINARY/raw", paper_features="degree"),
+        Benchmark("IMDB-MULTI", "tu", "IMDB-MULTI/raw", paper_features="degree"),
+        Benchmark("REDDIT-MULTI-5K", "tu", "REDDIT-MULTI-5K/raw", paper_features="degree"),
         Benchmark("DD", "tu", "DD/raw"),
         Benchmark("digits", "digits", "", EgoRule()),
     )
@@ -108,5 +113,5 @@ PUBLISHED = {
 
 
 def benchmark_named(spec: object) -> Benchmark | None:
-    """In any letter case; None for anything else."""
+    """Returns the benchmark of that name, in any letter case, or None for anything else."""
     return BENCHMARKS.get(spec.casefold()) if isinstance(spec, str) else None

@@ -30,16 +30,19 @@ class Dimension:
         return self.values if self.form in LISTS else None
 
     def nearest(self, value: Any) -> Any:
-        """`value` if the dimension holds it, else the closest end or the first listed."""
+        """Returns `value` if the dimension holds it, else the closest end or the first listed."""
         if self.form not in RANGES or value is None:
             return value if value in self.values else self.values[0]
         return min(max(value, self.values[0]), self.values[1])
 
 
 def shown(key: str, value: Any) -> Any:
-    """A value as tables and cell names give it: a path by its last part, which survives a move."""
+    """Returns a value as tables and cell names give it.
+
+    A path is shown by its last part, which stays the same when its folder is moved.
+    """
     if key not in PATH_KEYS or value is None or benchmark_named(value):
         return value
     if isinstance(value, list):
-        return "+".join(shown(key, own) for own in value)
+        return "+".join(shown(key, entry) for entry in value)
     return value if isinstance(value, str) and ":/" in value else dataset_name(value)

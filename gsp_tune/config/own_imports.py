@@ -12,8 +12,11 @@ LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
 def own_imports(source: str) -> dict[str, str]:
-    """By name, a digest of each module that `source` imports, directly or through another, and
-    that is no installed library. Nothing is run to find them."""
+    """Returns, by name, a digest of each of the user's modules that `source` imports.
+
+    It follows imports from module to module, but not into installed libraries. It runs none of
+    them.
+    """
     digests: dict[str, str] = {}
     waiting = list(_imported_names(source, ""))
     while waiting:
@@ -27,7 +30,7 @@ def own_imports(source: str) -> dict[str, str]:
 
 
 def _imported_names(source: str | bytes, package: str) -> Iterator[str]:
-    """Dotted names, of which the last part may be something inside a module."""
+    """Yields each dotted name that is imported. Its last part may be a name inside a module."""
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -37,7 +40,7 @@ def _imported_names(source: str | bytes, package: str) -> Iterator[str]:
 
 
 def _own_modules_along(dotted: str) -> Iterator[tuple[str, ModuleSpec]]:
-    """For `a.b.c`: a, a.b and a.b.c, as far as they are modules of the user's."""
+    """Yields a, a.b and a.b.c for `a.b.c`, as far as they are modules of the user's."""
     parts, folders = dotted.split("."), sys.path
     if parts[0] in sys.stdlib_module_names or parts[0] == "gsp_tune":
         return

@@ -51,7 +51,7 @@ class Space:
     """By key, what a resumed sweep's record calls a file that has since been renamed."""
 
     def shown(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """A configuration as the record and its tables give it."""
+        """Returns a configuration's values as the record and its tables give them."""
         return {key: self.names.get(key, shown(key, value)) for key, value in values.items()}
 
     @property
@@ -60,7 +60,7 @@ class Space:
         return max((n for n in self.values_of("shots") if isinstance(n, int)), default=None)
 
     def values_of(self, key: str) -> list[Any]:
-        """What a key that takes no range is set to; empty if it is unset."""
+        """Returns the values of a key that has no continuous range, or none if it is unset."""
         if key in self.dimensions:
             return list(self.dimensions[key].finite or ())
         return [self.fixed[key]] if key in self.fixed else []
@@ -69,32 +69,49 @@ class Space:
 def load_space(
     space: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
 ) -> Space:
-    """Paths in a file are taken from the file's folder, others from the working directory."""
-    given = spacefile.flattened(overrides or {})
+    """Reads and checks a space, given as a file, a bundled name or a mapping, with its overrides.
+
+    A relative path in a file starts from that file's folder. Any other starts from the working
+    directory.
+    """
+    overrides = spacefile.flattened(overrides or {})
     if isinstance(space, Mapping):
         written, folders = spacefile.flattened(space), {}
     else:
         path = spacefile.find_space(space)
-        name = "".join(c if c.isalnum() else "-" for c in path.stem).strip("-")[:80] or "sweep"
-        written = {"name": name} | spacefile.read_space(path)
-        folders = {key: path.parent for key in map(spacefile.owner_of, written) if key not in given}
-    checked = _Checker(folders).check(spacefile.overridden(written, given))
-    return replace(checked, overridden=frozenset(map(spacefile.owner_of, given)))
+        written = {"name": _sweep_name_for(path)} | spacefile.read_space(path)
+        owners = map(spacefile.owner_of, written)
+        folders = {key: path.parent for key in owners if key not in overrides}
+    checked = _Checker(folders).check(spacefile.overridden(written, overrides))
+    return replace(checked, overridden=frozenset(map(spacefile.owner_of, overrides)))
+
+
+def _sweep_name_for(path: Path) -> str:
+    dashed = "".join(character if character.isalnum() else "-" for character in path.stem)
+    return dashed.strip("-")[:80] or "sweep"
 
 
 def dataset_from(words: list[str], default: Any) -> DatasetSpec:
-    """From a command's `DATASET dataset.KEY=VALUE ...`. Keys alone apply to `default`."""
+    """Reads a command's `DATASET dataset.KEY=VALUE ...`. Keys alone apply to `default`."""
+    dataset = default
     if not re.match(r"dataset\.\w+=", words[0]):
-        named, words = words[0].removeprefix("dataset="), words[1:]
-        default = spacefile.parse_overrides([f"_={named}"])["_"] if named.startswith("{") else named
-    for key in (overrides := spacefile.parse_overrides(words)):
+        dataset, words = words[0].removeprefix("dataset="), words[1:]
+        if dataset.startswith("{"):  # A mapping, written in YAML.
+            dataset = spacefile.parse_overrides([f"_={dataset}"])["_"]
+    overrides = spacefile.parse_overrides(words)
+    for key in overrides:
         if not key.startswith("dataset."):
             raise GspTuneError(f"Only a dataset's keys can be set here, such as dataset.{key}.")
-    merged = spacefile.overridden({"dataset": default}, overrides)["dataset"]
-    return _Checker({})._dataset("dataset", merged)
+    merged = spacefile.overridden({"dataset": dataset}, overrides)["dataset"]
+    return _Checker(folders={})._dataset("dataset", merged)
 
 
 class _Checker:
+    """Checks a space key by key. Each message is written to follow the name of its key.
+
+    `folders` has, by key, the folder from which its relative paths start.
+    """
+
     def __init__(self, folders: Mapping[str, Path]) -> None:
         self.folders = folders
         self.keys = SETTING_KEYS | CORE_KEYS | keys_of(GSmFPOptions)
@@ -102,6 +119,7 @@ class _Checker:
         self.unreadable_plugin = False
 
     def check(self, flat: Mapping[str, Any]) -> Space:
+        """Returns the space of those dotted keys, or raises one error that lists every problem."""
         errors = []
         checked: dict[str, Any] = {}
         # Components first: a user's class brings keys of its own.
@@ -116,16 +134,14 @@ class _Checker:
         errors += _conflicts(checked)
         if errors:
             raise GspTuneError("\n  ".join(["The search space cannot be run:", *errors]))
-        parts = {p.prefix[:-1]: built(p, checked) for p in (Search, Resources, Tracking)}
-        settings = Settings.model_validate(
-            built(Sweep, checked).model_dump(exclude_unset=True) | parts
-        )
+        settings = _settings_of(checked)
         trial = {key: checked[key] for key in flat if key in checked and key not in SETTING_KEYS}
         dimensions = {key: value for key, value in trial.items() if isinstance(value, Dimension)}
         fixed = {key: value for key, value in trial.items() if key not in dimensions}
         return Space(settings, fixed, dimensions, self.sources, self.keys)
 
     def _is_known(self, key: str) -> bool:
+        """Whether the key is declared. Raises if not, unless an unreadable class may declare it."""
         for registry in COMPONENTS.values():
             if key not in self.keys and key in registry.own_keys:
                 options = registry.resolve(registry.own_keys[key], {}).Options
@@ -137,11 +153,16 @@ class _Checker:
             raise GspTuneError(f"is a section. Set its keys, such as {inner}.")
         if self.unreadable_plugin:
             return False  # It may well be that class's key.
-        moved = [name for name in self.keys if name.endswith(f".{key}")]
-        known = [*self.keys, *(name for each in COMPONENTS.values() for name in each.own_keys)]
-        raise GspTuneError(f"is not a key. {suggestion(moved[0] if moved else key, known)}")
+        in_sections = [name for name in self.keys if name.endswith(f".{key}")]
+        known = [
+            *self.keys,
+            *(name for registry in COMPONENTS.values() for name in registry.own_keys),
+        ]
+        meant = in_sections[0] if in_sections else key
+        raise GspTuneError(f"is not a key. {suggestion(meant, known)}")
 
     def _entry(self, key: str, raw: Any) -> Any:
+        """Checks what a space says of one key, and returns a value or a `Dimension`."""
         if key in SETTING_KEYS:
             return self._value(key, raw)
         if key == "lam" and isinstance(raw, str) and raw.casefold() == AUTO:
@@ -149,9 +170,18 @@ class _Checker:
         if key == "fold" and isinstance(raw, str) and raw.casefold() == "each":
             return Dimension("each", [])
         if isinstance(raw, list) and key != "pretrain.dataset":
-            raise GspTuneError(f"a list needs a form, such as {{choice: {raw}}}, grid or each.")
-        if not isinstance(raw, dict) or (key in DATASET_KEYS and not set(raw) & {*LISTS, *RANGES}):
+            raise GspTuneError(
+                f"a list needs a form that says how to search it. Write {{choice: {raw}}} to draw "
+                "from it, grid to try every value, or each for a separate search per value."
+            )
+        if not isinstance(raw, dict):
             return self._value(key, raw)
+        if key in DATASET_KEYS and not set(raw) & {*LISTS, *RANGES}:
+            return self._value(key, raw)  # The mapping holds a dataset's keys, and is no form.
+        return self._dimension(key, raw)
+
+    def _dimension(self, key: str, raw: dict[Any, Any]) -> Dimension:
+        """Checks a mapping such as `{choice: [1, 2]}`."""
         if len(raw) != 1:
             problem = f"takes one form, one of {', '.join(LISTS + RANGES)}."
             if key in DATASET_KEYS:
@@ -163,15 +193,19 @@ class _Checker:
         if not isinstance(listed, list | tuple) or not listed:
             raise GspTuneError(f"{form} takes a list that is not empty.")
         if Mark.SEALED in self.keys[key].marks and form != "each":
-            raise GspTuneError("takes a value or each: searching it would read sealed labels.")
+            raise GspTuneError(
+                "decides which labels are set aside for the test, so searching it would read "
+                "sealed labels. Give one value, or use each."
+            )
         values = [self._value(key, value) for value in listed]
         if form in RANGES:
             _check_range(key, form, values)
         elif len({str(shown(key, value)) for value in values}) < len(values):
-            raise GspTuneError(f"{form} lists the same value, or file name, twice.")
+            raise GspTuneError(f"{form} lists the same value, or file name, twice. List each once.")
         return Dimension(form, values)
 
     def _value(self, key: str, raw: Any) -> Any:
+        """Checks a single value, and returns it in the form that a configuration holds."""
         if key == "pretrain.dataset" and isinstance(raw, list | tuple):
             return self._corpus(key, raw)
         if key in DATASET_KEYS:
@@ -179,9 +213,11 @@ class _Checker:
         if key in ("name", "tracking.experiment") and isinstance(raw, int | float):
             raw = str(raw)
         if key == "views" and isinstance(raw, str):
-            names = (self._component(key, n) if is_plugin(n) else n for n in view_names(raw))
+            names = (
+                self._component(key, name) if is_plugin(name) else name for name in view_names(raw)
+            )
             raw = "+".join(names)
-        value = _typed(key, self.keys[key].field, raw)
+        value = _typed(self.keys[key].field, raw)
         if key in ("method", "head", "pretrain.objective", "backbone"):
             return self._component(key, value)
         if key == "pretrain.checkpoint" and value and ":/" not in value:
@@ -189,35 +225,52 @@ class _Checker:
         return value
 
     def _component(self, key: str, name: str) -> str:
+        """Checks the name of a bundled class or of a user's, and returns its standard spelling."""
         registry = COMPONENTS.get(key, BACKBONES)
         if not is_plugin(name):
             if name.casefold() not in registry.bundled:
                 raise GspTuneError(f"'{name}' is unknown. {suggestion(name, registry.bundled)}")
             return name.casefold()
-        before, self.unreadable_plugin = self.unreadable_plugin, True
-        where, class_name = name.rsplit(":", 1)
-        located = self._path(key, where) if where.endswith(".py") else where
-        name, source = own_source(f"{located}:{class_name}")
-        same_file = (n for n in self.sources if n.rsplit(":", 1)[0] == name.rsplit(":", 1)[0])
-        if any(self.sources[other] != source for other in same_file):
-            raise GspTuneError(f"two different files are called {Path(where).name}. Rename one.")
-        self.sources[name] = source
-        kind = registry.resolve(name, self.sources)
-        own_keys = keys_of(kind.Options, prefix=registry.prefix) if key in COMPONENTS else {}
-        for own_key, declared in own_keys.items():
-            if own_key in CORE_KEYS or own_key in SETTING_KEYS or own_key in spacefile.SECTIONS:
-                raise GspTuneError(f"{name} declares '{own_key}', as every space does. Rename it.")
-            if declared.field.is_required():
-                raise GspTuneError(f"{name} declares '{own_key}' without a default. Give it one.")
-        self.keys |= own_keys
-        self.unreadable_plugin = before
+        # The flag stays set if a step below raises, since the class's keys are then unknown.
+        was_unreadable = self.unreadable_plugin
+        self.unreadable_plugin = True
+        name = self._read_plugin(key, name)
+        plugin = registry.resolve(name, self.sources)
+        if key in COMPONENTS:
+            self._add_keys(name, keys_of(plugin.Options, prefix=registry.prefix))
+        self.unreadable_plugin = was_unreadable
         return name
 
+    def _read_plugin(self, key: str, written: str) -> str:
+        """Adds the text of a user's class to `sources`, and returns the name that it has there."""
+        where, class_name = written.rsplit(":", 1)
+        located = self._path(key, where) if where.endswith(".py") else where
+        name, source = own_source(f"{located}:{class_name}")
+        file_name = name.rsplit(":", 1)[0]
+        for other_name, other_source in self.sources.items():
+            if other_name.rsplit(":", 1)[0] == file_name and other_source != source:
+                raise GspTuneError(
+                    f"two different files are called {Path(where).name}. Rename one."
+                )
+        self.sources[name] = source
+        return name
+
+    def _add_keys(self, plugin: str, declared: dict[str, Key]) -> None:
+        for key, declaration in declared.items():
+            if key in CORE_KEYS or key in SETTING_KEYS or key in spacefile.SECTIONS:
+                raise GspTuneError(
+                    f"{plugin} declares '{key}', which is a key of every space. Rename it."
+                )
+            if declaration.field.is_required():
+                raise GspTuneError(f"{plugin} declares '{key}' without a default. Give it one.")
+        self.keys |= declared
+
     def _corpus(self, key: str, raw: Sequence[Any]) -> Any:
+        """Checks a list of graphs to pre-train on. A list of one is returned as that graph."""
         specs = [self._dataset(key, entry) for entry in raw]
         if not specs or any(spec in specs[:i] for i, spec in enumerate(specs)):
-            raise GspTuneError("a list names one or more graphs, each of them once.")
-        return specs if specs[1:] else specs[0]
+            raise GspTuneError("a list must name one or more graphs, each of them once.")
+        return specs if len(specs) > 1 else specs[0]
 
     def _benchmark(self, key: str, name: Any) -> Benchmark | None:
         return benchmark_meant(name, self.folders.get(key, Path()))
@@ -229,7 +282,8 @@ class _Checker:
                 raise GspTuneError("is a list. Put a dataset's keys inside each of its entries.")
             if self._benchmark(key, keys.get("data")):
                 raise GspTuneError(f"{keys['data']} is a benchmark, which takes no keys.")
-            return keys | {n: str(self._path(key, str(keys[n]))) for n in FILE_KEYS if n in keys}
+            files = [name for name in FILE_KEYS if name in keys]
+            return keys | {name: str(self._path(key, str(keys[name]))) for name in files}
         text = str(raw)
         if benchmark := self._benchmark(key, text):
             return benchmark.name
@@ -248,16 +302,36 @@ class _Checker:
         raise GspTuneError(f"{text} does not exist. Check the path.")
 
 
-def _typed(key: str, declared: FieldInfo, raw: Any) -> Any:
+def _settings_of(checked: Mapping[str, Any]) -> Settings:
+    sections = {
+        section.prefix.removesuffix("."): built(section, checked)
+        for section in (Search, Resources, Tracking)
+    }
+    # Unset keys stay unset, so that a resumed sweep can give them the defaults that it began with.
+    top_level = built(Sweep, checked).model_dump(exclude_unset=True)
+    return Settings.model_validate(top_level | sections)
+
+
+def _choices_of(annotation: Any) -> tuple[Any, ...]:
+    """Returns the values of a `Literal`, or of an optional one. Any other type has none."""
+    if get_origin(annotation) is Union:
+        members = [member for member in get_args(annotation) if member is not NoneType]
+        if len(members) == 1:
+            annotation = members[0]
+    return get_args(annotation) if get_origin(annotation) is Literal else ()
+
+
+def _typed(declared: FieldInfo, raw: Any) -> Any:
+    """Converts a value to its key's type, and checks it against the key's limits."""
     kind: Any = declared.annotation
-    kinds = [k for k in get_args(kind) if k is not NoneType and get_origin(kind) is Union] or [kind]
-    choices = get_args(kinds[0]) if not kinds[1:] and get_origin(kinds[0]) is Literal else ()
+    choices = _choices_of(kind)
     if choices and isinstance(raw, str):
         if folded := [choice for choice in choices if str(choice).casefold() == raw.casefold()]:
             return folded[0]
         raise GspTuneError(f"'{raw}' is unknown. {suggestion(raw, map(str, choices))}")
     if isinstance(raw, bool) and bool not in (kind, *get_args(kind)):
-        raise GspTuneError(f"cannot be {str(raw).lower()}.")
+        # pydantic would take it for 1 or 0.
+        raise GspTuneError(f"cannot be {str(raw).lower()}. Give a value, or leave the key out.")
     limited: Any = Annotated[kind, *declared.metadata, None]
     try:
         return TypeAdapter(limited, config=ConfigDict(allow_inf_nan=False)).validate_python(raw)
@@ -276,7 +350,10 @@ def _check_range(key: str, form: str, ends: list[Any]) -> None:
     if form == "loguniform" and ends[0] <= 0:
         raise GspTuneError("loguniform needs a low end above zero.")
     if form != "int" and changes_encoder(key):
-        raise GspTuneError("changes the encoder, so each value is a pre-training. Use choice.")
+        raise GspTuneError(
+            "changes the encoder, so every value drawn from a range would need its own "
+            "pre-training. List a few values with choice."
+        )
 
 
 def _listed(checked: Mapping[str, Any], key: str) -> list[Any]:
@@ -286,6 +363,7 @@ def _listed(checked: Mapping[str, Any], key: str) -> list[Any]:
 
 
 def _conflicts(checked: Mapping[str, Any]) -> Iterator[str]:
+    """Yields a message for each set of keys that are valid alone but not together."""
     forms = {key: value.form for key, value in checked.items() if isinstance(value, Dimension)}
     sampled = [key for key, form in forms.items() if form not in ("grid", "each", AUTO)]
     if sampled and (grids := [key for key, form in forms.items() if form == "grid"]):
@@ -310,8 +388,11 @@ def _conflicts(checked: Mapping[str, Any]) -> Iterator[str]:
             "head that is fitted before training, such as prototypes or logistic."
         )
     if "tracking.alias" in checked and "tracking.register_as" not in checked:
-        yield "tracking.alias: needs tracking.register_as, the name that it is an alias under."
+        yield "tracking.alias: needs tracking.register_as, which names the model. Set that too."
     if re.fullmatch(r"(?i)latest|v\d+", checked.get("tracking.alias", "")):
         yield "tracking.alias: MLflow reserves 'latest' and names such as 'v1'. Choose another."
     if "tracking.register_as" in checked and checked.get("checkpoints") is False:
-        yield "tracking.register_as: there is no model to register with checkpoints: false."
+        yield (
+            "tracking.register_as: there is no model to register with checkpoints: false. Remove "
+            "one of them."
+        )

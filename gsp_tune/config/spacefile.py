@@ -17,6 +17,8 @@ MOST_DEPTH = 20
 
 
 class _Loader(yaml.SafeLoader):
+    """A safe loader that refuses a repeated key, where YAML would silently keep the last."""
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
         for key, _ in node.value:
@@ -44,7 +46,7 @@ _Loader.add_implicit_resolver(
 
 
 def bundled_spaces() -> dict[str, Path]:
-    """Their files, by name."""
+    """Returns the file of each bundled space, by name."""
     package = Path(__file__).parents[1]
     # Inside the package in a wheel, beside it in a checkout.
     folder = package / "search_spaces"
@@ -53,21 +55,21 @@ def bundled_spaces() -> dict[str, Path]:
 
 
 def find_space(name: str | Path) -> Path:
-    """A file, or else a bundled space."""
+    """Returns the file of that name if there is one, and else the bundled space's."""
     if Path(name).is_file():
         return Path(name)
     bundled = bundled_spaces()
-    if found := bundled.get(str(name).casefold().removesuffix(".yaml")):
-        return found
+    if path := bundled.get(str(name).casefold().removesuffix(".yaml")):
+        return path
     raise GspTuneError(
         f"'{name}' is not a file or a bundled space. {suggestion(str(name), bundled)}"
     )
 
 
 def read_space(path: Path) -> dict[str, Any]:
-    """Its dotted keys, unchecked."""
+    """Returns a file's keys in dotted form, not yet checked."""
     if path.stat().st_size > MOST_BYTES:
-        raise GspTuneError(f"{path} is over 1 MB, too large to be a search space.")
+        raise GspTuneError(f"{path} is over 1 MB, too large to be a search space. Check the path.")
     document = _parsed(path.read_bytes(), str(path))
     if not isinstance(document, dict):
         raise GspTuneError(f"{path} must hold keys and values, such as 'dataset: Cora'.")
@@ -75,7 +77,7 @@ def read_space(path: Path) -> dict[str, Any]:
 
 
 def parse_overrides(texts: Iterable[str]) -> dict[str, Any]:
-    """From `KEY=VALUE` words, with YAML values."""
+    """Reads `KEY=VALUE` words, whose values are YAML."""
     overrides = {}
     for text in texts:
         key, equals, value = text.partition("=")
@@ -86,7 +88,7 @@ def parse_overrides(texts: Iterable[str]) -> dict[str, Any]:
 
 
 def flattened(document: Mapping[Any, Any]) -> dict[str, Any]:
-    """`{search: {trials: 5}}` as `{search.trials: 5}`."""
+    """Turns sections into dotted keys: `{search: {trials: 5}}` into `{search.trials: 5}`."""
     flat: dict[str, Any] = {}
     for key, value in document.items():
         if key in SECTIONS and isinstance(value, Mapping | None):
@@ -97,7 +99,7 @@ def flattened(document: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
-    """The inverse of `flattened`."""
+    """Turns dotted keys into sections. It is the inverse of `flattened`."""
     document: dict[str, Any] = {}
     for key, value in flat.items():
         section, _, inner = key.partition(".")
@@ -109,21 +111,21 @@ def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def overridden(flat: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Dotted keys, with those such as `dataset.label` put into their mapping."""
+    """Applies the overrides. A key such as `dataset.label` goes into its owner's mapping."""
     merged: dict[str, Any] = {}
     for layer in (flat, overrides):
         merged |= {key: value for key, value in layer.items() if owner_of(key) == key}
         for key, value in layer.items():
             if (owner := owner_of(key)) != key:
-                before = merged.get(owner)
-                if not isinstance(before, dict):
-                    before = {} if before is None else {"data": before}
-                merged[owner] = before | {key.removeprefix(f"{owner}."): value}
+                mapping = merged.get(owner)
+                if not isinstance(mapping, dict):
+                    mapping = {} if mapping is None else {"data": mapping}
+                merged[owner] = mapping | {key.removeprefix(f"{owner}."): value}
     return merged
 
 
 def owner_of(key: str) -> str:
-    """`dataset` for `dataset.label`, which is an entry of its mapping; else the key itself."""
+    """Returns the key whose mapping holds `key`, as `dataset` does `dataset.label`, or `key`."""
     return next((name for name in MAPPINGS if key.startswith(f"{name}.")), key)
 
 
@@ -144,7 +146,10 @@ def _parsed(text: str | bytes, where: str) -> Any:
 
 
 def _limit_aliases(root: yaml.Node, most_characters: int, where: str) -> None:
-    """A few aliases of aliases spell out to gigabytes, and one inside its own anchor never ends."""
+    """Raises if the document, with its aliases spelled out, would be too long or too deep.
+
+    A few aliases of aliases spell out to gigabytes, and one inside its own anchor never ends.
+    """
     pending = [(root, 0)]
     while pending:
         node, depth = pending.pop()

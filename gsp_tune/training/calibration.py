@@ -1,5 +1,7 @@
-"""A temperature, fitted on held-out predictions, under which a score of 0.8 is right about 80% of
-the time. It changes no predicted class."""
+"""Calibrates scores with a temperature that is fitted on held-out predictions.
+
+Under it, a score of 0.8 is right about 80% of the time. It changes no predicted class.
+"""
 
 import math
 from dataclasses import dataclass
@@ -30,13 +32,14 @@ class HeldOut:
 
     @property
     def distinct(self) -> int:
-        """How many items they are for. Several splits may have predicted one."""
+        """The number of different items that were predicted. Splits may share items."""
         return len(np.unique(np.concatenate(self.splits.val)))
 
     @cached_property
     def calibration(self) -> tuple[float, float]:
         """The temperature, and the log loss under it."""
-        return fit_temperature(*self._pooled, self.distinct)
+        probabilities, labels = self._pooled
+        return fit_temperature(probabilities, labels, self.distinct)
 
     def scores(self, metric: str) -> dict[str, list[float]]:
         """Returns accuracy and `metric`, each for every split."""
@@ -53,15 +56,15 @@ class HeldOut:
         return logs.astype(np.float16)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Returns what an evaluation stores of them."""
+        """Returns what an evaluation stores of these predictions."""
         probabilities, labels = self._pooled
-        answers, confidence = probabilities.argmax(1), tempered(probabilities, self.calibration[0])
+        temperature, _ = self.calibration
+        answers = probabilities.argmax(1)
+        confidence = tempered(probabilities, temperature).max(1)
         return {
             "val_recall": recalls(labels, answers),
-            "val_calibration_error": np.array(
-                calibration_error(confidence.max(1), answers == labels)
-            ),
-            "temperature": np.array(self.calibration[0]),
+            "val_calibration_error": np.array(calibration_error(confidence, answers == labels)),
+            "temperature": np.array(temperature),
         }
 
     @cached_property
@@ -72,8 +75,11 @@ class HeldOut:
 
 @lru_cache(maxsize=8)
 def kept_predictions(splits: Splits) -> np.ndarray:
-    """Which of the splits' validation predictions, taken one split after another, a trial keeps.
-    Where there are too many, it keeps all those for a sample of the items."""
+    """Returns the places of the validation predictions that a trial keeps.
+
+    The predictions are counted one split after another. Where there are too many, a trial keeps all
+    those for a sample of the items.
+    """
     items = np.concatenate(splits.val)
     distinct = np.random.default_rng(0).permutation(np.unique(items))
     share = min(MOST_KEPT_PREDICTIONS, MOST_KEPT_SCORES / splits.n_classes) / len(items)
@@ -92,29 +98,39 @@ def fit_temperature(
 
     `probabilities` is predictions × classes, and the predictions are for `distinct` items.
     """
-    step, n_classes = math.ceil(len(labels) / MOST_PREDICTIONS), probabilities.shape[1]
-    logs, labels = _logs(probabilities[::step]).T.astype(float), labels[::step]
+    n_classes = probabilities.shape[1]
+    step = math.ceil(len(labels) / MOST_PREDICTIONS)
+    labels = labels[::step]
+    logs = _logs(probabilities[::step]).T.astype(float)  # classes × predictions
     logs -= logs.max(0)
     # A given validation set may have a class that no model knows. No temperature helps there.
     logs, labels = logs[:, labels < n_classes], labels[labels < n_classes]
     if not len(labels):
         return 1.0, 0.0
+    # The made-up errors give this share of each label to the class that came second.
     doubt = DOUBT / (n_classes * distinct + 2 * DOUBT)
     runner_up = np.partition(logs, -2, axis=0)[-2]
     wanted = (1 - doubt) * logs[labels, np.arange(len(labels))].mean() + doubt * runner_up.mean()
-    # The loss is convex in 1 / temperature, so its slope changes sign once.
+    # The loss is convex in the sharpness, 1 / temperature, so bisection finds its minimum.
     low, high = 1 / HOTTEST, 1 / COLDEST
     for _ in range(10):
-        shares = np.exp((sharpness := math.sqrt(low * high)) * logs)
+        sharpness = math.sqrt(low * high)
+        shares = np.exp(sharpness * logs)
         totals = shares.sum(0)
         too_sharp = ((shares * logs).sum(0) / totals).mean() > wanted
-        low, high = (low, sharpness) if too_sharp else (sharpness, high)
+        if too_sharp:
+            high = sharpness
+        else:
+            low = sharpness
     return 1 / sharpness, float(np.log(totals).mean() - sharpness * wanted)
 
 
 def with_held_out_folds(splits: Splits, seed: int) -> Splits:
-    """The first split trains on every label outside the test set, and validates on none. Those
-    after it hold a fold out, to calibrate it on."""
+    """Returns the splits for a refit that is to be calibrated.
+
+    The first trains on every label outside the test set, and validates on none. Each of the others
+    holds one fold out, on which the temperature is fitted.
+    """
     whole, pool = splits.for_refit(), splits.pool
     members = [pool[splits.labels[pool] == c] for c in range(whole.n_classes)]
     count = min(len(splits.train), FOLDS, math.ceil(FOLDS * ENOUGH_HELD_OUT / len(pool)))

@@ -13,32 +13,37 @@ WARM_UP_STEPS = 3
 
 
 class Captured:
-    """Calls a step, or replays it. The step must launch the same kernels on the same memory each
-    time. Where it cannot be captured it goes on being called, and `failure` says why."""
+    """Calls a step the first few times, and then replays it as a CUDA graph.
 
-    def __init__(
-        self,
-    ) -> None:
+    The step must launch the same kernels on the same memory each time. If it cannot be captured it
+    goes on being called, and `failure` says why.
+    """
+
+    def __init__(self) -> None:
         self._calls = 0
         self._stream = torch.cuda.Stream()
         self._graph: tuple[torch.cuda.CUDAGraph, Tensor] | None = None
         self.failure = ""
 
     def __call__(self, step: Callable[[], Tensor]) -> Tensor:
-        """Its result, which the next call may overwrite. `step` is not kept: a cycle with its owner
-        would hold the card's memory until the next garbage collection."""
+        """Runs the step and returns its result, which the next call may overwrite.
+
+        `step` is not kept, because a cycle with its owner would hold the card's memory until the
+        next garbage collection.
+        """
         self._calls += 1
         if self._calls <= WARM_UP_STEPS:
-            return self._aside(step)
+            return self._on_side_stream(step)
         if self._graph is None and not self.failure:
             try:
-                self._aside(partial(self._capture, step))
+                self._on_side_stream(partial(self._capture, step))
             except RuntimeError as error:  # Capturing runs no kernel, so nothing has changed.
                 self.failure = one_line(error)
         if self._graph is None:
             return step()
-        self._graph[0].replay()
-        return self._graph[1]
+        graph, result = self._graph
+        graph.replay()
+        return result
 
     def _capture(self, step: Callable[[], Tensor]) -> Tensor:
         graph = torch.cuda.CUDAGraph()
@@ -50,8 +55,8 @@ class Captured:
         self._graph = graph, result
         return result
 
-    def _aside(self, work: Callable[[], Tensor]) -> Tensor:
-        """The default stream cannot be captured, and warming up has to be on the same one."""
+    def _on_side_stream(self, work: Callable[[], Tensor]) -> Tensor:
+        """Runs `work` off the default stream, which cannot be captured. Warm-up runs here too."""
         torch.cuda.synchronize()
         with torch.cuda.stream(self._stream):
             result = work()

@@ -38,13 +38,19 @@ class Inputs:
         by_id: bool = True,
         seals: bool = True,
     ) -> None:
-        """`locate` finds the file behind `pretrain.checkpoint`. Without `by_id`, a user's items are
-        ordered and sealed by position, as a benchmark's are. Without `seals`, `shots: all` draws
-        no test set."""
+        """Starts with nothing made.
+
+        Args:
+            workspace: Where datasets, projections and encoders are cached.
+            most_shots: The largest `shots` of the space, on which the test set depends.
+            locate: Finds the file behind `pretrain.checkpoint`.
+            by_id: If false, a user's items are ordered and sealed by position, like a benchmark's.
+            seals: If false, `shots: all` draws no test set.
+        """
         self.by_id, self._seals = by_id, seals
         self.workspace, self.most_shots, self._locate = workspace, most_shots, locate
         self.encoders: dict[str, Bundle | None] = {}
-        """By key. What is here is used in place of the workspace's cache."""
+        """Encoders by their key. One that is here is used in place of the workspace's cache."""
         self._made: dict[Hashable, Any] = {}
 
     def dataset(self, spec: DatasetSpec, model: Bundle | None = None) -> Dataset:
@@ -57,9 +63,9 @@ class Inputs:
         return self._once(digest(spec), lambda: load_dataset(spec, self.workspace))
 
     def labelled(self, config: Config) -> Dataset:
-        """The configuration's dataset, with the labels and classes of its `fold`."""
-        how = (self._ordered(config.dataset), config.fold)
-        data = self._once(how, lambda: in_fold(*how))
+        """Returns the configuration's dataset, with the labels and classes of its `fold`."""
+        ordered = self._ordered(config.dataset)
+        data = self._once((ordered, config.fold), lambda: in_fold(ordered, config.fold))
         if self._seals or config.shots != "all":
             return data
         return self._once(("unsealed", data), lambda: with_nothing_to_seal(data))
@@ -69,38 +75,56 @@ class Inputs:
         return self.by_id and not benchmark_named(spec)
 
     def by_position(self) -> "Inputs":
-        """For a sweep that an earlier release began. What has been read is not read again."""
+        """Returns inputs that order items by position, for a sweep that an earlier release began.
+
+        They share the datasets that have been read, which are what is kept under a plain string.
+        """
         inputs = Inputs(self.workspace, self.most_shots, self._locate, by_id=False)
         inputs._made = {key: made for key, made in self._made.items() if isinstance(key, str)}
         return inputs
 
     def splits(self, config: Config) -> Splits:
-        """The labels that workers may see."""
-        assert config.shots is not None
-        most = None if config.shots == "all" else self.most_shots
-        how = (self.labelled(config), config.shots, config.splits, config.seed, most)
+        """Returns the configuration's splits, which hold only the labels that workers may see."""
+        shots = config.shots
+        assert shots is not None
+        data = self.labelled(config)
+        most_shots = None if shots == "all" else self.most_shots
         by_id = self.goes_by_id(config.dataset)
-        return self._once(how, lambda: make_splits(*how, by_id=by_id))
+        return self._once(
+            (data, shots, config.splits, config.seed, most_shots),
+            lambda: make_splits(
+                data,
+                shots,
+                count=config.splits,
+                seed=config.seed,
+                most_shots=most_shots,
+                by_id=by_id,
+            ),
+        )
 
     def preprocessing(self, config: Config, spec: DatasetSpec | None = None) -> Preprocessing:
         """Returns the preprocessing, fitted on the configuration's dataset or on `spec`."""
         spec, scaling = spec or config.dataset, str(config.features)
         if scaling == "paper":
-            scaling = benchmark.paper_features if (benchmark := benchmark_named(spec)) else "raw"
-        how = (self._ordered(spec).graph, scaling, config.undirected)
-        return self._once(how, lambda: Preprocessing.fit(*how))
+            benchmark = benchmark_named(spec)
+            scaling = benchmark.paper_features if benchmark else "raw"
+        graph = self._ordered(spec).graph
+        return self._once(
+            (graph, scaling, config.undirected),
+            lambda: Preprocessing.fit(graph, scaling, config.undirected),
+        )
 
     def graph(self, config: Config, spec: DatasetSpec | None = None) -> Graph:
         """Returns the preprocessed graph of the configuration's dataset, or of `spec`."""
-        raw, prepared = (
-            self._ordered(spec or config.dataset).graph,
-            self.preprocessing(config, spec),
-        )
-        return self._once(prepared, lambda: prepared(raw))
+        raw = self._ordered(spec or config.dataset).graph
+        preprocess = self.preprocessing(config, spec)
+        return self._once(preprocess, lambda: preprocess(raw))
 
     def source(self, config: Config) -> dict[str, Any]:
-        """The `graph` that the encoder is pre-trained on, and its frozen `projection`; or a tuple
-        of each."""
+        """Returns the `graph` that the encoder is pre-trained on, and its frozen `projection`.
+
+        Where it is pre-trained on several graphs, each of the two is a tuple.
+        """
         graphs = self._corpus(config)
 
         def made() -> dict[str, Any]:
@@ -112,7 +136,7 @@ class Inputs:
         return self._once(graphs, made)
 
     def parts(self, config: Config) -> dict[str, Any]:
-        """What a `Problem` takes beside its graph: `splits`, `encoder` and `projection`."""
+        """Returns what a `Problem` takes beside its graph: `splits`, `encoder`, `projection`."""
         graph, encoder = self.graph(config), self.encoder(config)
         width = projection_width(config, graph, encoder)
         projection = self._projection(graph, width) if width else None
@@ -133,12 +157,15 @@ class Inputs:
         origin = config.origin
         if origin.checkpoint and origin.objective is None:
             bundle = self._checkpoint(origin.checkpoint)
-            parts = (bundle.meta["architecture"], *(a for _, a in sorted(bundle.arrays.items())))
-            return self._once(("key", origin.checkpoint), lambda: digest(*parts))
+            arrays = [bundle.arrays[name] for name in sorted(bundle.arrays)]
+            return self._once(
+                ("key", origin.checkpoint), lambda: digest(bundle.meta["architecture"], *arrays)
+            )
         if config.pretraining is None:
             architecture = self.architecture(config)
             return digest(architecture.stored, config.seed) if architecture else ""
         settings = encoder_settings(config)
+        # The corpus's fingerprint stands for the first three, and the seed is added on its own.
         for key in ("features", "undirected", "pretrain.dataset", "seed"):
             del settings[key]
         code = self._code(config, str(origin.objective))
@@ -173,7 +200,7 @@ class Inputs:
         return self._once(data, lambda: in_id_order(data)) if self.goes_by_id(spec) else data
 
     def _code(self, config: Config, name: str) -> Any:
-        """What stands for a user's class in a key: its text, and that of its own imports."""
+        """Returns what stands for a user's class in a key: its text and its imports' digests."""
         if (source := config.sources.get(name)) is None:
             return None
         imports = self._once(("imports", source), lambda: own_imports(source))
@@ -219,7 +246,7 @@ def projection_width(config: Config, graph: Graph, encoder: Bundle | None) -> in
 
 
 def read_checkpoint(path: Path) -> Bundle:
-    """An encoder from its file, or from a folder of MLflow artifacts that holds it."""
+    """Reads an encoder from its file, or from a folder of MLflow artifacts that holds it."""
     files = [path] if path.is_file() else sorted(path.rglob("encoder.safetensors"))
     if len(files) != 1:
         raise GspTuneError(f"{path} is not an encoder's file. Name the .safetensors file itself.")
@@ -230,7 +257,7 @@ def read_checkpoint(path: Path) -> Bundle:
 
 
 def encoder_settings(config: Config) -> dict[str, Any]:
-    """The keys that tell one pre-training from another."""
+    """Returns the keys and values that tell one pre-training from another."""
     settings = {key: value for key, value in config.values.items() if changes_encoder(key)}
     return settings | {"pretrain.dataset": config.corpus, "seed": config.seed}
 

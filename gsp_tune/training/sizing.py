@@ -27,21 +27,22 @@ SPARE_BYTES = {"cpu": 2**28, "cuda": 2**34}
 IDLE_BYTES = 800 * 2**20
 # How many arrays of nodes × width a pass over the graph holds at once.
 ARRAYS_AT_ONCE = 5
+FLOAT_BYTES = 4
 
 
 def can_pack(config: Config) -> bool:
     """Whether trials like it can train as one batch. A user's backbone takes one at a time."""
-    kind = config.method_class
+    method = config.method_class
     if config.baseline or is_plugin(config.values.get("backbone", "")):
         return False
     if config.views and not config.head_class.stackable:
         return False
-    return kind.packable and not kind.needs_encoder()
+    return method.packable and not method.needs_encoder()
 
 
 def shape_of(values: Mapping[str, Any]) -> dict[str, Any]:
-    """What the members of a pack have in common."""
-    return {key: key in NUMBERS or value for key, value in values.items()}
+    """Returns what the members of a pack have in common. Of `NUMBERS`, that is only having them."""
+    return {key: True if key in NUMBERS else value for key, value in values.items()}
 
 
 def pack_room(
@@ -52,23 +53,27 @@ def pack_room(
     device: str,
     free_bytes: int | None = None,
 ) -> int:
-    """How many trials like this one to train at once, on a `device` of that type."""
-    width, depth = (max(architecture.widths), architecture.depth) if architecture else (0, 0)
+    """Returns how many trials like this one to train at once, on a `device` of that type."""
+    width = max(architecture.widths) if architecture else 0
+    depth = architecture.depth if architecture else 0
     pooled = bool(architecture) and (graph.task == "graph" or config.readout == "subgraph")
-    rows = len(splits.train) * _most_rows(graph, splits, depth, pooled)
-    activations = rows * (width or INPUT_WIDTH)
-    trained = graph.n_features * INPUT_WIDTH if config.adapter == "learned" else 0
+    n_splits = len(splits.train)
+
+    # These count the floats that one trial holds.
+    activations = n_splits * _most_rows(graph, splits, depth, pooled) * (width or INPUT_WIDTH)
+    parameters = graph.n_features * INPUT_WIDTH if config.adapter == "learned" else 0
     if config.method_class.tunes_encoder:
-        trained += depth * width**2
-    weights = 4 * len(splits.train) * trained  # With their gradients and Adam's two moments.
-    validated = CHUNK_ROWS if pooled else graph.n_nodes
-    validation = ARRAYS_AT_ONCE * validated * max(width, INPUT_WIDTH)
-    floats = 2 * weights + max(3 * depth * activations, validation)
-    fitting = (free_bytes or SPARE_BYTES[device]) // (4 * floats)
+        parameters += depth * width**2
+    weights = 4 * n_splits * parameters  # With their gradients and Adam's two moments.
+    validated_rows = CHUNK_ROWS if pooled else graph.n_nodes
+    validation = ARRAYS_AT_ONCE * validated_rows * max(width, INPUT_WIDTH)
+    peak = 2 * weights + max(3 * depth * activations, validation)
+
+    room = (free_bytes or SPARE_BYTES[device]) // (FLOAT_BYTES * peak)
     if device == "cpu":
-        cached = CACHED_FLOATS // (activations + weights)
-        fitting = min(fitting, cached if cached >= LEAST_ON_CPU else 1)
-    return max(1, min(fitting, LARGEST[device]))
+        room_in_cache = CACHED_FLOATS // (activations + weights)
+        room = min(room, room_in_cache if room_in_cache >= LEAST_ON_CPU else 1)
+    return max(1, min(room, LARGEST[device]))
 
 
 def most_job_bytes(inputs: Inputs, configs: Iterable[Config]) -> int:
@@ -79,13 +84,14 @@ def most_job_bytes(inputs: Inputs, configs: Iterable[Config]) -> int:
         width = max(architecture.widths) if architecture else 0
         for spec in (config.dataset, *(config.corpus if config.pretraining else ())):
             sizes.add((inputs.dataset(spec).graph, width))
-    return max(_job_bytes(*size) for size in sizes)
+    return max(_job_bytes(graph, width) for graph, width in sizes)
 
 
 def _job_bytes(graph: Graph, width: int) -> int:
     stored = sum(array.nbytes for array in graph.arrays().values())
-    # Operators, their transposes and their copies as tensors.
-    return IDLE_BYTES + 2 * stored + 4 * ARRAYS_AT_ONCE * graph.n_nodes * max(width, INPUT_WIDTH)
+    one_pass = FLOAT_BYTES * ARRAYS_AT_ONCE * graph.n_nodes * max(width, INPUT_WIDTH)
+    # The graph counts twice, to allow for its operators, their transposes and their tensors.
+    return IDLE_BYTES + 2 * stored + one_pass
 
 
 @lru_cache(maxsize=16)
