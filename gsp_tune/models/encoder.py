@@ -239,8 +239,8 @@ class Encoder(nn.Module):
                 layer_inputs = [*(keep_targets @ h for h in layer_inputs), targets]
             gathered = hooks.prompt_edges(Edges(x, targets, weights, block.operators[0]), index)
             # The readout waits until the end, since `prompt_layer` acts on nodes and not on items.
-            output = layer.finish(gathered, x, replace(block, readout=None))
-            x = hooks.prompt_layer(output, index)
+            x = layer.finish(gathered, x, replace(block, readout=None))
+            x = hooks.prompt_layer(x, index)
         if layer_inputs:
             x = torch.cat([*layer_inputs, x], -1)
         return blocks[-1].read_out(x)
@@ -268,7 +268,7 @@ class Encoder(nn.Module):
 
     @classmethod
     def from_bundle(cls, bundle: Bundle, sources: Mapping[str, str] | None = None) -> "Encoder":
-        """Returns the stored encoder, frozen. `sources` has the text of users' backbones by name."""
+        """Returns the stored encoder, frozen. `sources` has users' backbones by name."""
         encoder = cls(Architecture.read(bundle, sources))
         needed = {name: array.shape for name, array in weights_of(encoder).items()}
         stored = {name: array.shape for name, array in bundle.arrays.items()}
@@ -305,7 +305,7 @@ def _weights_of_edges(layer: Layer, x: Tensor, block: Block, given: Tensor | Non
 
 
 def weights_of(module: nn.Module) -> dict[str, np.ndarray]:
-    """Returns a copy of every parameter and buffer, also those that are frozen or not persistent."""
+    """Returns a copy of every parameter and buffer, even a frozen or non-persistent one."""
     tensors = dict(module.named_buffers()) | module.state_dict()
     return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
 

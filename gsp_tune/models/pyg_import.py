@@ -68,7 +68,7 @@ def save_encoder(
 
 
 def from_pyg_state(state_dict: Mapping[str, Tensor], architecture: Architecture) -> Encoder:
-    """Returns a frozen encoder with those weights. Raises unless every tensor fits a place in it."""
+    """Returns a frozen encoder with those weights. Raises unless every tensor fits in it."""
     prefixes = _layer_prefixes(state_dict)
     if len(prefixes) != architecture.depth:
         raise GspTuneError(
