@@ -258,9 +258,9 @@ def _space(space: SpaceLike, overrides: Mapping[str, Any], workspace: Workspace)
         flat = {k: str(v) if isinstance(v, Path) else v for k, v in flattened(keys).items()}
         for name in (name for name in DATASET_KEYS if flat.get(name) is not None):
             # An object is read here, so its keys, such as dataset.label, are needed now.
-            own = {key: flat.pop(key) for key in list(flat) if owner_of(key) == name}
+            its_keys = {key: flat.pop(key) for key in list(flat) if owner_of(key) == name}
             convert = as_spec if name == "dataset" else as_corpus
-            flat[name] = convert(overridden({}, own)[name], workspace)
+            flat[name] = convert(overridden({}, its_keys)[name], workspace)
         return flat
 
     named = space if isinstance(space, str | Path) else with_specs(space or {})

@@ -118,7 +118,7 @@ def print_plan(
     encoders = plan.pretraining_variants if missing else plan.encoders()
     say(f"Cells: {len(rows)}. Trials: {total}. Encoders: {len(encoders)}.")
     if rivals:
-        say(f"Trials that tune controls as hard, for search.rivals: {sum(rivals.values())}.")
+        say(f"Further trials that tune the controls in search.rivals: {sum(rivals.values())}.")
     for config in encoders:
         state = "" if missing else " (cached)" if plan.inputs.encoder(config) else " (to train)"
         say(f"  {encoder_title(config)}, seed {config.seed}{state}")
