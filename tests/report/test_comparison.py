@@ -20,7 +20,7 @@ def compared(*sweeps):
 def test_a_sweep_without_a_tested_cell_has_nothing_to_compare(tmp_path):
     folder = sweep_folder(tmp_path / "sweep")
     folder.selection_path.unlink()
-    with pytest.raises(gsp_tune.GspTuneError, match="no cell has a test figure"):
+    with pytest.raises(gsp_tune.GspTuneError, match="no cell has a test result"):
         Comparison([Results.read(folder)]).difference_table("method=gsmfp")
 
 
@@ -45,7 +45,7 @@ def test_sweeps_merge_into_one_table_against_a_baseline(graph_folder):
     assert all(
         gains["finetune"][:4] in Path(f"comparison.{kind}").read_text() for kind in ("md", "tex")
     )
-    with pytest.raises(gsp_tune.GspTuneError, match="No cell with a test figure has method=gpf"):
+    with pytest.raises(gsp_tune.GspTuneError, match="No cell with a test result has method=gpf"):
         comparison.difference_table("method=gpf")
     with pytest.raises(gsp_tune.GspTuneError, match="nothing to compare with method=gsfp"):
         compared(ours).difference_table("method=gsfp")
