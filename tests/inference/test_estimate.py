@@ -170,4 +170,4 @@ def test_classes_with_one_label_count_as_missed_and_are_mentioned():
     estimate = gsp_tune.fit(dataset=tables, method="propagate").estimate
     assert 0.8 < estimate.value <= 60 / 61
     said = " ".join(estimate.sentences("node"))
-    assert "Other classes may have none" in said and "as common among other nodes" in said
+    assert "may hold further classes" in said and "as common among other nodes" in said

@@ -38,9 +38,9 @@ def test_a_choice_is_made_again_tested_and_kept(tmp_path, workspace, local_ray):
     records, least = SweepFolder(folder).trials(), path["sparsity"].max()
     said = CliRunner().invoke(app, ["select", str(folder), "--min-sparsity", str(least)])
     assert said.exit_code == 0, said.output
-    before_the_test, after = said.stdout.split("The winner, pre-trained")
+    before_the_test, after = said.stdout.split("The winner (pre-trained")
     assert "is chosen" in before_the_test and "test" not in before_the_test.lower()
-    assert "read 2 times" in after and SweepFolder(folder).trials() == records
+    assert "has now scored 2 winners" in after and SweepFolder(folder).trials() == records
     winner = pd.read_csv(folder / "results.csv").iloc[0]
     assert (winner["sparsity"], winner["test_reads"]) == (least, 2)
     assert gsp_tune.load(folder).config.values["lam"] == winner["lam"] != won.lam
