@@ -10,13 +10,13 @@ import pytest
 
 import gsp_tune
 from gsp_tune.driver import folder_for
+from gsp_tune.heads import logistic
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.report.page import write_report
 from gsp_tune.report.results import Results
 from gsp_tune.report.statistics import Difference
 from gsp_tune.report.verdict import verdict
 from gsp_tune.search.outdated import faults_of
-from gsp_tune.training import heads
 from tests.cluster.harness import ROOT
 from tests.helpers import searched
 from tests.search.test_plan import plan
@@ -125,7 +125,7 @@ def test_recommended_finds_that_direction_matters_and_other_spaces_say_that_they
 def test_a_solver_that_stops_early_says_so(graph_folder, monkeypatch):
     keys = {"views": "raw", "head": "logistic", "epochs": 1, "dataset": str(graph_folder)}
     assert not searched(keys, out="converged").cells[0].troubles
-    monkeypatch.setattr(heads, "MOST_SOLVER_STEPS", 2)
+    monkeypatch.setattr(logistic, "MOST_SOLVER_STEPS", 2)
     said = verdict(searched(keys).cells[0])
     assert any("1 of 1 trials" in line and "before it had converged" in line for line in said)
     with pytest.warns(UserWarning, match="before it had converged"):

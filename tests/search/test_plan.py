@@ -102,7 +102,7 @@ def test_the_encoders_of_ablations_are_planned_only_when_they_are_wanted():
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({}, "size describes whole graphs"),
+        ({}, "size does not describe nodes"),
         ({"views": "raw+smooth"}, "one or more of raw, smoothed"),
     ],
 )
