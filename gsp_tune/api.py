@@ -24,6 +24,7 @@ from gsp_tune.inference.fitted import FittedModel
 from gsp_tune.inference.predictor import Predictor
 from gsp_tune.models.encoder import Encoder
 from gsp_tune.record.folder import SweepFolder
+from gsp_tune.record.sweep import SweepRecord
 from gsp_tune.report.formats import TextTable
 from gsp_tune.report.progress import showing_progress
 from gsp_tune.report.results import Results
@@ -226,7 +227,7 @@ def load(
     if (path / "data" / MODEL_FILE).exists():
         path = path / "data" / MODEL_FILE
     elif not path.is_file():
-        path, _ = Results.read(SweepFolder.existing(path)).model(cell, role)
+        path, _ = SweepRecord.read(SweepFolder.existing(path)).model(cell, role)
     return load_predictor(path, trust_code)
 
 
