@@ -8,7 +8,7 @@ from gsp_tune.data.inspection import Inspection
 from gsp_tune.inference.fitted import FittedModel
 from gsp_tune.inference.fitting import refitted
 from gsp_tune.record.folder import SweepFolder
-from gsp_tune.record.sweep import SweepRecord
+from gsp_tune.record.sweep import CellRecord, SweepRecord
 from gsp_tune.report.predictions import PredictionFile
 from gsp_tune.report.verdict import settings_of
 from gsp_tune.workspace import Workspace
@@ -31,7 +31,7 @@ def write_predictions(
     """Says what was read, what to expect and what was written.
 
     `words` may name other data than the model's."""
-    results = SweepRecord.read(SweepFolder.existing(folder))
+    results: SweepRecord[CellRecord] = SweepRecord.read(SweepFolder.existing(folder))
     path, which = results.model(cell, role)
     model, found = FittedModel.load(path, trust_code), results.cell(cell)
     if which == "winner":
