@@ -27,7 +27,7 @@ FORMAT_VERSIONS = {
     "encoder": 1,
     "model": 5,
     "evaluation": 5,
-    "sweep": 5,
+    "sweep": 6,
     "selection": 4,
     "held-out": 1,
     "fit": 2,

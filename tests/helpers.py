@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from gsp_tune.config.space import load_space
 from gsp_tune.config.trial import Config
@@ -88,6 +89,11 @@ def searched(space, out="sweep", **keys):
     checked = load_space(space, keys)
     plan = Plan.of(checked, Inputs(Workspace.from_environment(), checked.most_shots))
     return search_here(plan, SweepFolder(Path(out).resolve()))
+
+
+def optuna_storage(folder):
+    """A sweep's studies, opened as a user opens them: through Optuna's own classes."""
+    return JournalStorage(JournalFileBackend(str(Path(folder, "optuna.log"))))
 
 
 def tables_of(dataset):

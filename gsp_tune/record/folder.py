@@ -13,6 +13,8 @@ from gsp_tune.data.graph import encoding_of
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.documents import Manifest, Selection
 from gsp_tune.record.evaluation import Evaluation
+from gsp_tune.record.journal import Journal
+from gsp_tune.record.old_database import copy_to_journal, open_database
 from gsp_tune.record.trials import TrialRecord, read_trials
 from gsp_tune.storage import Bundle, digest, exclusive
 
@@ -21,7 +23,8 @@ class SweepFolder:
     """Where each part of the record is, and reading it."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.optuna_db = path, path / "optuna.db"
+        self.path = path
+        self.optuna_log, self.optuna_db = path / "optuna.log", path / "optuna.db"
         self.manifest_path, self.selection_path = path / "sweep.json", path / "selection.json"
 
     @classmethod
@@ -87,7 +90,8 @@ class SweepFolder:
         stored = manifest.encodings
         if stored is None:
             models = (Bundle.cached(path, "model") for path in self.path.glob("models/[!.]*"))
-            stored = [own for m in models if m and (own := encoding_of(m.meta["schema"]))]
+            schemas = [model.meta["schema"] for model in models if model]
+            stored = list(filter(None, map(encoding_of, schemas)))
         if not lines and not set(stored) <= set(encodings):
             return ["dataset: its columns have other units or values than its models were made for"]
         return lines
@@ -98,7 +102,23 @@ class SweepFolder:
 
     def trials(self, only: str | None = None) -> dict[str, list[TrialRecord]]:
         """The finished trials of each cell, or of `only` one."""
-        return read_trials(self.optuna_db, only)
+        if self._has_database_only:
+            with open_database(self.optuna_db) as database:
+                return read_trials(database, only)
+        return read_trials(Journal(self.optuna_log), only)
+
+    def journal(self) -> Journal:
+        """The studies, for the driver that holds the lock. An older sweep's are first copied from
+        its `optuna.db`, which stays as it is and is not read again."""
+        if self._has_database_only:
+            copy_to_journal(self.optuna_db, self.optuna_log)
+        return Journal(self.optuna_log)
+
+    @property
+    def _has_database_only(self) -> bool:
+        # Optuna makes an empty journal wherever it is asked to open one.
+        has_journal = self.optuna_log.exists() and self.optuna_log.stat().st_size > 0
+        return self.optuna_db.exists() and not has_journal
 
     def selection(self) -> Selection:
         """Empty until a cell has ended."""

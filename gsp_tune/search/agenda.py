@@ -21,8 +21,7 @@ from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.held_out import write_held_out
 from gsp_tune.record.outcome import Outcome
 from gsp_tune.record.selection import select
-from gsp_tune.record.trial_writer import TrialWriter
-from gsp_tune.record.trials import TrialRecord, open_storage
+from gsp_tune.record.trials import TrialRecord
 from gsp_tune.search.cells import ROUND, Cell
 from gsp_tune.search.decision import Decision
 from gsp_tune.search.finals import Finals
@@ -44,7 +43,7 @@ class Agenda:
         self._plan, self._folder, self._listener = plan, folder, listener
         self._search = plan.space.settings.search
         self._deadline = started + (self._search.time_budget or float("inf"))
-        storage, self._writer = open_storage(folder.optuna_db), TrialWriter(folder.optuna_db)
+        journal = folder.journal()
         by_name: dict[str, CellStudy] = {}
         self._rivals: dict[CellStudy, list[CellStudy]] = {}
         """For the study of each cell that has yet to be concluded, those of its rivals."""
@@ -52,9 +51,8 @@ class Agenda:
             rivals = plan.tested_rivals(cell)
             for searched in (cell, *rivals):
                 if searched.name not in by_name:  # Cells of different methods share a rival.
-                    by_name[searched.name] = CellStudy(searched, storage, self._writer)
+                    by_name[searched.name] = CellStudy(searched, journal, listener.note)
             self._rivals[by_name[cell.name]] = [by_name[rival.name] for rival in rivals]
-        storage.engine.dispose()
         self._studies = list(by_name.values())
         self._searching = list(self._studies)
         self._failures = dict.fromkeys(self._studies, 0)
@@ -77,7 +75,6 @@ class Agenda:
             with suppress(Exception):
                 for study in self._studies:
                     study.requeue_open()
-            self._writer.close()
 
     def _next_task(self, jobs: Jobs) -> Task | None:
         for study in list(self._searching):

@@ -35,8 +35,8 @@ class Lambdas:
         self._curves: dict[str, tuple[float, float]] = {}
 
     def learn(self, drawn: Mapping[str, Any], trial: TrialRecord) -> None:
-        """From one that has ended."""
-        if self._is_auto(drawn):
+        """Notes the λ and the sparsity of a trial that has ended."""
+        if self.is_auto(drawn):
             sparsity = trial.outcome.sparsity
             point = (
                 trial.values["lam"] / _unit(trial.values),
@@ -47,15 +47,13 @@ class Lambdas:
 
     def can_place(self, drawn: Mapping[str, Any]) -> bool:
         """A round of a path waits for the last, so the path is the same on any cluster."""
-        if not self._is_auto(drawn):
+        if not (self.is_auto(drawn) and self._cell.is_grid):
             return True
         seen = self._seen[self._kind(drawn)]
         return all(step in seen for step in range(drawn["lam"] // ROUND * ROUND))
 
-    def placed(self, drawn: Mapping[str, Any]) -> dict[str, float]:
-        """Its `lam`, if that is to be found."""
-        if not self._is_auto(drawn):
-            return {}
+    def placed(self, drawn: Mapping[str, Any]) -> float:
+        """The λ at the position that was drawn as `lam`."""
         values, seen = self._cell.config(drawn).values, self._seen[kind := self._kind(drawn)]
         first, unit = FIRST.get(values["optimizer"], FIRST["other"]), _unit(values)
         if not self._cell.is_grid:
@@ -63,18 +61,19 @@ class Lambdas:
                 self._curves[kind] = fitted_curve([*seen.values()][-REMEMBERED:], first)
             centre, spread = self._curves[kind]
             wanted = np.interp(drawn["lam"], (0, 1), DRAWN)
-            return {"lam": float(f"{unit * np.exp(centre + spread * logit(wanted)):.3g}")}
-        done, step = divmod(drawn["lam"], ROUND)
-        earlier = [seen[own] for own in range(done * ROUND)]
+            return float(f"{unit * np.exp(centre + spread * logit(wanted)):.3g}")
+        rounds_done, step = divmod(drawn["lam"], ROUND)
+        earlier = [seen[position] for position in range(rounds_done * ROUND)]
         new = unit * np.array(next_round(earlier) if earlier else first)
-        # As short as they can be written without two becoming one.
+        # The values are rounded as far as they can be without two becoming one.
         every = [*new, *(unit * lam for lam, _ in earlier)]
         digits = next(
             (n for n in range(3, 9) if len({f"{v:.{n}g}" for v in every}) == len(every)), 9
         )
-        return {"lam": float(f"{new[step]:.{digits}g}")}
+        return float(f"{new[step]:.{digits}g}")
 
-    def _is_auto(self, drawn: Mapping[str, Any]) -> bool:
+    def is_auto(self, drawn: Mapping[str, Any]) -> bool:
+        """Whether the `lam` that was drawn is a position, whose λ is still to be `placed`."""
         return self._cell.finds_lambda and "lam" in drawn
 
     def _kind(self, drawn: Mapping[str, Any]) -> str:
@@ -86,11 +85,11 @@ class Lambdas:
 def next_round(points: list[tuple[float, float]]) -> list[float]:
     """More values of λ, given each earlier one and its sparsity: beyond an end of the path that is
     not yet dense or empty, and otherwise into the gaps over which sparsity moves most."""
-    lams, found = np.array(sorted(points)).T
-    logs, known = np.log(lams), ~np.isnan(found)
+    lams, measured = np.array(sorted(points)).T
+    logs, known = np.log(lams), ~np.isnan(measured)
     if not known.any():  # A method need not report any. Its path stays within the first round.
-        known, found = ~known, np.linspace(0, 1, len(logs))
-    sparsity = np.interp(logs, logs[known], found[known])
+        known, measured = ~known, np.linspace(0, 1, len(logs))
+    sparsity = np.interp(logs, logs[known], measured[known])
     below = above = 0
     if sparsity[0] >= EMPTY:
         below = ROUND

@@ -18,7 +18,7 @@ import psutil
 
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.workspace import Workspace
-from tests.helpers import COMMAND, SMALL, free_port, mlflow_runs
+from tests.helpers import COMMAND, SMALL, free_port, mlflow_runs, optuna_storage
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -124,7 +124,7 @@ class Harness:
 
     def assert_exactly(self, budget):
         """That many finished trials in Optuna, the table and MLflow, and nothing left running."""
-        study = optuna.load_study(study_name="main", storage=f"sqlite:///{self.out}/optuna.db")
+        study = optuna.load_study(study_name="main", storage=optuna_storage(self.out))
         assert [trial.state.is_finished() for trial in study.trials] == [True] * budget
         assert sorted(run.info.run_id for run in self.runs("trial")) == sorted(
             self.trials()["mlflow_run_id"]

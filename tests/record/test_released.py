@@ -2,10 +2,13 @@
 
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
+import optuna
 import pandas as pd
 import pytest
 
@@ -16,9 +19,10 @@ from gsp_tune.driver import folder_for, plan_of
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.report.page import write_report, write_trials
 from gsp_tune.report.results import Results
+from gsp_tune.search.study import CellStudy
 from gsp_tune.storage import Bundle
 from tests.cluster.harness import ROOT
-from tests.helpers import COMMAND
+from tests.helpers import COMMAND, optuna_storage
 
 EXAMPLE = ROOT / "docs/example"
 
@@ -39,14 +43,16 @@ def test_its_tables_are_rebuilt_as_they_were(folder):
         pd.testing.assert_frame_equal(pd.read_csv(folder / f"{name}.csv")[columns], table[columns])
 
 
-def test_its_models_predict_as_they_did_and_claim_no_figure(folder):
-    for role in SweepFolder(folder).selection().cells["main"].models:
+def test_its_models_predict_as_they_did_and_claim_only_the_figure_that_they_had(folder):
+    choice = SweepFolder(folder).selection().cells["main"]
+    assert bool(choice.estimates) == (folder_format(folder) >= 5)
+    for role in choice.models:
         before = pd.read_csv(folder / f"predicted-{role}.csv").filter(like="score")
         gsp_tune.load(folder, role=role).save("saved again")
         for model in (gsp_tune.load(folder, role=role), gsp_tune.load("saved again")):
             now = model.predict(EXAMPLE)[list(before)]
             assert now.to_numpy() == pytest.approx(before.to_numpy(), abs=1e-4)
-            assert model.estimate is None
+            assert model.estimate == choice.estimates.get(role)
 
 
 def test_its_models_go_on_without_weights_text_and_dates_and_say_so(folder, workspace):
@@ -78,7 +84,7 @@ def test_it_is_found_again_under_its_name_unless_a_unit_changed(folder, workspac
     keys = {key: value for key, value in manifest.identity.items() if key != "results version"}
     plan = plan_of(load_space(keys | {"name": "released", "dataset": "example"}), workspace)
     assert plan.identity == manifest.identity
-    if keys.get("head") == "kernel" and unit == 1:
+    if keys.get("head") == "kernel" and folder_format(stored) < 5 and unit == 1:
         with pytest.raises(gsp_tune.GspTuneError, match=r"kernel head kept rows.*--fresh"):
             folder_for(plan, None, False)
         assert folder_for(plan, None, True).path.name == f"{stored.name}-2"
@@ -87,7 +93,7 @@ def test_it_is_found_again_under_its_name_unless_a_unit_changed(folder, workspac
     if unit == 1:
         (cell,) = (resumed := plan.resuming(manifest)).cells
         assert resumed.inputs.splits(cell.default).fingerprint == manifest.cells[0].splits
-        assert not resumed.space.settings.search.rivals
+        assert bool(resumed.space.settings.search.rivals) == (folder_format(stored) >= 5)
 
 
 def test_resuming_adds_no_later_control_unless_it_is_named(folder, workspace):
@@ -95,8 +101,52 @@ def test_resuming_adds_no_later_control_unless_it_is_named(folder, workspace):
         plan = plan_of(load_space({"dataset": str(EXAMPLE), **keys}), workspace)
         return plan.resuming(SweepFolder(folder).manifest()).space.settings.controls
 
-    assert "propagate" in controls() and ("logistic" in controls()) == (folder_format(folder) == 4)
+    assert "propagate" in controls() and ("logistic" in controls()) == (folder_format(folder) >= 4)
     assert controls(controls=["logistic"]) == ("logistic",)
+
+
+def test_reading_it_writes_nothing(folder):
+    def files():
+        return {path: path.stat().st_mtime_ns for path in (folder, *folder.rglob("*"))}
+
+    before = files()
+    assert Results.read(SweepFolder.existing(folder)).cells[0].winner
+    assert files() == before
+
+
+def test_its_trials_move_to_a_journal_and_its_database_stays(folder):
+    stored = SweepFolder(folder)
+    database, records = stored.optuna_db.read_bytes(), stored.trials()
+    optuna_storage(folder)  # This leaves an empty journal, which must not hide the database.
+    assert stored.trials() == records and len(records["main"]) == 2
+    stored.journal()
+    assert stored.optuna_db.read_bytes() == database
+    old = optuna.load_study(study_name="main", storage=f"sqlite:///{stored.optuna_db}").trials
+    new = optuna.load_study(study_name="main", storage=optuna_storage(folder)).trials
+    for field in ("state", "params", "distributions", "value", "user_attrs", "datetime_complete"):
+        assert [getattr(trial, field) for trial in new] == [getattr(trial, field) for trial in old]
+    stored.optuna_db.unlink()
+    assert stored.trials() == records
+
+
+@pytest.mark.parametrize("state", ["RUNNING", "WAITING"])
+def test_its_interrupted_trial_runs_again_under_its_number(folder, workspace, state):
+    stored = SweepFolder(folder)
+    first, second = stored.trials()["main"]
+    with closing(sqlite3.connect(stored.optuna_db)) as database, database:
+        query = "UPDATE trials SET state = ?, datetime_complete = NULL WHERE trial_id = 2"
+        database.execute(query, [state])
+        for table in ("trial_values", "trial_user_attributes"):
+            database.execute(f"DELETE FROM {table} WHERE trial_id = 2")
+    keys = stored.manifest().identity | {"dataset": str(EXAMPLE)}
+    del keys["results version"]
+    (cell,) = plan_of(load_space(keys), workspace).cells
+
+    study = CellStudy(cell, stored.journal(), pytest.fail)
+    ((number, config),) = study.ask(lambda config: 5).items()
+    assert (number, config.values["lam"], study.records) == (1, second.values["lam"], [first])
+    study.tell([second])
+    assert stored.trials()["main"] == [first, second] and not study.unstarted
 
 
 def folder_format(folder):

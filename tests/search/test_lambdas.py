@@ -39,7 +39,7 @@ def test_a_path_finds_a_range_far_from_its_first_guess(centre):
 def test_a_path_depends_on_neither_validation_nor_packs_nor_resuming(tmp_path):
     sparsity, rng = curve(0.3, 0.3), np.random.default_rng(0)
     whole = spend(study(lam="auto"), sparsity=sparsity)
-    (tmp_path / "optuna.db").unlink()
+    (tmp_path / "optuna.log").unlink()
     spend(study(lam="auto", search={"trials": 6}), lambda _: rng.random(), 3, sparsity)
     ask(study(lam="auto"))
     resumed = spend(study(lam="auto"), lambda _: rng.random(), 8, sparsity)

@@ -1,9 +1,6 @@
 """Sampling, pruning and selection, on real Optuna storage and without training."""
 
 import math
-import sqlite3
-from collections import Counter
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
@@ -14,21 +11,28 @@ from optuna.samplers import TPESampler
 
 from gsp_tune.config.settings import Ablation
 from gsp_tune.errors import GspTuneError
+from gsp_tune.record.folder import SweepFolder
+from gsp_tune.record.journal import Journal
 from gsp_tune.record.outcome import Outcome
 from gsp_tune.record.selection import select
-from gsp_tune.record.trial_writer import TrialWriter
-from gsp_tune.record.trials import TrialRecord, open_storage
+from gsp_tune.record.trials import TrialRecord
 from gsp_tune.search.controls import controls_of
 from gsp_tune.search.study import CellStudy
-from tests.helpers import config_of
+from tests.helpers import config_of, optuna_storage
 from tests.search.test_plan import plan
 
 LAM = {"loguniform": [1e-5, 1e-1]}
+JOURNAL = Path("optuna.log")
 
 
-def study(**keys):
-    path = Path("optuna.db").resolve()
-    return CellStudy(plan(dataset="Cora", **keys).cells[0], open_storage(path), TrialWriter(path))
+def study(notes=None, **keys):
+    """Without a list for `notes`, any note fails the test."""
+    note = pytest.fail if notes is None else notes.append
+    return CellStudy(plan(dataset="Cora", **keys).cells[0], Journal(JOURNAL), note)
+
+
+def users_study():
+    return optuna.load_study(study_name="main", storage=optuna_storage("."))
 
 
 def ask(made, size=1):
@@ -54,7 +58,7 @@ def test_keys_are_drawn_only_where_they_apply():
             search={"trials": 20},
         )
     )
-    trials = optuna.load_study(study_name="main", storage="sqlite:///optuna.db").trials
+    trials = users_study().trials
     drawn = {
         (trial.params["method"], *sorted(trial.params.keys() - {"method"})) for trial in trials
     }
@@ -220,20 +224,23 @@ def test_a_sampled_pack_shares_all_but_its_numbers_and_keeps_to_the_budget(sampl
     assert all(len(set(shapes[n : n + 4])) == 1 for n in range(0, 30, 4)) and len(set(shapes)) > 2
 
 
-def test_packs_close_in_too_from_one_fit_each_of_a_bounded_history(monkeypatch):
+def test_packs_close_in_too_from_a_bounded_history_that_keeps_the_best(monkeypatch):
     def distance(values):
         return abs(math.log10(values["lam"]) + 3)
 
-    fits, build = [], TPESampler._build_parzen_estimator
+    seen, sample = [], TPESampler.sample_relative
 
-    def counting(self, study, space, trials, handle_below):
-        fits.extend([len(trials)] * (not handle_below))
-        return build(self, study, space, trials, handle_below)
+    def watching(self, optuna_study, *others):
+        seen.append({trial.number for trial in optuna_study.get_trials(deepcopy=False)})
+        return sample(self, optuna_study, *others)
 
-    monkeypatch.setattr(TPESampler, "_build_parzen_estimator", counting)
-    tried = spend(study(lam=LAM, search={"trials": 1000}), lambda own: -distance(own), size=20)
+    monkeypatch.setattr(TPESampler, "sample_relative", watching)
+    made = study(lam=LAM, search={"trials": 400})
+    tried = spend(made, lambda values: -distance(values), size=20)
     assert sum(map(distance, tried[40:100])) / 60 < 0.6  # Random draws average 1.
-    assert len(fits) == 49 and max(fits) < 450
+    best_early = min(range(100), key=lambda number: distance(tried[number]))
+    assert max(map(len, seen)) == 25 + 175 + 20 and best_early in seen[-1]
+    assert len(users_study().trials) == 400
 
 
 def test_an_interrupted_pack_is_run_again_with_its_numbers_and_lambdas():
@@ -245,26 +252,113 @@ def test_an_interrupted_pack_is_run_again_with_its_numbers_and_lambdas():
     assert ask(resumed, 5) == lost and list(ask(resumed, 5)) == [6, 7, 8]
 
 
-def test_our_rows_are_those_that_optuna_writes():
-    keys = {"lam": LAM, "k": {"int": [2, 9]}, "method": {"choice": ["gsmfp", "gpf-plus"]}}
+def test_optuna_reads_each_trial_as_it_ran():
+    keys = {"lam": LAM, "k": {"int": [2, 9]}, "method": "gsmfp"}
     made = study(**keys, search={"pruner": "halving"})
     for state in ("complete", "pruned", "failed"):
         (number,) = ask(made)
         made.should_prune(number, 1, 0.25)
-        made.tell([made.record(number, state, Outcome([0.5] * (state != "failed")), "")])
+        made.tell([made.record(number, state, Outcome([] if state == "failed" else [0.5]), "")])
     ask(made)
-    ours, theirs = "sqlite:///optuna.db", "sqlite:///theirs.db"
-    optuna.copy_study(from_study_name="main", from_storage=ours, to_storage=theirs)
+    trials = users_study().trials
+    assert [(trial.state.name, trial.value, trial.intermediate_values) for trial in trials] == [
+        ("COMPLETE", 0.5, {1: 0.25}),
+        ("PRUNED", 0.25, {1: 0.25}),
+        ("FAIL", None, {1: 0.25}),
+        ("RUNNING", None, {}),
+    ]
+    for trial, record in zip(trials[:3], made.records, strict=True):
+        assert trial.params == {key: record.values[key] for key in ("lam", "k")}
+    made.requeue_open()
+    assert users_study().trials[3].state.name == "WAITING"
 
-    def rows(name):
-        with closing(sqlite3.connect(name)) as database:
-            tables = database.execute("SELECT name FROM sqlite_master WHERE name LIKE 'trial%'")
-            return {
-                table: Counter(row[1:] for row in database.execute(f"SELECT * FROM {table}"))
-                for (table,) in tables.fetchall()
-            }
 
-    assert rows("optuna.db") == rows("theirs.db")
-    assert sum(map(bool, rows("optuna.db").values())) == 6
-    started = optuna.load_study(study_name="main", storage=ours).trials[0].datetime_start
-    assert abs(started.timestamp() - made.records[0].started) < 60
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"lam": "auto", "lr": {"grid": [0.1, 0.2]}, "search": {"trials": 4}},
+        {"lam": "auto", "lr": {"loguniform": [0.01, 0.1]}, "search": {"trials": 4}},
+    ],
+    ids=["grid", "sampled"],
+)
+def test_a_journal_that_was_cut_anywhere_resumes_to_its_budget(keys):
+    spend(study(**keys), size=2)
+    whole = JOURNAL.read_bytes()
+    line_ends = [at + 1 for at, byte in enumerate(whole) if byte == ord("\n")]
+    for cut in (*line_ends, *(end - 9 for end in line_ends)):
+        JOURNAL.write_bytes(whole[:cut])
+        resumed = study(**keys)
+        tried = spend(resumed, size=2)
+        assert len({(values["lam"], values["lr"]) for values in tried}) == 4
+        stored = users_study().trials
+        assert [trial.state.name for trial in stored] == ["COMPLETE"] * 4
+        for trial, record in zip(stored, resumed.records, strict=True):
+            assert trial.params["lr"] == record.values["lr"]
+            assert trial.user_attrs["lam"] == record.values["lam"]
+
+
+QUEUED_IN = {"method": {"choice": ["gsmfp", "gsfp"]}, "k": {"int": [2, 9]}, "lam": LAM}
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "stepwise", "random"])
+def test_a_trial_queued_during_the_search_runs_next_with_its_values(sampler):
+    made = study(**QUEUED_IN, search={"trials": 6, "sampler": sampler})
+    running = ask(made, 2)
+    users_study().enqueue_trial({"method": "gsmfp", "k": 7, "lam": 0.0123})
+    users_study().enqueue_trial({"k": 3})
+    tell(made, dict.fromkeys(running, Outcome([0.5])))
+    tried = spend(made, size=2)
+    assert [tried[2][key] for key in QUEUED_IN] == ["gsmfp", 7, 0.0123]
+    assert (tried[3]["method"], tried[3]["k"], len(tried)) == ("gsmfp", 3, 6)
+    stored = [trial.params["lam"] for trial in users_study().trials]
+    assert stored == [values["lam"] for values in tried]
+
+
+def test_a_trial_queued_after_the_budget_is_spent_still_runs():
+    spend(study(lam=LAM, search={"trials": 2}))
+    users_study().enqueue_trial({"lam": 0.0123})
+    tried = spend(study(lam=LAM, search={"trials": 2}))
+    assert [values["lam"] for values in tried[2:]] == [0.0123]
+
+
+def test_a_queued_point_of_a_grid_runs_first_and_only_once():
+    made = study(lam={"grid": [0, 1, 2]})
+    users_study().enqueue_trial({"lam": 2})
+    assert [values["lam"] for values in spend(made)] == [2, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("keys", "params", "reason"),
+    [
+        (QUEUED_IN, {"lam": 5}, "lam is 5, and the space allows only numbers from 1e-05 to 0.1."),
+        (QUEUED_IN, {"lam": "0.01"}, "lam is '0.01', and the space allows only numbers"),
+        (QUEUED_IN, {"k": 2.5}, "only whole numbers from 2 to 9."),
+        (QUEUED_IN, {"method": "gpf"}, "allows only 'gsmfp', 'gsfp'."),
+        (QUEUED_IN, {"lr": 0.1}, "lr is not one of the study's parameters (method, "),
+        (QUEUED_IN, {"method": "gsfp", "k": 3}, "k would not apply to it."),
+        ({"lam": {"grid": [0, 1, 2]}}, {"lam": 0}, "its values have been tried already."),
+        ({"lam": "auto"}, {"lam": 0.1}, "lam is not one of the study's parameters (lam_position)."),
+        ({"lam": "auto"}, {"lam_position": 9}, "depends on trials that have not ended."),
+    ],
+)
+def test_a_queued_trial_that_cannot_run_is_refused_and_costs_no_budget(keys, params, reason):
+    spend(study(**keys, search={"trials": 1}))
+    users_study().enqueue_trial(params)
+    notes = []
+    made = study(notes, **keys, search={"trials": 3})
+    spend(made)
+    (note,), refused = notes, users_study().trials[1]
+    assert note.startswith("Trial 1 of main was queued") and reason in note
+    assert refused.state.name == "FAIL" and reason in refused.user_attrs["refused"]
+    assert [record.number for record in SweepFolder(Path()).trials()["main"]] == [0, 2, 3]
+    assert not study(**keys, search={"trials": 3}).unstarted
+
+
+def test_a_running_trial_that_another_program_ends_stops_the_search_and_is_replaced():
+    made = study(lam=LAM, search={"trials": 2})
+    (number,) = ask(made)
+    users_study().tell(number, 0.99)
+    with pytest.raises(GspTuneError, match="Another program ended a running trial"):
+        tell(made, {number: Outcome([0.5])})
+    spend(resumed := study(lam=LAM, search={"trials": 2}))
+    assert [record.number for record in resumed.records] == [1, 2]

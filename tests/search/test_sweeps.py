@@ -13,7 +13,15 @@ from torch_geometric.data import Data
 import gsp_tune
 from gsp_tune.cli.predict import write_predictions
 from gsp_tune.record.folder import SweepFolder
-from tests.helpers import SMALL, graph_dataset, mlflow_runs, node_dataset, tables_of, write_graph
+from tests.helpers import (
+    SMALL,
+    graph_dataset,
+    mlflow_runs,
+    node_dataset,
+    optuna_storage,
+    tables_of,
+    write_graph,
+)
 from tests.pyg_reference import PygEncoder
 
 pytestmark = [pytest.mark.usefixtures("local_ray"), pytest.mark.xdist_group("ray")]
@@ -98,7 +106,7 @@ def test_pruned_trials_are_recorded_as_pruned_everywhere(graph_folder, workspace
     result = sweep(graph_folder, lr={"grid": rates}, epochs=45, **keys)
     pruned = result.trials[result.trials["state"] == "pruned"]
     assert {7, 8} <= set(pruned["trial"]) and result.results["lr"][0] not in set(pruned["lr"])
-    study = optuna.load_study(study_name="main", storage=f"sqlite:///{result.folder}/optuna.db")
+    study = optuna.load_study(study_name="main", storage=optuna_storage(result.folder))
     assert [t.number for t in study.trials if t.state.name == "PRUNED"] == list(pruned["trial"])
     tagged = {
         run.info.run_id

@@ -1,0 +1,150 @@
+"""Which of Optuna's samplers and pruners a cell uses, and how its sampler is asked for values."""
+
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution
+from optuna.pruners import BasePruner, MedianPruner, NopPruner, SuccessiveHalvingPruner
+from optuna.samplers import BaseSampler, RandomSampler, TPESampler
+from optuna.trial import FrozenTrial, TrialState, create_trial
+
+from gsp_tune.config.dimensions import LISTS
+from gsp_tune.search.cells import Cell
+from gsp_tune.search.parameters import Drawn, Parameters
+from gsp_tune.storage import digest
+
+# TPE's fit is linear in the trials that it sees. So that a long search does not slow down, it
+# sees only the best, of which it uses at most 25, and the latest.
+BEST, LATEST = 25, 175
+
+
+def sampler_of(cell: Cell, seed: int) -> BaseSampler:
+    """The sampler that `search.sampler` names. A grid never asks its sampler."""
+    if cell.space.settings.search.sampler not in ("tpe", "stepwise"):
+        return RandomSampler(seed + 2)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+        # `constant_liar` keeps proposals away from running trials, and so spreads a pack out.
+        return TPESampler(seed=seed, multivariate=True, group=True, constant_liar=True)
+
+
+def pruner_of(cell: Cell) -> BasePruner:
+    """The pruner that `search.pruner` names."""
+    name = cell.space.settings.search.pruner
+    if name == "halving":
+        return SuccessiveHalvingPruner(min_resource=1, reduction_factor=3)
+    return MedianPruner() if name == "median" else NopPruner()
+
+
+def first_steps(cell: Cell) -> list[Drawn]:
+    """Under `stepwise`, the default of every `choice`, and then each other value with the rest
+    left as they are.
+
+    From a random start TPE settles early, and with many choices never tries some values at all.
+    """
+    if cell.space.settings.search.sampler != "stepwise":
+        return []
+    choices = {key: listed for key, listed in cell.searched.items() if listed.form in LISTS}
+    start = {key: listed.nearest(cell.default.values.get(key)) for key, listed in choices.items()}
+    changed = [start | {key: value} for key, listed in choices.items() for value in listed.values]
+    return list({digest(cell.applying(step)): step for step in (start, *changed)}.values())
+
+
+class CellSampler(BaseSampler):
+    """Stands between a cell's study and the sampler of its space.
+
+    A value that a trial has been given cannot be changed, and any sampler may propose what has
+    been tried already. So the study looks at proposals first, and then has its trial `take` one.
+    """
+
+    def __init__(self, cell: Cell, parameters: Parameters, earlier_trials: int) -> None:
+        # With the same seed, a resumed sampler would propose its first points again.
+        seed = int(digest(cell.default.seed, cell.name, earlier_trials), 16) % 2**31
+        self._parameters = parameters
+        self._sampler, self._random = sampler_of(cell, seed), RandomSampler(seed + 1)
+        self._latest_trial = create_trial(state=TrialState.RUNNING)
+        self._taken: dict[str, Any] = {}
+
+    def proposal(self, study: optuna.Study, keys: Collection[str]) -> Callable[[str], Any]:
+        """A new proposal for the trial last asked for, as a function from any of `keys` to its
+        value. It follows `Trial.suggest_float` and its kin, but stores no value."""
+        parameters, sampler, trial = self._parameters, self._sampler, self._latest_trial
+
+        @cache
+        def sampled_together() -> dict[str, Any]:
+            names = {parameters.names[key] for key in keys}
+            space = sampler.infer_relative_search_space(study, trial)
+            return sampler.sample_relative(study, trial, {n: space[n] for n in space if n in names})
+
+        def value_of(key: str) -> Any:
+            name, distribution = parameters.names[key], parameters.distributions[key]
+            if distribution.single():
+                return self.random_value(study, key)
+            if name in sampled_together():
+                return parameters.value(key, sampled_together()[name])
+            param = sampler.sample_independent(study, trial, name, distribution)
+            return parameters.value(key, param)
+
+        return value_of
+
+    def random_value(self, study: optuna.Study, key: str) -> Any:
+        """A value that depends on no trial, so it can be drawn before one is asked for."""
+        name, distribution = self._parameters.names[key], self._parameters.distributions[key]
+        param = self._random.sample_independent(study, self._latest_trial, name, distribution)
+        return self._parameters.value(key, param)
+
+    def take(self, trial: optuna.Trial, drawn: Drawn) -> None:
+        """Stores these values as the trial's parameters."""
+        self._taken = self._parameters.params(drawn)
+        for key in drawn:
+            self._parameters.suggest(trial, key)
+
+    def forgotten(self, study: optuna.Study) -> set[int]:
+        """The numbers of the finished trials that the sampler should no longer see."""
+        if not isinstance(self._sampler, TPESampler):
+            return set()
+        scored = study.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.PRUNED))
+        older = scored[:-LATEST]
+        complete = [trial for trial in older if trial.state == TrialState.COMPLETE]
+        best = sorted(complete, key=lambda trial: trial.value or 0)[-BEST:]
+        return {trial.number for trial in older} - {trial.number for trial in best}
+
+    def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:
+        """Optuna calls this from `ask`."""
+        self._latest_trial = trial
+        self._sampler.before_trial(study, trial)
+
+    def after_trial(
+        self,
+        study: optuna.Study,
+        trial: FrozenTrial,
+        state: TrialState,
+        values: Sequence[float] | None,
+    ) -> None:
+        """Optuna calls this from `tell`."""
+        self._sampler.after_trial(study, trial, state, values)
+
+    def infer_relative_search_space(
+        self, study: optuna.Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        """Empty, so that Optuna asks `sample_independent` for every value."""
+        return {}
+
+    def sample_relative(
+        self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        """Empty, as its search space is."""
+        return {}
+
+    def sample_independent(
+        self,
+        study: optuna.Study,
+        trial: FrozenTrial,
+        param_name: str,
+        param_distribution: BaseDistribution,
+    ) -> Any:
+        """The value that the trial is to `take`."""
+        return self._taken[param_name]
