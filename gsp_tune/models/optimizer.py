@@ -5,9 +5,11 @@ building an `Optimizer` imports the compiler stack, which delays each worker by 
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
@@ -15,8 +17,21 @@ Rate = float | Sequence[float]
 """One for all, or one for each index of the parameters' leading axis."""
 
 
+@dataclass(frozen=True, eq=False)
+class _State:
+    """What the optimiser keeps for one parameter: its rates, and Adam's moments and step count."""
+
+    parameter: Tensor
+    lr: Tensor | float
+    weight_decay: Tensor | float
+    pooled: Callable[[Tensor], Tensor] | None
+    mean: Tensor
+    square: Tensor
+    steps: Tensor
+
+
 class Optimizer:
-    """`kind` is `sgd`, or else Adam. The only user of PyTorch's private kernels.
+    """`kind` is `sgd`, or else Adam.
 
     `proximal` maps a parameter to how its second moments are pooled. Such a parameter leaves the
     size of its last step in `step_sizes`, for a prox to scale its penalty by.
@@ -30,57 +45,80 @@ class Optimizer:
         weight_decay: Rate,
         proximal: dict[Tensor, Callable[[Tensor], Tensor]] | None = None,
     ) -> None:
-        self.parameters = [p for p in parameters if p.requires_grad]
-        self.kind, self._proximal = kind, proximal or {}
+        self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
+        self.kind = kind
         self.step_sizes: dict[Tensor, Tensor] = {}
-        self._rates = {p: (_along(lr, p), _along(weight_decay, p)) for p in self.parameters}
-        self._state = {
-            p: (p.new_zeros(p.shape), p.new_zeros(p.shape), torch.zeros((), device=p.device))
-            for p in self.parameters
-        }
+        self._states = [
+            _State(
+                parameter,
+                lr=_along(lr, parameter),
+                weight_decay=_along(weight_decay, parameter),
+                pooled=proximal.get(parameter) if proximal else None,
+                mean=parameter.new_zeros(parameter.shape),
+                square=parameter.new_zeros(parameter.shape),
+                steps=torch.zeros((), device=parameter.device),
+            )
+            for parameter in self.parameters
+        ]
 
     def step(self, loss: Tensor, resting: Collection[Tensor] = ()) -> None:
         """Descend on `loss`, leaving the `resting` parameters as they are."""
-        grads = torch.autograd.grad(loss, self.parameters, allow_unused=True)
-        moving = {
-            p: grad.contiguous()
-            for p, grad in zip(self.parameters, grads, strict=True)
-            if grad is not None and not any(p is other for other in resting)
-        }
+        all_grads = torch.autograd.grad(loss, self.parameters, allow_unused=True)
+        resting_ids = set(map(id, resting))
+        states, grads = [], []
         with torch.no_grad():
-            for p in moving.keys() & self._proximal.keys():
-                self._proximal_step(p, moving.pop(p))
-            if not moving:
+            for state, grad in zip(self._states, all_grads, strict=True):
+                if grad is None or id(state.parameter) in resting_ids:
+                    continue
+                if state.pooled:
+                    self._proximal_step(state, grad.contiguous(), state.pooled)
+                else:
+                    states.append(state)
+                    grads.append(grad)
+            if not states:
                 return
-            lr, decay = self._rates[next(iter(moving))]
-            if not (isinstance(lr, Tensor) or isinstance(decay, Tensor)):
-                self._descend(list(moving), moving, lr, decay)
-                return
-            # The kernels take one rate. At 1 and from zero they give the step, to be scaled here.
-            steps = [torch.zeros_like(p) for p in moving]
-            self._descend(steps, {p: g + self._rates[p][1] * p for p, g in moving.items()}, 1, 0)
-            for p, step in zip(moving, steps, strict=True):
-                p.add_(step.mul_(self._rates[p][0]))
+            lr, decay = states[0].lr, states[0].weight_decay
+            if isinstance(lr, float) and isinstance(decay, float):
+                self._descend([state.parameter for state in states], states, grads, lr, decay)
+            else:
+                self._descend_at_several_rates(states, grads)
+
+    def _descend_at_several_rates(self, states: list[_State], grads: list[Tensor]) -> None:
+        """The kernel takes one rate. At 1 and from zero it gives the step, to be scaled here."""
+        steps = [torch.zeros_like(state.mean) for state in states]
+        decayed = [
+            grad + state.weight_decay * state.parameter
+            for state, grad in zip(states, grads, strict=True)
+        ]
+        self._descend(steps, states, decayed, 1, 0)
+        for state, step in zip(states, steps, strict=True):
+            state.parameter.add_(step.mul_(state.lr))
 
     def _descend(
-        self, targets: list[Tensor], grads: dict[Tensor, Tensor], lr: float, decay: float
+        self,
+        targets: list[Tensor],
+        states: list[_State],
+        grads: list[Tensor],
+        lr: float,
+        decay: float,
     ) -> None:
         if self.kind == "sgd":
-            torch._foreach_add_(targets, list(grads.values()), alpha=-lr)
+            for target, grad in zip(targets, grads, strict=True):
+                target.add_(grad, alpha=-lr)
             return
-        for p in targets:
+        for target in targets:
             # The fused kernel walks raw memory, so all that it is given must be laid out alike.
-            if not p.is_contiguous():
-                p.data = p.data.contiguous()
-        means, squares, steps = map(list, zip(*(self._state[p] for p in grads), strict=True))
-        torch._foreach_add_(steps, 1)
-        torch._fused_adam_(
+            if not target.is_contiguous():
+                target.data = target.data.contiguous()
+        # Given by keyword, step counts on a GPU would make PyTorch import its compiler.
+        adam(
             targets,
-            [grad.contiguous() for grad in grads.values()],
-            means,
-            squares,
+            [grad.contiguous() for grad in grads],
+            [state.mean for state in states],
+            [state.square for state in states],
             [],
-            steps,
+            [state.steps for state in states],
+            fused=True,
             lr=lr,
             beta1=BETA1,
             beta2=BETA2,
@@ -90,18 +128,21 @@ class Optimizer:
             maximize=False,
         )
 
-    def _proximal_step(self, p: Tensor, grad: Tensor) -> None:
-        (mean, square, step), (lr, decay) = self._state[p], self._rates[p]
-        grad = grad + decay * p
-        mean.lerp_(grad, 1 - BETA1)
-        square.lerp_(grad.square(), 1 - BETA2)
-        step += 1
-        size = lr / ((self._proximal[p](square) / (1 - BETA2**step)).sqrt() + EPSILON)
-        p.addcmul_(size, mean / (1 - BETA1**step), value=-1)
-        self.step_sizes[p] = size
+    def _proximal_step(
+        self, state: _State, grad: Tensor, pooled: Callable[[Tensor], Tensor]
+    ) -> None:
+        grad = grad + state.weight_decay * state.parameter
+        state.mean.lerp_(grad, 1 - BETA1)
+        state.square.lerp_(grad.square(), 1 - BETA2)
+        steps = state.steps.add_(1)
+        size = state.lr / ((pooled(state.square) / (1 - BETA2**steps)).sqrt() + EPSILON)
+        state.parameter.addcmul_(size, state.mean / (1 - BETA1**steps), value=-1)
+        self.step_sizes[state.parameter] = size
 
 
-def _along(rate: Rate, p: Tensor) -> Tensor | float:
-    """A number where all are equal, else a tensor that broadcasts against `p`."""
+def _along(rate: Rate, parameter: Tensor) -> Tensor | float:
+    """A number where all are equal, else a tensor that broadcasts against the parameter."""
     rates = rate if isinstance(rate, Sequence) else [rate]
-    return p.new_tensor(rates).view(-1, *[1] * (p.dim() - 1)) if len(set(rates)) > 1 else rates[0]
+    if len(set(rates)) == 1:
+        return float(rates[0])
+    return parameter.new_tensor(rates).view(-1, *[1] * (parameter.dim() - 1))

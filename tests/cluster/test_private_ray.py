@@ -33,7 +33,7 @@ def test_ray_has_what_is_called():
 def test_private_calls_stay_in_their_files():
     private = re.compile(r"\b(ray|torch)\._[a-z]|tune_controller\.")
     using = {p.name for p in (ROOT / "gsp_tune").rglob("*.py") if private.search(p.read_text())}
-    assert using == {"private_ray.py", "optimizer.py"} and len(PATCHED) > 4
+    assert using == {"private_ray.py"} and len(PATCHED) > 4
 
 
 FAILING = """
