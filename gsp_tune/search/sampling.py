@@ -67,6 +67,8 @@ class CellSampler(BaseSampler):
         self._sampler, self._random = sampler_of(cell, seed), RandomSampler(seed + 1)
         self._latest_trial = create_trial(state=TrialState.RUNNING)
         self._taken: dict[str, Any] = {}
+        self._search_space: dict[str, BaseDistribution] | None = None
+        """What the sampler infers from the finished trials. It holds until another one ends."""
 
     def proposal(self, study: optuna.Study, keys: Collection[str]) -> Callable[[str], Any]:
         """A new proposal for the trial last asked for, as a function from any of `keys` to its
@@ -75,9 +77,11 @@ class CellSampler(BaseSampler):
 
         @cache
         def sampled_together() -> dict[str, Any]:
+            if self._search_space is None:
+                self._search_space = sampler.infer_relative_search_space(study, trial)
             names = {parameters.names[key] for key in keys}
-            space = sampler.infer_relative_search_space(study, trial)
-            return sampler.sample_relative(study, trial, {n: space[n] for n in space if n in names})
+            space = {name: values for name, values in self._search_space.items() if name in names}
+            return sampler.sample_relative(study, trial, space)
 
         def value_of(key: str) -> Any:
             name, distribution = parameters.names[key], parameters.distributions[key]
@@ -125,6 +129,7 @@ class CellSampler(BaseSampler):
         values: Sequence[float] | None,
     ) -> None:
         """Optuna calls this from `tell`."""
+        self._search_space = None
         self._sampler.after_trial(study, trial, state, values)
 
     def infer_relative_search_space(
