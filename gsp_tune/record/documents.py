@@ -19,11 +19,11 @@ class Document(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """Of this format's version, or an older one."""
+        """Reads a file of this format's version, or of an older one."""
         return cls(**read_document(path, cls.kind))
 
     def write(self, path: Path) -> None:
-        """Whole or not at all."""
+        """Writes the file whole or not at all."""
         write_document(path, self.kind, self.model_dump(mode="json"))
 
 
@@ -38,7 +38,7 @@ class DatasetEntry(BaseModel):
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
-        """From the dataset itself."""
+        """Describes the dataset."""
         known = {name: getattr(data, name) for name in ("fingerprint", "classes", "columns")}
         return cls(**known, task=data.graph.task, notes=Inspection.of(data).brief())
 
@@ -52,12 +52,12 @@ class CellEntry(BaseModel):
     searched: list[str]
     budget: int
     splits: str
-    """Their fingerprint."""
+    """The fingerprint of its splits."""
     n_train: int
     n_val: int
     n_test: int
     classes: list[str] | None = None
-    """Where its `fold` has them in another order than its dataset's entry."""
+    """Its classes, if its `fold` has them in another order than its dataset's entry."""
 
 
 class Manifest(Document):
@@ -81,18 +81,18 @@ class Manifest(Document):
     skipped: list[str]
     lapsed: list[str] = []
     settings: Settings | None = None
-    """As its last run had them."""
+    """The settings of its last run."""
     paths: dict[str, dict[str, Any]] = {}
     """By key and by the name that trials record, where each of its files was for its last run."""
     default_controls: Roles = ("dense", "no-prompt", "random-encoder", "propagate", "majority")
-    """Those of the release that began it. A later one's could change which model predicts."""
+    """The defaults of the release that began it. Later ones could change which model predicts."""
     default_rivals: Rivals = ()
-    """Likewise. A later release's would train again in a sweep that has finished."""
+    """The defaults of that release too. Later ones would train again in a finished sweep."""
     by_id: bool = False
     """Whether users' items are ordered and sealed by their ids, and not by their rows."""
 
     def classes_of(self, cell: CellEntry) -> list[str]:
-        """As the cell's labels and predictions number them."""
+        """The classes, in the order in which the cell's labels and predictions number them."""
         return cell.classes or self.datasets[cell.fixed["dataset"]].classes
 
     @property
@@ -147,13 +147,16 @@ class Selection(Document):
         """Puts it in the place of the cell's last one. Returns whether that changes anything."""
         earlier = []
         if before := self.cells.get(cell):
-            was_read = before.trial != choice.trial and "winner" in before.roles
-            earlier = before.earlier + [before.trial] * was_read
+            earlier = list(before.earlier)
+            if before.trial != choice.trial and "winner" in before.roles:
+                earlier.append(before.trial)
         self.cells[cell] = choice.model_copy(update={"rule": rule, "earlier": earlier})
         return self.cells[cell] != before
 
 
 def left_aside(skipped: list[str], lapsed: list[str]) -> list[str]:
     """The methods and keys of a space that will not run, in words."""
-    unused = [f"Keys of the space that apply to no trial here: {', '.join(lapsed)}."]
-    return [f"Skipped: {reason}." for reason in skipped] + unused * bool(lapsed)
+    sentences = [f"Skipped: {reason}." for reason in skipped]
+    if lapsed:
+        sentences.append(f"Keys of the space that apply to no trial here: {', '.join(lapsed)}.")
+    return sentences

@@ -45,7 +45,7 @@ class Evaluation:
         )
 
     def write(self, path: Path) -> None:
-        """Whole or not at all."""
+        """Writes the file whole or not at all."""
         meta = vars(self) | {"outcome": vars(self.outcome)}
         Bundle("evaluation", meta.pop("arrays"), meta).write(path)
 
@@ -63,31 +63,31 @@ class Evaluation:
         """splits × test items, whose mean is the accuracy, the balanced accuracy or ROC AUC."""
         labels = self.arrays["test_labels"]
         if metric == "roc-auc":
-            return np.stack([auc_credit(labels, own) for own in self.arrays["scores"]])
+            return np.stack([auc_credit(labels, scores) for scores in self.arrays["scores"]])
         correct = (self.arrays["predictions"] == labels).astype(np.int8)
         return correct if metric == "accuracy" else correct * class_weights(labels)
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        """Those that could be measured, by their names in tables."""
-        found, arrays = self.outcome.measured, self.arrays
+        """The figures that could be measured, by their names in tables."""
+        figures, arrays = self.outcome.measured, self.arrays
         if "val_calibration_error" in arrays:
-            found["val_calibration_error"] = arrays["val_calibration_error"].item()
+            figures["val_calibration_error"] = arrays["val_calibration_error"].item()
         if not self.is_tested:
-            return found
+            return figures
         for metric in METRIC_WORDS:
-            each = arrays.get("scores" if metric == "roc-auc" else "predictions", ())
-            if scored := [score(metric, arrays["test_labels"], own) for own in each]:
-                found[column("test", metric)] = fmean(scored)
+            by_split = arrays.get("scores" if metric == "roc-auc" else "predictions", ())
+            if scored := [score(metric, arrays["test_labels"], split) for split in by_split]:
+                figures[column("test", metric)] = fmean(scored)
         if "confidence" in arrays:
             errors = map(calibration_error, arrays["confidence"], self.credit())
-            found["test_calibration_error"] = fmean(errors)
-        return found | {"test_accuracy_std": float(self.credit().mean(1).std())}
+            figures["test_calibration_error"] = fmean(errors)
+        return figures | {"test_accuracy_std": float(self.credit().mean(1).std())}
 
     @cached_property
     def recalls(self) -> dict[str, np.ndarray]:
-        """Each class's, under `val` and `test` where those were measured. NaN if it has no item."""
-        found = {"val": self.arrays["val_recall"]} if "val_recall" in self.arrays else {}
+        """Each class's recall, under `val` and `test` if measured. It is NaN without any item."""
+        by_set = {"val": self.arrays["val_recall"]} if "val_recall" in self.arrays else {}
         if self.is_tested:
-            found["test"] = recalls(self.arrays["test_labels"], self.arrays["predictions"])
-        return found
+            by_set["test"] = recalls(self.arrays["test_labels"], self.arrays["predictions"])
+        return by_set

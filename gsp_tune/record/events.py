@@ -33,16 +33,16 @@ class Listener:
         has nothing but the curves so far. One that is run again starts again."""
 
     def trial_ended(self, trial: TrialRecord) -> None:
-        """It is in the record by now."""
+        """A trial has ended, and is in the record by now."""
 
     def rival_trial_ended(self) -> None:
-        """One of a control's own search, which is no trial of any cell."""
+        """A trial of a control's own search has ended. It belongs to no cell's results."""
 
     def cell_searched(self, name: str) -> None:
-        """Its winner is chosen, and is about to be tested."""
+        """The cell's winner is chosen, and is about to be tested."""
 
     def cell_ended(self, name: str) -> None:
-        """Its winner and controls are tested, or it has none."""
+        """The cell's winner and controls are tested, or it has none."""
 
 
 class Broadcast(Listener):

@@ -10,7 +10,7 @@ from gsp_tune.storage import Bundle
 
 
 def write_held_out(folder: SweepFolder, cell: str, scores: Mapping[int, np.ndarray]) -> None:
-    """Those of a pack, by trial number, as one file."""
+    """Writes a pack's scores, by trial number, as one file."""
     if scores:
         arrays = {str(number): array for number, array in scores.items()}
         Bundle("held-out", arrays, {}).write(

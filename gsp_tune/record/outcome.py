@@ -26,15 +26,15 @@ class Outcome:
     overlap: Sequence[float] | None = None
     """How much of one split's selected features another selects too, and how much by chance."""
     log_loss: float | None = None
-    """Of all splits' validation predictions, once calibrated."""
+    """The log loss of all splits' validation predictions, once calibrated."""
     held_out: int = 0
-    """How many different items those are for."""
+    """How many different items those predictions are for."""
     warning: str = ""
     """What went less than well, though there is a result."""
 
     @classmethod
     def of(cls, scores: dict[str, list[float]], metric: str, **others: Any) -> "Outcome":
-        """From each split's scores by metric."""
+        """Makes one from each split's scores, by metric."""
         accuracy = [] if metric == "accuracy" else scores.get("accuracy", [])
         return cls(scores.get(metric, []), metric=metric, accuracy=accuracy, **others)
 
@@ -47,5 +47,7 @@ class Outcome:
     def measured(self) -> dict[str, float]:
         """The validation figures and the sparsity, as far as there are any."""
         splits = {"accuracy": self.accuracy, self.metric: self.val}
-        found = {column("val", metric): fmean(each) for metric, each in splits.items() if each}
-        return found if self.sparsity is None else found | {"sparsity": self.sparsity}
+        figures = {column("val", name): fmean(scores) for name, scores in splits.items() if scores}
+        if self.sparsity is not None:
+            figures["sparsity"] = self.sparsity
+        return figures

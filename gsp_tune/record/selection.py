@@ -18,17 +18,17 @@ def select(trials: Sequence[TrialRecord], rule: str, min_sparsity: float = 0) ->
     within `LUCKY_ITEMS` of the best. Only complete trials count."""
     if not (complete := eligible(trials, min_sparsity)):
         return None
-    best = max(complete, key=lambda trial: (_score(trial), _sparsity(trial), *_last(trial)))
+    best = max(complete, key=lambda trial: (_score(trial), _sparsity(trial), *_tie_break(trial)))
     if rule == "best":
         return best
     if rule == "likeliest":
         return _likeliest(complete, best)
     close = [trial for trial in complete if within_one_se(best, trial)]
-    return max(close, key=lambda trial: (_sparsity(trial), _score(trial), *_last(trial)))
+    return max(close, key=lambda trial: (_sparsity(trial), _score(trial), *_tie_break(trial)))
 
 
 def eligible(trials: Sequence[TrialRecord], min_sparsity: float) -> list[TrialRecord]:
-    """Those that can win."""
+    """The trials that can win."""
     return [t for t in trials if t.state == "complete" and _sparsity(t) >= min_sparsity]
 
 
@@ -51,7 +51,7 @@ def gap(first: TrialRecord, second: TrialRecord) -> tuple[float, float]:
 
 
 def within_one_se(best: TrialRecord, other: TrialRecord) -> bool:
-    """With one split, only a tie is."""
+    """Whether `other` is within a standard error of `best`. With one split, only a tie is."""
     mean, error = gap(best, other)
     return bool(mean <= np.nan_to_num(error) + 1e-12)
 
@@ -64,7 +64,7 @@ def _likeliest(trials: Sequence[TrialRecord], best: TrialRecord) -> TrialRecord:
         )
     least = _score(best) - LUCKY_ITEMS / best.outcome.held_out - 1e-9
     close = [trial for trial in trials if _score(trial) >= least]
-    return max(close, key=lambda t: (-(t.outcome.log_loss or 0), _sparsity(t), *_last(t)))
+    return max(close, key=lambda t: (-(t.outcome.log_loss or 0), _sparsity(t), *_tie_break(t)))
 
 
 def _score(trial: TrialRecord) -> float:
@@ -76,6 +76,6 @@ def _sparsity(trial: TrialRecord) -> float:
     return trial.outcome.sparsity or 0
 
 
-def _last(trial: TrialRecord) -> tuple[float, int]:
+def _tie_break(trial: TrialRecord) -> tuple[float, int]:
     """Settles the remaining ties: the smaller λ, which is enough, then the earlier trial."""
     return -trial.values.get("lam", 0), -trial.number
