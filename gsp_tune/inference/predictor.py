@@ -119,7 +119,7 @@ class Predictor(ABC):
         table = {
             "id": [data.item_ids[item] for item in items],
             "label": np.array(self.classes, dtype=object)[scores.argmax(1)],
-            "known_label": pd.array(known_labels, dtype="str"),
+            "known_label": pd.Series(known_labels, dtype="str"),
         }
         by_class = {f"score_{name}": scores[:, i] for i, name in enumerate(self.classes)}
         return pd.DataFrame(table | by_class)
