@@ -7,6 +7,7 @@ from importlib import import_module
 import torch
 
 from gsp_tune.models.runtime import keep_freed_memory
+from gsp_tune.pyg import make_pyg_importable
 
 # By module and function. Those of `training` need neither Ray nor MLflow.
 SECTIONS = {
@@ -40,6 +41,7 @@ def main() -> None:
     if on_gpu and not torch.cuda.is_available():
         print("Skipped: there is no GPU.")
         return
+    make_pyg_importable()
     keep_freed_memory()  # As a worker does. The baselines gain by it too.
     hardware = torch.cuda.get_device_name() if on_gpu else platform.machine()
     print(f"{hardware}, torch {torch.__version__}, one thread for each training")

@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from gsp_tune.config.settings import Resources
 from gsp_tune.models.runtime import computing
+from gsp_tune.pyg import make_pyg_importable
 from gsp_tune.tracking.store import ENVIRONMENT, open_client
 from gsp_tune.workspace import Workspace
 from tests.helpers import write_graph
@@ -19,6 +20,7 @@ REAL_DATA = os.environ.get("GSP_TUNE_DATA")
 for name in ("GSP_TUNE_DATA", "GSP_TUNE_HOME", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
     os.environ.pop(name, None)
 os.environ.update(ENVIRONMENT)
+make_pyg_importable()
 # Under nohup the commands that the tests start would inherit its deafness to a closed terminal.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 

@@ -1,6 +1,7 @@
-"""`pyproject.toml` declares what the package imports, and no package is there by luck."""
+"""`pyproject.toml` declares what the package imports, and the newest of those work together."""
 
 import ast
+import subprocess
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
@@ -32,3 +33,20 @@ def test_each_imported_package_is_declared_and_each_declared_one_is_imported():
     }
     assert [module for module, names in providers.items() if not names & declared] == []
     assert declared - set().union(*providers.values()) == set()
+
+
+WITHOUT_TORCHSCRIPT = """
+import torch
+from gsp_tune.pyg import make_pyg_importable
+
+vars(torch.jit).pop("script", None)
+make_pyg_importable()
+from torch_geometric.nn import TopKPooling
+
+kept = TopKPooling(3, ratio=0.5)(torch.rand(4, 3), torch.tensor([[0, 1], [1, 2]]))[0]
+assert len(kept) == 2 and not hasattr(torch.jit, "script")
+"""
+
+
+def test_pyg_works_under_a_pytorch_without_torchscript():
+    subprocess.run([sys.executable, "-c", WITHOUT_TORCHSCRIPT], cwd=ROOT, check=True)

@@ -16,6 +16,7 @@ from typing import Any
 
 from gsp_tune.config.baselines import BASELINES
 from gsp_tune.errors import GspTuneError, one_line, suggestion
+from gsp_tune.pyg import make_pyg_importable
 
 
 @dataclass(frozen=True)
@@ -192,6 +193,8 @@ def _executed(where: str, source: str) -> ModuleType:
     sys.modules[module.__name__] = module
     linecache.cache[where] = (len(source), None, source.splitlines(keepends=True), where)
     try:
+        if "torch_geometric" in source:
+            make_pyg_importable()
         exec(compile(source, where, "exec"), module.__dict__)
     except SyntaxError as error:
         raise GspTuneError(f"{where}, line {error.lineno}: SyntaxError: {error.msg}") from error

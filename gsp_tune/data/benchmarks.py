@@ -22,6 +22,7 @@ from gsp_tune.data.graph import Dataset, Graph, adjacency_of, compact
 from gsp_tune.data.pickles import read_pickle
 from gsp_tune.data.readers.arrays import from_pyg
 from gsp_tune.errors import GspTuneError, one_line
+from gsp_tune.pyg import make_pyg_importable
 from gsp_tune.storage import Bundle, digest, exclusive
 from gsp_tune.workspace import Workspace
 
@@ -127,6 +128,7 @@ def _explaining_errors(benchmark: Benchmark, raw: Path | None) -> Iterator[None]
 
 
 def _pyg_class(benchmark: Benchmark) -> Any:
+    make_pyg_importable()
     from torch_geometric import datasets
 
     return getattr(datasets, PYG_CLASSES[benchmark.family])
@@ -216,6 +218,7 @@ def _unlike_published(dataset: Dataset) -> str:
 
 def _arxiv(raw: Path) -> Any:
     """Reads OGB's CSV files directly, because the `ogb` package's own cache is a pickle."""
+    make_pyg_importable()
     import torch
     from torch_geometric.data import Data
 
