@@ -96,5 +96,5 @@ def test_without_any_sparsity_a_path_fills_its_first_range():
 def test_a_budget_takes_the_place_of_a_spaces_lambda_but_is_never_given_beside_one():
     (cell,) = (made := plan("quickstart", nonzeros={"grid": [1, 5]})).cells
     assert made.lapsed == ["lam"] and cell.points == [{"nonzeros": 1}, {"nonzeros": 5}]
-    with pytest.raises(GspTuneError, match=r"lam: applies .* without `nonzeros`"):
+    with pytest.raises(GspTuneError, match=r"lam: applies .* unless `nonzeros` is set"):
         plan(dataset="Cora", nonzeros=5, lam=0.1)
