@@ -18,6 +18,7 @@ from gsp_tune.cli.terminal import (
     say,
 )
 from gsp_tune.errors import GspTuneError
+from gsp_tune.importing import importing_libraries
 from gsp_tune.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -72,17 +73,21 @@ def sweep(
     checked, workspace = _space(space, overrides), Workspace.from_environment()
     if dry_run:
         return print_plan(checked, workspace, out, fresh)
-    from gsp_tune.driver import run_sweep
-    from gsp_tune.report.progress import showing_progress
+    from gsp_tune.cli.early_start import early_ray
 
-    with showing_progress() as display:
-        try:
-            finished = run_sweep(checked, workspace, display, out, address, fresh)
-        except KeyboardInterrupt:
-            if display.folder:
-                command = resume_command(str(display.folder))
-                display.note(f"Stopped. Finished trials are kept. To resume:\n  {command}")
-            raise typer.Exit(130) from None
+    with early_ray(checked, workspace, out, address, fresh):
+        with importing_libraries():
+            from gsp_tune.driver import run_sweep
+            from gsp_tune.report.progress import showing_progress
+
+        with showing_progress() as display:
+            try:
+                finished = run_sweep(checked, workspace, display, out, address, fresh)
+            except KeyboardInterrupt:
+                if display.folder:
+                    command = resume_command(str(display.folder))
+                    display.note(f"Stopped. Finished trials are kept. To resume:\n  {command}")
+                raise typer.Exit(130) from None
     print_summary(finished, workspace)
     raise typer.Exit(0 if finished.results.ok else 1)
 

@@ -1,27 +1,21 @@
-"""A private local Ray, or a cluster that is joined, and how many trials it has room for."""
+"""A running Ray as a `Runner`: what each job asks of it, and how many jobs it has room for."""
 
 import math
-import os
-import signal
-import socket
-import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 import ray
 
-from gsp_tune.cluster.environment import RAY, environment
-from gsp_tune.cluster.private_ray import QUIET, private_ray, shut_down, without_uv_upload
 from gsp_tune.cluster.probes import card_bytes, check_versions
 from gsp_tune.cluster.runner import run_tasks
+from gsp_tune.cluster.session import ray_session
 from gsp_tune.cluster.tasks import Task
-from gsp_tune.cluster.worker import pretrain_encoder, tune_prompt
 from gsp_tune.config.settings import Resources
-from gsp_tune.errors import GspTuneError, one_line
+from gsp_tune.errors import GspTuneError
 
 # While one prepares or reports a pack, the others keep the card busy.
 WORKERS_PER_CARD = 4
@@ -82,9 +76,9 @@ class Cluster:
             self._shared[id(value)] = value, ray.put(value)
         return self._shared[id(value)][1]
 
-    def run(self, next_task: Callable[[], Task | None], pretraining: bool = False) -> None:
+    def run(self, next_task: Callable[[], Task | None]) -> None:
         """Runs tasks as one Ray Tune experiment, until `next_task` has none and none is running."""
-        run_tasks(pretrain_encoder if pretraining else tune_prompt, next_task, self)
+        run_tasks(next_task, self)
 
     def card_unusable(self, why: str) -> None:
         """A worker's card has failed its first kernel. Raises if GPUs were asked for by number."""
@@ -127,44 +121,9 @@ def connect(
     job_bytes: int = 0,
     note: Callable[[str], None] = lambda text: None,
 ) -> Iterator[Cluster]:
-    """Join `address` or `RAY_ADDRESS`, else start a Ray that ends with the block.
-
-    A Ray that the caller has already initialised is used as it is, and left running.
-    """
-    address = address or os.environ.get("RAY_ADDRESS") or "local"
-    with environment(**RAY), ExitStack() as stack:
-        if ray.is_initialized():
-            yield Cluster(resources, True, job_bytes, note)
-            return
-        stack.enter_context(without_uv_upload)
-        on_terminate = signal.getsignal(signal.SIGTERM)
-        if address == "local":
-            stack.enter_context(private_ray())
-        else:
-            stack.callback(shut_down)
-            _join(address)
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, on_terminate)  # Ray replaces it with a bare exit.
-        yield Cluster(resources, address != "local", job_bytes, note)
-
-
-def _join(address: str) -> None:
-    if "://" in address:
-        raise GspTuneError(
-            f"Cannot use {address}: the driver has to run on a node of the cluster. Start it there "
-            "with --address auto or HOST:PORT, or submit it with `ray job submit`."
-        )
-    try:
-        if address != "auto":
-            # Left to itself, Ray retries an address that nothing listens on for minutes.
-            host, _, port = address.rpartition(":")
-            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        ray.init(address, **QUIET)
-    except Exception as error:
-        raise GspTuneError(
-            f"Could not join the Ray cluster at {address} ({one_line(error)}). Check that its head "
-            "is up at that HOST:PORT, and that this machine has its Ray, Python and token."
-        ) from error
+    """The cluster at `address`, or a private one, for the length of the block."""
+    with ray_session(address, job_bytes) as is_private:
+        yield Cluster(resources, not is_private, job_bytes, note)
 
 
 def _nodes() -> list[dict[str, Any]]:

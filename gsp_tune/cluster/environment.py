@@ -16,6 +16,20 @@ RAY = {
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",
     "RAY_AIR_NEW_OUTPUT": "0",
 }
+# NumPy, scikit-learn and threadpoolctl add these on import, which may come after Ray's start.
+ADDED_BY_IMPORTS = {
+    "OPENBLAS_MAIN_FREE": "1",
+    "KMP_DUPLICATE_LIB_OK": "True",
+    "KMP_INIT_AT_FORK": "FALSE",
+}
+PRIVATE_RAY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Ray would start a plain worker for each core and wait for them, and Tune can use none of them.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    # By default Ray ends an idle worker as soon as Tune reserves the cores, just before its use.
+    "RAY_idle_worker_killing_time_threshold_ms": "60000",
+}
 
 
 @contextmanager

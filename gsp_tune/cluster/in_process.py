@@ -48,7 +48,7 @@ class InProcess:
         """The same reference each time for the same object."""
         return self._references.setdefault(id(value), _Reference(value))
 
-    def run(self, next_task: Callable[[], Task | None], pretraining: bool = False) -> None:
+    def run(self, next_task: Callable[[], Task | None]) -> None:
         """Runs tasks until `next_task` has none."""
         try:
             while task := next_task():

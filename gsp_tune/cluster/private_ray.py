@@ -7,20 +7,35 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import ray
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
-from gsp_tune.cluster.environment import environment
+from gsp_tune.cluster.environment import PRIVATE_RAY, environment
+from gsp_tune.cluster.worker_start import SETUP_HOOK
 from gsp_tune.errors import GspTuneError, one_line
 
 QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
-without_uv_upload = patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
+TESTED_RAY = "2.61"
+"""The release of Ray on which this file was tested. `pyproject.toml` allows no other."""
+
+
+def require_tested_ray() -> None:
+    """Raises on another release, where a patch that has lost its effect would open Ray's ports."""
+    if ray.__version__.split(".")[:2] != TESTED_RAY.split("."):
+        raise GspTuneError(
+            f"gsp-tune works with Ray {TESTED_RAY} only, and Ray {ray.__version__} is installed. "
+            f"Run: pip install 'ray[tune]=={TESTED_RAY}.*'"
+        )
+
+
+def without_uv_upload() -> AbstractContextManager[Any]:
+    """Under `uv run`, Ray would upload the working directory to every worker."""
+    return patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
 
 
 def newest_pending_trial(tune_controller: Any) -> Any:
@@ -42,28 +57,35 @@ def shut_down(wait_for_processes: bool = False) -> None:
 
 
 @contextmanager
-def private_ray() -> Iterator[None]:
-    """Listens on loopback only, and contacts nothing.
+def private_ray(meanwhile: Callable[[], None]) -> Iterator[None]:
+    """Starts a Ray that listens on loopback only, and contacts nothing.
 
     Ray has no public switch for either. Its API server, which a sweep has no use for, asks the
     clouds' metadata addresses who the provider is even with usage statistics off.
+
+    `meanwhile` is called in the second or two in which this process would only wait for the node.
     """
+    # Imported here, so that another release gets to the message of `require_tested_ray`.
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
     # Socket paths below this folder may not pass 107 bytes.
     parent = tempfile.gettempdir()
     folder = Path(tempfile.mkdtemp(prefix="gsp-", dir=parent if len(parent) < 25 else "/tmp"))
     processes: list[subprocess.Popen[bytes]] = []
 
-    def popen(*arguments: Any, **options: Any) -> subprocess.Popen[bytes]:
+    def popen(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
         # A SIGTERM to our process group must reach the driver first, which then ends Ray in order.
         # On Linux the kernel ends these processes with their parent; elsewhere Ray needs one group.
         options["process_group"] = 0 if sys.platform == "linux" else None
-        processes.append(subprocess.Popen(*arguments, **options))
+        processes.append(subprocess.Popen(command, **options))
+        if Path(command[0]).name == "raylet":
+            meanwhile()
         return processes[-1]
 
     token = secrets.token_hex(32)
     with (
         # A token that ends with this Ray. Left to itself, Ray writes one into the user's home.
-        environment(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_TOKEN=token),
+        environment(**PRIVATE_RAY, RAY_AUTH_TOKEN=token),
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
         patch("ray._private.node.Node.start_api_server"),
         # The autoscaler and the log relay have nothing to do here, and delay the start.
@@ -86,7 +108,13 @@ def private_ray() -> Iterator[None]:
 
 def _start(folder: Path) -> None:
     try:
-        ray.init("local", include_dashboard=False, _temp_dir=str(folder), **QUIET)
+        ray.init(
+            "local",
+            include_dashboard=False,
+            runtime_env={"worker_process_setup_hook": SETUP_HOOK},
+            _temp_dir=str(folder),
+            **QUIET,
+        )
     except Exception as error:  # A start that times out raises a bare Exception.
         raise GspTuneError(
             f"Ray did not start ({one_line(error, 200)}). The machine may be too busy, or short "

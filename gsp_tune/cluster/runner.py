@@ -24,6 +24,7 @@ from ray.tune.search import Searcher
 from gsp_tune.cluster.messages import Report, Result, halves
 from gsp_tune.cluster.private_ray import newest_pending_trial
 from gsp_tune.cluster.tasks import Task
+from gsp_tune.cluster.worker import run_in_worker
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.outcome import Outcome
 
@@ -31,11 +32,7 @@ if TYPE_CHECKING:
     from gsp_tune.cluster.connection import Cluster
 
 
-def run_tasks(
-    trainable: Callable[[dict[str, Any]], None],
-    next_task: Callable[[], Task | None],
-    cluster: "Cluster",
-) -> None:
+def run_tasks(next_task: Callable[[], Task | None], cluster: "Cluster") -> None:
     """Run tasks until `next_task` has none and none is in flight."""
     dispatcher = _Dispatcher(next_task, cluster)
     with (
@@ -44,7 +41,7 @@ def run_tasks(
         _stopping_on_signals(dispatcher),
     ):
         tune.Tuner(
-            tune.with_resources(trainable, tune.PlacementGroupFactory([cluster.request])),
+            tune.with_resources(run_in_worker, tune.PlacementGroupFactory([cluster.request])),
             tune_config=tune.TuneConfig(
                 search_alg=_Searcher(dispatcher),
                 scheduler=_Scheduler(dispatcher),

@@ -57,5 +57,5 @@ class Runner(Protocol):
     def share(self, value: Any) -> Any:
         """A reference by which a job's worker can fetch `value`."""
 
-    def run(self, next_task: Callable[[], Task | None], pretraining: bool = False) -> None:
+    def run(self, next_task: Callable[[], Task | None]) -> None:
         """Runs tasks until `next_task` has none and none is running."""

@@ -1,5 +1,5 @@
-"""The two Ray Tune trainables. All that they need comes in a job, and all that they make goes back
-in a report: a worker has no use for a shared disk, a dataset or MLflow."""
+"""A Ray worker as the host of a job. All that it needs comes in the job, and all that it makes goes
+back in reports, so it has no use for a shared disk, a dataset or MLflow."""
 
 import faulthandler
 import os
@@ -20,14 +20,8 @@ from gsp_tune.cluster.work import do_job
 from gsp_tune.models.runtime import CPU, CUDA, card_failure, keep_freed_memory
 
 
-def pretrain_encoder(tune_config: dict[str, Any]) -> None:
-    """Trains one encoder."""
-    keep_freed_memory()
-    do_job(tune_config["job"], RAY_WORKER)
-
-
-def tune_prompt(tune_config: dict[str, Any]) -> None:
-    """Trains on all splits: a pack of trials, or one configuration to test or keep."""
+def run_in_worker(tune_config: dict[str, Any]) -> None:
+    """The Ray Tune trainable, which does one job of any kind."""
     keep_freed_memory()
     do_job(tune_config["job"], RAY_WORKER)
 

@@ -44,6 +44,6 @@ def pretrain_missing(plan: Plan, jobs: Callable[[], Jobs], display: Listener) ->
         runner = jobs().runner
         display.stage("Pre-training", len(configs), len(configs) - len(missing))
         tasks = map(task, missing)
-        runner.run(lambda: next(tasks, None), pretraining=True)
+        runner.run(lambda: next(tasks, None))
     if errors:
         raise GspTuneError("\n  ".join(["Pre-training failed:", *errors]))

@@ -25,6 +25,8 @@ from gsp_tune.tracking.tally import Tally
 from gsp_tune.workspace import Workspace
 
 BATCH_SECONDS, RETRY_SECONDS, FIRST_REPLY_SECONDS = 1, 15, 10
+# Starting the writer would slow the start of Ray's workers. It waits for them at most this long.
+LONGEST_HOLD_SECONDS = 10
 # About a second's work on SQLite, and on anything else: a stop waits for the batch in progress.
 LOCAL_BATCH, REMOTE_BATCH = 500, 20
 
@@ -42,7 +44,9 @@ class Mirror(Listener):
         manifest, uri = self._runs.manifest, store.tracking_uri(workspace)
         self._where = store.without_credentials(uri)
         self._most = LOCAL_BATCH if store.sqlite_file(uri) else REMOTE_BATCH
-        self._may_refuse = not store.is_unmade(workspace)
+        self._may_refuse = store.may_refuse(workspace, manifest.tracking.experiment)
+        self._held_until = 0.0
+        """The monotonic time before which nothing is written, unless `flush` asks for it."""
         self._ledger = folder.path / "mlflow.json"
         stored = read_document(self._ledger, "mlflow-runs") if self._ledger.exists() else {}
         self.run_ids: dict[str, str] = stored.get("runs", {})
@@ -78,33 +82,43 @@ class Mirror(Listener):
 
     def begin(self, results: Results) -> None:
         """The sweep starts, or resumes from those results."""
+        if self._may_refuse:
+            self._process.start()
+        else:
+            self._held_until = time.monotonic() + LONGEST_HOLD_SECONDS
         self._count(results)
         self._put("start", lambda: [self._runs.sweep_started(self._tallies[None])])
-        self.catch_up(results, waiting="SCHEDULED")
+        self._put_all(results, waiting="SCHEDULED")
 
     def require_usable(self) -> None:
         """Raises if the store has refused the sweep's run or files. An outage is only noted."""
         with self._changed:
-            self._changed.wait_for(lambda: self._first, FIRST_REPLY_SECONDS * self._may_refuse)
+            if self._may_refuse:
+                self._changed.wait_for(lambda: self._first, FIRST_REPLY_SECONDS)
             first = self._first or Reply()
-            refused = " ".join(first.refusals.values()) or first.blocked * (not first.is_outage)
+            refused = " ".join(first.refusals.values())
+            if not refused and not first.is_outage:
+                refused = first.blocked
             if refused:
                 raise GspTuneError(f"MLflow at {self._where}: {refused}")
             self._told = set()
             self._tell()
 
     def encoder_progressed(self, key: str, meta: dict[str, Any]) -> None:
+        self._end_hold_soon()
         self._put(encoder_key(key), lambda: [self._runs.pretraining(key, meta)])
 
     def encoder_ready(self, key: str) -> None:
         self._put(encoder_key(key), lambda: [self._runs.encoder(key)])
 
     def trial_progressed(self, trial: TrialRecord) -> None:
+        self._end_hold_soon()
         # Held back, so that a trial which ends meanwhile is written only once.
         self._put_trial(trial, BATCH_SECONDS)
         self._put_cell(trial.cell, "RUNNING")
 
     def trial_ended(self, trial: TrialRecord) -> None:
+        self._held_until = 0.0
         self._put_trial(trial)
         for tally in (self._tallies[None], self._tallies[trial.cell]):
             tally.add(trial)
@@ -117,25 +131,11 @@ class Mirror(Listener):
 
         self._put(f"finals/{name}", steps, last=True)
 
-    def catch_up(self, results: Results, waiting: str | None = None) -> None:
-        """Queues all that the folder holds, and closes the runs that it does not explain.
-
-        Cells without a winner get the status `waiting`. What MLflow has already costs no write.
-        """
-        self._count(results)
-        with self._changed:
-            self._refusals.clear()  # Each is tried again now.
-        self._put(SWEEP, lambda: [self._runs.sweep(self._tallies[None])])
-        for cell in results.cells:
-            self._put_cell(cell.name, None if cell.winner else waiting)
-        for path in sorted(self._folder.path.glob("encoders/[!.]*.safetensors")):
-            self.encoder_ready(path.stem)
-        for cell in results.cells:
-            for trial in cell.trials:
-                self._put_trial(trial)
-            if cell.winner:
-                self._put(f"finals/{cell.name}", partial(self._concluded, cell), last=True)
-        self._put("close", lambda: [Close()], last=True)
+    def catch_up(self, results: Results) -> None:
+        """Queues all that the folder holds, and closes the runs that it does not explain."""
+        self._held_until = 0.0
+        self._process.start()
+        self._put_all(results, waiting=None)
 
     def end(self, results: Results) -> None:
         """Queues the cells' runs and the sweep's own, with the verdicts and the report's files."""
@@ -180,6 +180,23 @@ class Mirror(Listener):
         self._tallies |= {cell.name: Tally(metric, cell.trials) for cell in cells}
         self._tallies[None] = Tally(metric, (trial for cell in cells for trial in cell.trials))
 
+    def _put_all(self, results: Results, waiting: str | None) -> None:
+        """Cells without a winner get the status `waiting`. What MLflow has costs no write."""
+        self._count(results)
+        with self._changed:
+            self._refusals.clear()  # Each is tried again now.
+        self._put(SWEEP, lambda: [self._runs.sweep(self._tallies[None])])
+        for cell in results.cells:
+            self._put_cell(cell.name, None if cell.winner else waiting)
+        for path in sorted(self._folder.path.glob("encoders/[!.]*.safetensors")):
+            self.encoder_ready(path.stem)
+        for cell in results.cells:
+            for trial in cell.trials:
+                self._put_trial(trial)
+            if cell.winner:
+                self._put(f"finals/{cell.name}", partial(self._concluded, cell), last=True)
+        self._put("close", lambda: [Close()], last=True)
+
     def _concluded(self, cell: CellResult) -> list[Step]:
         finals, winners = self._runs.finals(cell)
         own = [self._runs.cell_ended(cell, self._tallies[cell.name])] * self._runs.has_cell_runs
@@ -201,6 +218,10 @@ class Mirror(Listener):
             waiting = self._queue.pop(key, None) if last else self._queue.get(key)
             self._queue[key] = _Queued(min(due, waiting.due) if waiting else due, steps)
 
+    def _end_hold_soon(self) -> None:
+        """A worker has started its job."""
+        self._held_until = min(self._held_until, time.monotonic() + BATCH_SECONDS)
+
     def _is_idle(self) -> bool:
         return not (self._queue or self._busy)
 
@@ -212,6 +233,9 @@ class Mirror(Listener):
                 if self._closed:
                     return
                 now = float("inf") if self._hurried else time.monotonic()
+                if now < self._held_until:
+                    pause = BATCH_SECONDS
+                    continue
                 due = (key for key, queued in self._queue.items() if queued.due <= now)
                 taken = {key: self._queue.pop(key) for key in list(islice(due, self._most))}
                 self._busy = bool(taken)

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from gsp_tune.config.datasets import FILE_KEYS
+from gsp_tune.config.own_imports import LIBRARY_FOLDERS
 
 LIBRARIES = {"mlflow", *sys.stdlib_module_names}
-PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 
 
 def may_name_a_path(dataset: Any) -> bool:
@@ -38,5 +38,5 @@ def is_called_by_the_user() -> bool:
     if not callers or (caller := callers[-1]) is None:
         return False
     package = caller.f_globals.get("__name__", "").partition(".")[0]
-    is_installed = not PACKAGE_FOLDERS.isdisjoint(Path(caller.f_code.co_filename).parts)
+    is_installed = not LIBRARY_FOLDERS.isdisjoint(Path(caller.f_code.co_filename).parts)
     return package not in LIBRARIES and not is_installed

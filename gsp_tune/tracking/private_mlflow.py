@@ -7,8 +7,9 @@ import sys
 import uuid
 import warnings
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
+from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,8 +20,8 @@ from gsp_tune.tracking.changes import CONTEXT_TAG, DATASET_SOURCE, Change
 if TYPE_CHECKING:
     from mlflow.models import ModelSignature
 
-TESTED_REVISION = "a8f7c2d654e9"
-"""Of the schema that `STATEMENTS` are written for."""
+TESTED_MLFLOW, TESTED_REVISION = "3.19", "a8f7c2d654e9"
+"""The release of MLflow on which this file was tested, and the revision of its schema."""
 # In the order in which they run.
 STATEMENTS = {
     "create": "INSERT INTO runs VALUES "
@@ -40,8 +41,7 @@ STATEMENTS = {
     "WHERE experiment_id = ? AND name = ? AND digest = ?",
     "context": "INSERT INTO input_tags VALUES (?, ?, ?)",
 }
-
-
+ACTIVE_LOCATION = "SELECT artifact_location FROM experiments WHERE lifecycle_stage = 'active'"
 # The tables and columns that say where files are.
 ARTIFACT_COLUMNS = [
     ("experiments", "artifact_location"),
@@ -66,16 +66,15 @@ class SqliteRuns:
         """All, or none and False where the client has to write them: on a schema that this was not
         tested on, or to find out which of them is at fault."""
         run_ids = [change.run_id or uuid.uuid4().hex for change in changes]
-        active = "FROM experiments WHERE experiment_id = ? AND lifecycle_stage = 'active'"
         with closing(_connect(self._path)) as database:
             # At each write, since the database may be upgraded while a sweep runs.
-            revisions = database.execute("SELECT version_num FROM alembic_version").fetchall()
-            if revisions != [(TESTED_REVISION,)]:
+            if not _has_tested_schema(database):
                 return False
             database.execute("PRAGMA foreign_keys = ON")
-            found = database.execute(f"SELECT artifact_location {active}", [self._experiment])
+            query = f"{ACTIVE_LOCATION} AND experiment_id = ?"
+            (root,) = database.execute(query, [self._experiment]).fetchone() or [""]
             # A query or fragment in the location would have to stay at its end.
-            if not (root := (found.fetchall() or [[""]])[0][0]) or {"?", "#"} & set(root):
+            if not root or {"?", "#"} & set(root):
                 return False
             rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
             for run_id, change in zip(run_ids, changes, strict=True):
@@ -113,6 +112,18 @@ class SqliteRuns:
             rows["dataset"].append((uuid.uuid4().hex, *which, *DATASET_SOURCE, data.profile))
             rows["input"].append((link, run, *which))
             rows["context"].append((link, CONTEXT_TAG, data.context))
+
+
+def artifact_location(path: Path, experiment: str) -> str | None:
+    """Where an active experiment keeps its files, read without the seconds that MLflow's import
+    takes. None if only MLflow can tell: on another release or schema, or for another experiment."""
+    if version("mlflow").split(".")[:2] != TESTED_MLFLOW.split("."):
+        return None
+    with suppress(sqlite3.Error), closing(_connect(path)) as database:
+        if _has_tested_schema(database):
+            row = database.execute(f"{ACTIVE_LOCATION} AND name = ?", [experiment]).fetchone()
+            return row[0] if row else None
+    return None
 
 
 def follow_artifacts(path: Path, folder: Path) -> None:
@@ -162,6 +173,11 @@ def known_revisions() -> list[str]:
 
     migrations = ScriptDirectory.from_config(_get_alembic_config(""))
     return [migration.revision for migration in migrations.walk_revisions()]
+
+
+def _has_tested_schema(database: sqlite3.Connection) -> bool:
+    revisions = database.execute("SELECT version_num FROM alembic_version").fetchall()
+    return revisions == [(TESTED_REVISION,)]
 
 
 def _connect(path: Path) -> sqlite3.Connection:

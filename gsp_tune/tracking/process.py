@@ -14,13 +14,14 @@ import time
 from contextlib import suppress
 from typing import IO, Any
 
+from gsp_tune.importing import importing_libraries
 from gsp_tune.tracking.steps import Reply, Step
 from gsp_tune.tracking.store import ENVIRONMENT, tracking_uri
 from gsp_tune.workspace import Workspace
 
 
 class WriterProcess:
-    """Starts at once, and again if it has died."""
+    """Starts when it is first needed, and again if it has died."""
 
     def __init__(self, workspace: Workspace, manifest: dict[str, Any]) -> None:
         self._opening = (workspace, manifest)
@@ -29,14 +30,20 @@ class WriterProcess:
         self._environment |= {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._lock, self._closed = threading.Lock(), False
-        self._child = self._start()
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        """Does nothing if it is running or closed."""
+        with self._lock:
+            if not self._closed and (self._child is None or self._child.poll() is not None):
+                self._child = self._spawn()
 
     def send(self, steps: list[Step]) -> Reply:
         """Waits for the reply, without the interpreter lock."""
         try:
-            with self._lock:
-                if self._child.poll() is not None and not self._closed:
-                    self._child = self._start()
+            self.start()
+            if self._child is None:  # It was closed before it had started.
+                raise EOFError
             assert self._child.stdin and self._child.stdout
             _send((self._opening, steps), self._child.stdin)
             return pickle.load(self._child.stdout)
@@ -51,7 +58,7 @@ class WriterProcess:
             self._closed = True
             self._log.close()
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _spawn(self) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(os.getpid())],
             stdin=subprocess.PIPE,
@@ -66,13 +73,15 @@ class WriterProcess:
         """Returns its exit status and its last words."""
         if self._closed:
             return "closed"
+        if self._child is None:
+            return "it did not start"
         self._child.kill()
         with suppress(OSError), self._child:  # Closes its pipes, which may hold unsent bytes.
             pass
         status = self._child.wait()
         self._log.seek(0)
-        last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
-        return f"status {status}" + f": {last[:200]}" * (status == 1)
+        last_line = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return f"status {status}: {last_line[:200]}" if status == 1 else f"status {status}"
 
 
 def _send(message: Any, pipe: IO[bytes]) -> None:
@@ -94,7 +103,8 @@ def _serve(driver: int) -> None:
     threading.Thread(target=_end_with, args=[driver], daemon=True).start()
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever MLflow prints must not end up among the replies.
-    from gsp_tune.tracking.writer import Connection
+    with importing_libraries():
+        from gsp_tune.tracking.writer import Connection
 
     connection = None
     with suppress(EOFError):

@@ -81,6 +81,21 @@ def is_unmade(workspace: Workspace) -> bool:
     return is_own(workspace) and not workspace.mlflow_db.exists()
 
 
+def may_refuse(workspace: Workspace, experiment: str) -> bool:
+    """Whether a sweep has to wait for MLflow's first answer to know that its runs are welcome.
+
+    It need not if the store is the workspace's own, and is new or as an earlier sweep left it.
+    """
+    if is_unmade(workspace):
+        return False
+    if not is_own(workspace) or registry_uri(workspace) != tracking_uri(workspace):
+        return True
+    if not all(os.access(path, os.W_OK) for path in (workspace.mlflow_db, workspace.artifacts)):
+        return True
+    location = private_mlflow.artifact_location(workspace.mlflow_db, experiment)
+    return location != workspace.artifacts.as_uri()
+
+
 def is_server(uri: str) -> bool:
     """Whether it is a tracking server, as opposed to a database that is written directly."""
     return urlsplit(uri).scheme in ("http", "https", "databricks") or uri == "databricks"
