@@ -1,17 +1,23 @@
+import multiprocessing
 import os
 import shutil
 import signal
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from gsp_tune.config.settings import Resources
+from gsp_tune.importing import importing_libraries
 from gsp_tune.models.runtime import computing
 from gsp_tune.pyg import make_pyg_importable
 from gsp_tune.tracking.store import ENVIRONMENT, open_client
 from gsp_tune.workspace import Workspace
 from tests.helpers import write_graph
+from tests.stand_ins import SharedWriter, connect_here
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -23,6 +29,12 @@ os.environ.update(ENVIRONMENT)
 make_pyg_importable()
 # Under nohup the commands that the tests start would inherit its deafness to a closed terminal.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with importing_libraries():
+        return (yield)
 
 
 @pytest.fixture(autouse=True)
@@ -59,9 +71,30 @@ def made_store(workspace, empty_store):
     shutil.copy(empty_store, workspace.root)
 
 
+@pytest.fixture(scope="session")
+def writer_pool():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        yield pool
+
+
 @pytest.fixture
-def local_ray(shared_ray, made_store):
-    """For a test that sweeps in this process."""
+def shared_writer(writer_pool, monkeypatch):
+    """For a test that writes to MLflow, and is not about the process that does so."""
+    monkeypatch.setattr(
+        "gsp_tune.tracking.mirror.WriterProcess", partial(SharedWriter, writer_pool)
+    )
+
+
+@pytest.fixture
+def without_ray(made_store, shared_writer, monkeypatch):
+    """For a test that needs all of a sweep but Ray. Its jobs run in this process."""
+    monkeypatch.setattr("gsp_tune.driver.connect", connect_here)
+    monkeypatch.setattr("gsp_tune.cli.early_start.early_ray", lambda *_: nullcontext())
+
+
+@pytest.fixture
+def local_ray(shared_ray, made_store, shared_writer):
+    """For a test that sweeps on Ray. Put it in the xdist group `ray`, to start only one."""
 
 
 @pytest.fixture(scope="session")

@@ -1,15 +1,20 @@
 """Small graphs with planted classes, and ways to run the product on them."""
 
+import io
 import socket
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import pytest
 import torch
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
+from gsp_tune.cli import main
 from gsp_tune.config.space import load_space
 from gsp_tune.config.trial import Config
 from gsp_tune.data.features import Preprocessing, svd_projection
@@ -91,6 +96,11 @@ def searched(space, out="sweep", **keys):
     return search_here(plan, SweepFolder(Path(out).resolve()))
 
 
+def without_rendering():
+    """For a report that repeats one which was rendered. Its figures are built but left empty."""
+    return patch("matplotlib.figure.Figure.savefig")
+
+
 def optuna_storage(folder):
     """A sweep's studies, opened as a user opens them: through Optuna's own classes."""
     return JournalStorage(JournalFileBackend(str(Path(folder, "optuna.log"))))
@@ -127,6 +137,21 @@ def run(*arguments, **options):
     return subprocess.run(
         [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
     )
+
+
+def run_here(*arguments):
+    """Like `run`, but in this process, which has imported the libraries already."""
+    stdout, stderr = io.StringIO(), io.StringIO()
+    with (
+        patch("sys.argv", ["gsp-tune", *map(str, arguments)]),
+        patch("gsp_tune.cli.commands.signal"),  # pytest keeps its own handlers.
+        redirect_stdout(stdout),
+        redirect_stderr(stderr),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    status = ended.value.code
+    return subprocess.CompletedProcess(arguments, status, stdout.getvalue(), stderr.getvalue())
 
 
 def mlflow_runs(workspace, stage=None):

@@ -7,7 +7,8 @@ import sys
 import uuid
 import warnings
 from collections import defaultdict
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
 from itertools import product
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from gsp_tune.errors import GspTuneError, one_line
 from gsp_tune.tracking.changes import CONTEXT_TAG, DATASET_SOURCE, Change
 
 if TYPE_CHECKING:
@@ -53,6 +55,20 @@ ARTIFACT_COLUMNS = [
 ]
 
 
+@contextmanager
+def _explaining_moved_names() -> Iterator[None]:
+    """Surrounds the use of names that any release of MLflow may move or remove."""
+    try:
+        yield
+    except (ImportError, AttributeError, FileNotFoundError) as error:
+        if isinstance(error, ImportError) and not (error.name or "").startswith("mlflow"):
+            raise  # A database's driver is missing, which has its own remedy.
+        raise GspTuneError(
+            f"gsp-tune cannot work with MLflow {version('mlflow')} ({one_line(error, 200)}). "
+            f"Install the release that it was tested on: pip install 'mlflow=={TESTED_MLFLOW}.*'"
+        ) from error
+
+
 class SqliteRuns:
     """Many runs in one transaction, as the very rows that MLflow's client would write.
 
@@ -63,8 +79,10 @@ class SqliteRuns:
         self._path, self._experiment = path, int(experiment_id)
 
     def write(self, changes: list[Change]) -> bool:
-        """All, or none and False where the client has to write them: on a schema that this was not
-        tested on, or to find out which of them is at fault."""
+        """Writes all of the changes or none, and returns whether it has written them.
+
+        The client has to write them on an untested schema, or to find out which one is at fault.
+        """
         run_ids = [change.run_id or uuid.uuid4().hex for change in changes]
         with closing(_connect(self._path)) as database:
             # At each write, since the database may be upgraded while a sweep runs.
@@ -140,6 +158,13 @@ def follow_artifacts(path: Path, folder: Path) -> None:
     with closing(_connect(path)) as database:
         runs = database.execute(runs_elsewhere, [new_root]).fetchall()
         old_roots = {root for root, run_id in runs if (folder / run_id).is_dir()}
+        if old_roots and not _has_tested_schema(database):
+            raise GspTuneError(
+                f"The workspace has moved, and {path} still looks for its files in "
+                f"{min(old_roots)}. gsp-tune can correct that only in a database of MLflow "
+                f"{TESTED_MLFLOW}. Move the workspace back, or set the database aside and run "
+                "`gsp-tune report` on each sweep to fill a new one."
+            )
         with database:  # One transaction.
             for old_root, (table, column) in product(old_roots, ARTIFACT_COLUMNS):
                 database.execute(
@@ -149,6 +174,7 @@ def follow_artifacts(path: Path, folder: Path) -> None:
                 )
 
 
+@_explaining_moved_names()
 def schema_revision(uri: str) -> str | None:
     """Read without MLflow's client, which may migrate the database that it opens.
 
@@ -166,6 +192,7 @@ def schema_revision(uri: str) -> str | None:
 
 
 @cache
+@_explaining_moved_names()
 def known_revisions() -> list[str]:
     """The schemas that the installed MLflow knows, from its own back to the oldest."""
     from alembic.script import ScriptDirectory
@@ -194,11 +221,15 @@ def left_to_the_model(signature: "ModelSignature") -> "ModelSignature":
 
 
 def is_serving() -> bool:
-    """Whether MLflow's server says that it runs the model. A no is not proof: see `paths.py`."""
+    """Whether MLflow's server says that it runs the model.
+
+    Another release may give neither sign, so the guard in `paths.py` does not rely on this.
+    """
     flagged = os.environ.get("_MLFLOW_IS_IN_SERVING_ENVIRONMENT", "").lower() in ("true", "1")
     return flagged or "mlflow.pyfunc.scoring_server.app" in sys.modules
 
 
+@_explaining_moved_names()
 def server_app(uri: str, artifacts: Path) -> Any:
     """The ASGI application that `mlflow server` would run on that store, once in a process."""
     from mlflow.server import constants
@@ -217,6 +248,7 @@ def server_app(uri: str, artifacts: Path) -> Any:
     return app
 
 
+@_explaining_moved_names()
 def front_page() -> str:
     """The HTML that starts MLflow's UI."""
     import mlflow

@@ -1,4 +1,4 @@
-"""Commands that start neither Ray nor MLflow."""
+"""Commands that run no trial."""
 
 import json
 import subprocess
@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from gsp_tune.cli.commands import app
 from gsp_tune.config.registry import METHODS
-from tests.helpers import run
+from tests.helpers import run, run_here
 
 
 def output(*arguments):
@@ -63,15 +63,23 @@ def test_fetch_loads_what_the_space_needs():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["sweep", "quickstart", "shots=500"], "Lower shots to 174"),
         (["sweep", "quikstart"], "Did you mean 'quickstart'"),
         (["sweep", "quickstart", "hops=3"], "hops: applies with the `smoothed` view"),
         (["inspect", "Cora", "dataset.label=x"], "a benchmark, which takes no keys"),
         (["inspect", "digits", "label=x"], "such as dataset.label"),
         (["report", "."], "not a sweep's folder"),
-        (["ui"], "no runs yet"),
     ],
 )
-def test_a_mistake_gets_a_short_message_and_no_traceback(arguments, message):
-    done = run(*arguments)
+def test_a_mistake_gets_a_short_message_and_no_traceback(arguments, message, without_ray):
+    done = run_here(*arguments)
     assert done.returncode == 2 and message in done.stderr and len(done.stderr) < 400
+
+
+def test_the_ui_of_an_empty_workspace_gets_a_short_message():
+    done = run_here("ui")
+    assert done.returncode == 2 and "no runs yet" in done.stderr and len(done.stderr) < 400
+
+
+def test_a_mistake_that_only_the_data_shows_is_as_short_although_ray_has_started():
+    done = run("sweep", "quickstart", "shots=500")
+    assert done.returncode == 2 and "Lower shots to 174" in done.stderr and len(done.stderr) < 400

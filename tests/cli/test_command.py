@@ -25,7 +25,9 @@ from tests.helpers import (
     mlflow_runs,
     node_dataset,
     run,
+    run_here,
     tables_of,
+    without_rendering,
     write_graph,
 )
 
@@ -115,8 +117,8 @@ def home(swept, monkeypatch, workspace):
     return Workspace.from_environment()
 
 
-def predictions(*arguments):
-    done = run("predict", *arguments, "--to", "p.csv")
+def predictions(*arguments, command=run_here):
+    done = command("predict", *arguments, "--to", "p.csv")
     assert done.returncode == 0, done.stderr
     return pd.read_csv("p.csv", dtype={"id": str}, keep_default_na=False), done.stdout
 
@@ -224,7 +226,8 @@ def test_a_fresh_process_predicts_from_the_registered_model_as_predict_does(swep
     )
     assert done.returncode == 0, done.stderr
     *labels, package = done.stdout.strip().split(" ", 90)
-    assert labels == [label.lstrip("'") for label in predictions(swept.folder)[0]["label"]]
+    predicted, _ = predictions(swept.folder, command=run)
+    assert labels == [label.lstrip("'") for label in predicted["label"]]
     assert package != gsp_tune.__file__  # The copy inside the model.
 
 
@@ -271,16 +274,17 @@ def test_new_data_is_predicted_in_any_column_order_and_refitted_on_its_labels(sw
 
 def test_predictions_never_replace_another_file(swept):
     before = (swept.data / "nodes.csv").read_bytes()
-    done = run("predict", swept.folder, "--to", swept.data / "nodes.csv")
+    done = run_here("predict", swept.folder, "--to", swept.data / "nodes.csv")
     assert done.returncode == 2 and "may hold work that gsp-tune did not write" in done.stderr
     assert (swept.data / "nodes.csv").read_bytes() == before
 
 
-def test_report_rebuilds_the_files_and_a_lost_mlflow(swept, tmp_path, monkeypatch):
+def test_report_rebuilds_the_files_and_a_lost_mlflow(swept, tmp_path, monkeypatch, shared_writer):
     copy = shutil.copytree(swept.folder, tmp_path / "copy")
     (copy / "results.csv").unlink()
     monkeypatch.setenv("GSP_TUNE_HOME", str(tmp_path / "new"))
-    assert run("report", copy).returncode == 0
+    with without_rendering():
+        assert run_here("report", copy).returncode == 0
     assert (copy / "results.csv").read_text() == (swept.folder / "results.csv").read_text()
     assert len(mlflow_runs(Workspace.from_environment())) == 12
 

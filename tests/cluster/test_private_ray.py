@@ -1,5 +1,8 @@
-"""The private names of Ray that `cluster/private_ray.py` uses. A failure here means that an
-upgrade has moved one: mend that file, then widen the bound in `pyproject.toml`."""
+"""The private names of Ray that `cluster/private_ray.py` uses.
+
+A failure here means that an upgrade has moved one. Mend that file, and then raise `TESTED_RAY` and
+the bound in `pyproject.toml`.
+"""
 
 import inspect
 import re
@@ -13,6 +16,8 @@ from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial
 
 from gsp_tune.cluster import private_ray
+from gsp_tune.cluster.session import ray_session
+from gsp_tune.errors import GspTuneError
 from tests.cluster.harness import ROOT
 
 PATCHED = re.findall(r'patch\("(ray\.[\w.]+)"', inspect.getsource(private_ray))
@@ -36,14 +41,26 @@ def test_private_calls_stay_in_their_files():
     assert using == {"private_ray.py"} and len(PATCHED) > 4
 
 
+def test_another_release_of_ray_is_refused_before_anything_starts(monkeypatch):
+    monkeypatch.setattr("ray.__version__", f"{private_ray.TESTED_RAY}0.1")
+    monkeypatch.setattr("ray.init", None)
+    with pytest.raises(GspTuneError, match=r"is installed\. Run: pip install"), ray_session(None):
+        pass
+
+
+def test_pip_installs_only_the_tested_release_of_ray():
+    major, minor = map(int, private_ray.TESTED_RAY.split("."))
+    bounds = f'"ray[tune]>={major}.{minor},<{major}.{minor + 1}"'
+    assert bounds in (ROOT / "pyproject.toml").read_text()
+
+
 FAILING = """
 import psutil
-from gsp_tune.cluster.connection import connect
-from gsp_tune.config.settings import Resources
+from gsp_tune.cluster.session import ray_session
 from gsp_tune.errors import GspTuneError
 
 try:
-    with connect(None, Resources()):
+    with ray_session(None):
         pass
 except GspTuneError as error:
     print(error, f"Left running: {len(psutil.Process().children())}")

@@ -1,5 +1,6 @@
 """A user's own module as the backbone."""
 
+import shutil
 from pathlib import Path
 
 import mlflow
@@ -16,7 +17,7 @@ from gsp_tune.data.subgraphs import ego_nodes
 from gsp_tune.models.field import Cutter, Field
 from gsp_tune.storage import under
 from gsp_tune.tracking.store import tracking_uri
-from tests.helpers import SMALL, graph_dataset, write_graph
+from tests.helpers import SMALL, graph_dataset, searched, write_graph
 from tests.pyg_reference import awkward_graph
 from tests.search.test_plan import plan
 from tests.test_packaging import blocks
@@ -130,16 +131,16 @@ def test_a_mistake_is_named_before_anything_trains(keys, said, graph_folder):
         plan(KEYS | keys, dataset=str(graph_folder)).check()
 
 
-@pytest.mark.xdist_group("other-ray")
+@pytest.mark.xdist_group("ray")
 def test_the_manuals_gin_goes_from_pre_training_to_a_registered_model(
     graph_folder, workspace, local_ray
 ):
     keys = {"backbone": {"grid": ["gcn", "net.py:Net"]}, "lr": {"grid": [0.01, 0.02]}}
-    mixed = gsp_tune.sweep(
-        KEYS | keys, dataset=graph_folder, controls=[], checkpoints=False, progress=False
-    )
-    assert set(mixed.trials["state"]) == {"complete"} and len(mixed.trials) == 4
-    keys = {"controls": ["random-encoder"], "tracking.register_as": "mine"}
+    keys |= {"dataset": str(graph_folder), "controls": [], "checkpoints": False}
+    (mixed,) = searched(KEYS | keys).cells
+    assert [trial.state for trial in mixed.trials] == ["complete"] * 4
+    shutil.rmtree(workspace.root / "cache")  # So that a worker has to pre-train the encoder.
+    keys = {"controls": ["random-encoder"], "tracking.register_as": "mine", "resources.workers": 1}
     swept = gsp_tune.sweep(KEYS | keys, dataset=graph_folder, progress=False)
     Path("net.py").unlink()
     expected = gsp_tune.load(swept.folder, trust_code=True).predict()

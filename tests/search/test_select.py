@@ -10,16 +10,17 @@ from typer.testing import CliRunner
 import gsp_tune
 from gsp_tune.cli.commands import app
 from gsp_tune.record.folder import SweepFolder
-from tests.helpers import COMMAND, SMALL, mlflow_runs, write_graph
+from tests.helpers import COMMAND, SMALL, mlflow_runs, without_rendering, write_graph
 from tests.record.test_released import released
+from tests.stand_ins import connect_here
 
-pytestmark = pytest.mark.xdist_group("other-ray")
 # On so narrow an encoder the prompt helps, so the best is not the sparsest.
 NARROW = SMALL | {"shots": 5, "adapter": "svd", "method": "gsmfp", "hidden": 2, "lr": 0.05}
 PATH = NARROW | {"lam": "auto", "controls": ["dense"]}
 
 
-def test_a_choice_is_made_again_tested_and_kept(tmp_path, workspace, local_ray):
+def test_a_choice_is_made_again_tested_and_kept(tmp_path, workspace, without_ray, monkeypatch):
+    monkeypatch.setattr("gsp_tune.selecting.connect", connect_here)
     space = PATH | {"dataset": write_graph(tmp_path / "data"), "search.trials": 8}
     first = gsp_tune.sweep(space, progress=False)
     folder, path = first.folder, pd.read_csv(first.folder / "lambda.csv")
@@ -47,10 +48,11 @@ def test_a_choice_is_made_again_tested_and_kept(tmp_path, workspace, local_ray):
     tagged = [run for run in mlflow_runs(workspace) if run.data.tags.get("winner") == "true"]
     assert [float(run.data.params["lam"]) for run in tagged] == [winner["lam"]] * 2
 
-    assert gsp_tune.sweep(space, progress=False).results["lam"][0] == winner["lam"]
-    for _ in range(2):  # Choosing the same again reads nothing.
-        back = gsp_tune.select(folder, progress=False).results
-        pd.testing.assert_frame_equal(back, first.results.assign(test_reads=3))
+    with without_rendering():
+        assert gsp_tune.sweep(space, progress=False).results["lam"][0] == winner["lam"]
+        for _ in range(2):  # Choosing the same again reads nothing.
+            back = gsp_tune.select(folder, progress=False).results
+            pd.testing.assert_frame_equal(back, first.results.assign(test_reads=3))
 
     with pytest.raises(gsp_tune.GspTuneError, match="a share from 0 to 1"):
         gsp_tune.select(folder, min_sparsity=80)
@@ -65,8 +67,11 @@ def test_a_choice_is_made_again_tested_and_kept(tmp_path, workspace, local_ray):
         gsp_tune.select(folder, "one-se")
 
 
-def test_budgets_are_searched_and_every_cell_is_in_the_page(graph_folder, local_ray):
+@pytest.mark.xdist_group("ray")
+def test_budgets_are_searched_and_every_cell_is_in_the_page(graph_folder, without_ray, local_ray):
+    """The sweep runs in this process, and the new winner is tested on Ray."""
     keys = {"method": {"each": ["gsmfp", "gpf"]}, "nonzeros": {"grid": [5, 50]}, "lam": None}
+    keys["resources"] = {"workers": 1}
     swept = gsp_tune.sweep(PATH, dataset=graph_folder, checkpoints=False, progress=False, **keys)
     assert list(swept.trials["sparsity"][:2]) == [0.95, 0.5]
     page = (swept.folder / "report.html").read_text()

@@ -1,10 +1,9 @@
-"""Whole sweeps on real Ray, Optuna and MLflow."""
+"""Whole sweeps on real Optuna and MLflow. `test_sweeps_on_ray.py` has those that need Ray."""
 
 import shutil
 from pathlib import Path
 
 import numpy as np
-import optuna
 import pandas as pd
 import pytest
 import torch
@@ -18,13 +17,13 @@ from tests.helpers import (
     graph_dataset,
     mlflow_runs,
     node_dataset,
-    optuna_storage,
     tables_of,
+    without_rendering,
     write_graph,
 )
 from tests.pyg_reference import PygEncoder
 
-pytestmark = [pytest.mark.usefixtures("local_ray"), pytest.mark.xdist_group("ray")]
+pytestmark = pytest.mark.usefixtures("without_ray")
 QUICK = SMALL | {"shots": 1, "controls": [], "checkpoints": False, "pretrain.objective": "none"}
 
 
@@ -32,10 +31,16 @@ def sweep(dataset, base=QUICK, **keys):
     return gsp_tune.sweep(base, dataset=dataset, progress=False, **keys)
 
 
+def sweep_again(*arguments, **keys):
+    """For a sweep whose figures would be like those of another."""
+    with without_rendering():
+        return sweep(*arguments, **keys)
+
+
 def test_a_sweep_resumes_extends_and_starts_afresh(graph_folder, workspace):
     keys = {"lam": {"loguniform": [1e-4, 1e-1]}, "lr": {"loguniform": [1e-4, 1e-1]}}
     first = sweep(graph_folder, search={"trials": 2}, **keys)
-    again = sweep(graph_folder, search={"trials": 2}, **keys)
+    again = sweep_again(graph_folder, search={"trials": 2}, **keys)
     pd.testing.assert_frame_equal(first.trials, again.trials)
     longer = sweep(graph_folder, search={"trials": 12}, **keys)
     pd.testing.assert_frame_equal(first.trials, longer.trials[:2])
@@ -48,7 +53,7 @@ def test_a_sweep_resumes_extends_and_starts_afresh(graph_folder, workspace):
     assert sorted(run.data.tags["stage"] for run in winners) == ["final", "trial"]
     assert {float(run.data.params["lam"]) for run in winners} == {longer.results["lam"][0]}
 
-    fresh = sweep(graph_folder, search={"trials": 1}, fresh=True, **keys)
+    fresh = sweep_again(graph_folder, search={"trials": 1}, fresh=True, **keys)
     assert (fresh.folder.name, len(fresh.trials)) == (f"{first.folder.name}-2", 1)
 
 
@@ -59,7 +64,7 @@ def test_changing_test_labels_changes_nothing_but_test_scores(tmp_path):
     keys = {"base": SMALL | {"shots": 2}, "lam": {"grid": [0, 0.01, 1]}}
     honest = sweep(write_graph(tmp_path / "a/g", tables=tables), **keys)
     nodes.loc[30:, "label"] = np.roll(nodes.loc[30:, "label"], 1)
-    changed = sweep(write_graph(tmp_path / "b/g", tables=tables), **keys)
+    changed = sweep_again(write_graph(tmp_path / "b/g", tables=tables), **keys)
 
     pd.testing.assert_frame_equal(
         *(s.trials.drop(columns=["seconds", "mlflow_run_id"]) for s in (honest, changed))
@@ -79,41 +84,6 @@ def test_changing_test_labels_changes_nothing_but_test_scores(tmp_path):
             for s in (honest, changed)
         )
         pd.testing.assert_frame_equal(*scores, check_exact=True)
-
-
-def test_a_configuration_gives_the_same_result_in_any_worker(graph_folder):
-    keys = {"backbone": {"grid": ["gcn", "gat", "sage"]}, "method": {"grid": ["gsfp", "gsmfp"]}}
-    alone = sweep(graph_folder, resources={"workers": 1}, checkpoints=True, **keys)
-    shared = sweep(graph_folder, fresh=True, **keys)
-
-    def outcomes(result):
-        return [
-            (t.outcome.val, t.outcome.curves) for t in SweepFolder(result.folder).trials()["main"]
-        ]
-
-    assert outcomes(alone) == outcomes(shared)
-    swept, here = gsp_tune.load(alone.folder), gsp_tune.fit(QUICK, dataset=graph_folder, **keys)
-    pd.testing.assert_frame_equal(here.predict(), swept.predict(), check_exact=True)
-    # The winner alone has the same weights. Its scores differ, since they allow for no choice.
-    winner = gsp_tune.fit(alone.folder / "best.yaml")
-    np.testing.assert_equal(winner.arrays, swept.arrays)
-
-
-@pytest.mark.parametrize(("pruner", "pack"), [("halving", "auto"), ("median", 3)])
-def test_pruned_trials_are_recorded_as_pruned_everywhere(graph_folder, workspace, pruner, pack):
-    rates = [0.03, 0.031, 0.032, 0.033, 0.034, 0.035, 0.036, 1e-7, 2e-7]
-    keys = {"search": {"pruner": pruner}, "resources": {"pack": pack, "workers": 1}}
-    result = sweep(graph_folder, lr={"grid": rates}, epochs=45, **keys)
-    pruned = result.trials[result.trials["state"] == "pruned"]
-    assert {7, 8} <= set(pruned["trial"]) and result.results["lr"][0] not in set(pruned["lr"])
-    study = optuna.load_study(study_name="main", storage=optuna_storage(result.folder))
-    assert [t.number for t in study.trials if t.state.name == "PRUNED"] == list(pruned["trial"])
-    tagged = {
-        run.info.run_id
-        for run in mlflow_runs(workspace, "trial")
-        if run.data.tags["state"] == "pruned"
-    }
-    assert tagged == set(pruned["mlflow_run_id"])
 
 
 def test_a_search_on_balanced_accuracy_selects_on_it_and_shows_it(tmp_path, workspace):
@@ -192,23 +162,6 @@ def test_a_ready_encoder_is_used_as_it_is(graph_folder, workspace):
     assert np.array_equal(stored[0], state["convs.1.lin_l.bias"])
 
 
-def test_a_users_objective_and_its_keys_are_searched(graph_folder, workspace):
-    Path("mine.py").write_text(
-        "import gsp_tune\n"
-        "class Mine(gsp_tune.Objective):\n"
-        "    class Options(gsp_tune.Options):\n"
-        "        goal: float = 1.0\n"
-        "    def loss(self, encoder, batch):\n"
-        "        return (encoder(batch.x, batch.blocks) - self.options.goal).square().mean()\n"
-    )
-    result = sweep(graph_folder, pretrain={"objective": "mine.py:Mine", "goal": {"grid": [0, 10]}})
-    losses = {
-        r.data.params["pretrain.goal"]: r.data.metrics["pretrain_loss"]
-        for r in mlflow_runs(workspace, "pretrain")
-    }
-    assert result.ok and losses["0.0"] < 1 < 50 < losses["10.0"]
-
-
 def test_a_damaged_or_deleted_cache_changes_nothing(graph_folder, workspace):
     keys = {"pretrain": {"objective": "graphmae"}}
     first = sweep(graph_folder, **keys)
@@ -216,11 +169,13 @@ def test_a_damaged_or_deleted_cache_changes_nothing(graph_folder, workspace):
     assert {path.parent.name for path in caches} == {"encoders", "projections"}
     for path in caches:
         path.write_bytes(path.read_bytes()[:-9])
-    pd.testing.assert_frame_equal(sweep(graph_folder, fresh=True, **keys).results, first.results)
+    pd.testing.assert_frame_equal(
+        sweep_again(graph_folder, fresh=True, **keys).results, first.results
+    )
     moved = shutil.move(first.folder, "elsewhere")
     shutil.rmtree(workspace.root / "cache")
     shutil.rmtree(Path(moved) / "evaluations")
-    resumed = sweep(graph_folder, out=moved, **keys)
+    resumed = sweep_again(graph_folder, out=moved, **keys)
     pd.testing.assert_frame_equal(resumed.trials, first.trials)
     pd.testing.assert_frame_equal(resumed.results, first.results)
 
@@ -233,7 +188,7 @@ def test_a_sweep_follows_its_data_to_another_name_and_computes_nothing_again(tmp
     moved = shutil.move(tmp_path / "here", tmp_path / "there")
     with pytest.raises(gsp_tune.GspTuneError, match=r"no longer at .*here"):
         gsp_tune.load("run").predict()
-    again = sweep(moved, **keys)
+    again = sweep_again(moved, **keys)
     pd.testing.assert_frame_equal(again.results, first.results)
     pd.testing.assert_frame_equal(gsp_tune.load("run").predict(), before)
     assert len(mlflow_runs(workspace)) == runs and len(list(Path("run/evaluations").iterdir())) == 2
@@ -266,16 +221,9 @@ def test_a_class_that_only_the_test_set_has_counts_as_missed():
 
 
 def test_a_time_budget_ends_the_search_and_still_selects(graph_folder):
-    result = sweep(
-        graph_folder, lam={"uniform": [0, 1]}, search={"trials": 100_000, "time_budget": 5}
-    )
+    keys = {"search": {"trials": 100_000, "time_budget": 3}, "resources": {"pack": 1}}
+    result = sweep(graph_folder, lam={"uniform": [0, 1]}, epochs=200, **keys)
     assert result.ok and 0 < len(result.trials) < 100_000
-
-
-@pytest.mark.parametrize("resources", [{"gpus": 4096}, {"cpus": 4096}])
-def test_an_impossible_request_fails_at_once(graph_folder, resources):
-    with pytest.raises(gsp_tune.GspTuneError, match=r"No node can run.*resources.wait=true"):
-        sweep(graph_folder, resources=resources)
 
 
 def test_a_folder_with_other_files_is_left_alone(graph_folder):
@@ -290,7 +238,7 @@ def test_a_search_on_roc_auc_is_tested_in_it_and_keeps_a_users_pictures(graph_fo
     figures = sweep(graph_folder, base, **keys).folder / "figures"
     for name in ("mine.png", "shots.png"):
         (figures / name).touch()
-    result = sweep(graph_folder, base, **keys)
+    result = sweep_again(graph_folder, base, **keys)
     assert (figures / "mine.png").exists() and not (figures / "shots.png").exists()
     winner, majority = result.results.itertuples()
     assert winner.test_roc_auc > winner.test_accuracy > 0.5 == majority.test_roc_auc

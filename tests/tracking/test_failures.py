@@ -82,7 +82,7 @@ def test_a_reserved_alias_is_said_once_and_blocks_nothing(client, workspace, tmp
 
 
 def test_a_model_whose_data_has_changed_is_registered_again_once_it_is_back(
-    client, workspace, tmp_path
+    client, workspace, tmp_path, shared_writer
 ):
     folder = sweep_folder(tmp_path / "sweep", register_as="shops", alias="best")
     edges = (tmp_path / "sweep/example/edges.csv").read_text()
@@ -94,8 +94,9 @@ def test_a_model_whose_data_has_changed_is_registered_again_once_it_is_back(
     assert (int(version.version), set(version.tags)) == (2, {"gsp_tune.alias"})
 
 
+@pytest.mark.xdist_group("ray")
 def test_without_boto3_a_sweep_is_refused_and_a_report_writes_all_but_files(
-    client, workspace, tmp_path, monkeypatch, graph_folder, local_ray
+    client, workspace, tmp_path, monkeypatch, graph_folder, shared_ray
 ):
     (tmp_path / "lacking").mkdir()
     (tmp_path / "lacking/boto3.py").write_text("raise ModuleNotFoundError('No module boto3')")

@@ -1,4 +1,4 @@
-"""From a sweep's events and folder to runs in a real store, through the writer's process."""
+"""From a sweep's events and folder to runs in a real store."""
 
 import json
 import math
@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -16,12 +17,13 @@ import pytest
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.storage import Bundle
 from gsp_tune.tracking.models import Models
+from gsp_tune.tracking.steps import Reply
 from gsp_tune.tracking.tally import Tally
 from tests.cluster.harness import ROOT, alive, until
 from tests.helpers import searched
 from tests.tracking.sample import edited, reported, running, runs_by_key, sweep_folder, trial_of
 
-pytestmark = pytest.mark.usefixtures("no_report")
+pytestmark = pytest.mark.usefixtures("no_report", "shared_writer")
 
 
 def curve(client, run, name):
@@ -267,3 +269,18 @@ def test_the_estimate_leads_the_sweeps_run_and_the_registered_model(
     (version,) = client.search_model_versions("name = 'shops'")
     for text in (runs["sweep"].data.tags["mlflow.note.content"], version.description):
         assert text.startswith(f"- Expect {estimate}")
+
+
+def test_the_writer_of_a_new_store_waits_until_a_worker_has_started(
+    workspace, tmp_path, monkeypatch
+):
+    writer = Mock(**{"send.return_value": Reply()})
+    monkeypatch.setattr("gsp_tune.tracking.mirror.WriterProcess", lambda *_: writer)
+    monkeypatch.setattr("gsp_tune.tracking.mirror.LONGEST_HOLD_SECONDS", 3600)
+    monkeypatch.setattr("gsp_tune.tracking.mirror.BATCH_SECONDS", 0.01)
+    with running(folder := sweep_folder(tmp_path / "sweep"), workspace) as mirror:
+        mirror.require_usable()
+        time.sleep(0.2)  # Many turns of the mirror's thread.
+        assert not writer.method_calls
+        mirror.trial_progressed(trial_of(folder, 2, epochs=0))
+        until(lambda: writer.send.called)

@@ -6,6 +6,9 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 
+import pytest
+
+from gsp_tune.errors import GspTuneError
 from gsp_tune.tracking import private_mlflow
 from gsp_tune.tracking.changes import Change, Point, write_by_client
 from gsp_tune.tracking.private_mlflow import SqliteRuns
@@ -71,3 +74,9 @@ def test_both_signs_of_serving_are_there():
 
 def test_the_front_page_has_a_script_to_go_before():
     assert "<script" in private_mlflow.front_page()
+
+
+def test_a_name_that_has_moved_gets_a_message_with_the_tested_release(monkeypatch):
+    monkeypatch.delattr("mlflow.store.db.utils._get_schema_version")
+    with pytest.raises(GspTuneError, match=r"_get_schema_version.*pip install 'mlflow==3\.\d+"):
+        private_mlflow.schema_revision("sqlite:///new.db")

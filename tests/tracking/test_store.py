@@ -10,8 +10,9 @@ import pytest
 
 import gsp_tune
 from gsp_tune.errors import GspTuneError
+from gsp_tune.tracking import private_mlflow
 from gsp_tune.tracking.private_mlflow import known_revisions
-from gsp_tune.tracking.store import ENVIRONMENT, locate, open_client
+from gsp_tune.tracking.store import ENVIRONMENT, locate, may_refuse, open_client
 from gsp_tune.tracking.ui import landing_page
 from gsp_tune.tracking.writer import Connection
 from gsp_tune.workspace import Workspace
@@ -107,3 +108,37 @@ def test_a_users_program_keeps_its_own_settings(workspace, made_store, monkeypat
     with pytest.raises(GspTuneError, match="Could not fetch"):
         locate("models:/nobody@best", workspace)
     assert ENVIRONMENT.keys() & os.environ.keys() == {"MLFLOW_HTTP_REQUEST_TIMEOUT"}
+
+
+def test_a_moved_store_of_an_untested_schema_is_refused_and_left_as_it_is(
+    client, workspace, tmp_path, monkeypatch
+):
+    run = client.create_run(client.create_experiment("ours", workspace.artifacts.as_uri()))
+    client.log_text(run.info.run_id, "text", "file.txt")
+    copy = Workspace(shutil.copytree(workspace.root, tmp_path / "copy"))
+    monkeypatch.setattr(private_mlflow, "TESTED_REVISION", "another")
+    before = dump(copy.mlflow_db)
+    assert open_client(workspace).get_run(run.info.run_id)
+    with pytest.raises(GspTuneError, match=r"has moved.*gsp-tune report"):
+        open_client(copy)
+    assert dump(copy.mlflow_db) == before
+
+
+def test_a_sweep_waits_for_any_store_but_its_own_as_a_sweep_left_it(
+    client, workspace, tmp_path, monkeypatch
+):
+    workspace.artifacts.mkdir()
+    for name in ("ours", "deleted"):
+        experiment_id = client.create_experiment(name, workspace.artifacts.as_uri())
+    client.delete_experiment(experiment_id)
+    client.create_experiment("in-s3", "s3://bucket/runs")
+    assert not may_refuse(workspace, "ours") and not may_refuse(Workspace(tmp_path / "new"), "ours")
+    assert all(may_refuse(workspace, name) for name in ("deleted", "in-s3", "unknown"))
+    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
+        with monkeypatch.context() as changed:
+            changed.setenv(name, f"sqlite:///{tmp_path}/other.db")
+            assert may_refuse(workspace, "ours")
+    for name in ("TESTED_MLFLOW", "TESTED_REVISION"):
+        with monkeypatch.context() as changed:
+            changed.setattr(private_mlflow, name, "0.1")
+            assert may_refuse(workspace, "ours")
