@@ -166,17 +166,19 @@ def packed_search() -> Iterator[str]:
     keys += ["search.trials=96", "controls=[]", "checkpoints=false", "resources.workers=1"]
     with scratch() as home:
         for seed in range(3):
-            found = {}
+            progress = {}
             for pack in ("1", "auto"):
-                own, out = [f"seed={seed}", f"resources.pack={pack}"], home / f"{seed}-{pack}"
-                watch(home, "sweep", "recommended", *keys, *own, "--out", out)
+                run_keys, out = [f"seed={seed}", f"resources.pack={pack}"], home / f"{seed}-{pack}"
+                watch(home, "sweep", "recommended", *keys, *run_keys, "--out", out)
                 trials = trials_in(out)
                 # A worker's own start is left out: the clock starts with the first pack's training.
                 first = [t for t in trials if t.outcome.seconds == trials[0].outcome.seconds]
                 start = trials[0].ended - len(first) * trials[0].outcome.seconds
-                found[pack] = [(trial.ended - start, trial.outcome.score or 0) for trial in trials]
-            goal, line = max(score for _, score in found["1"]), f"seed {seed}"
-            for pack, points in found.items():
+                progress[pack] = [
+                    (trial.ended - start, trial.outcome.score or 0) for trial in trials
+                ]
+            goal, line = max(score for _, score in progress["1"]), f"seed {seed}"
+            for pack, points in progress.items():
                 reached = next(
                     (f"{at:.1f} s" for at, score in points if score >= goal - 1e-9), "never"
                 )

@@ -44,13 +44,15 @@ class Finished:
 
 
 def plan_of(space: Space, workspace: Workspace) -> Plan:
-    """With inputs that also find checkpoints in MLflow."""
+    """Makes the space's plan, with inputs that can also find checkpoints in MLflow."""
     return Plan.of(space, Inputs(workspace, space.most_shots, partial(locate, workspace=workspace)))
 
 
 def folder_for(plan: Plan, out: str | Path | None, fresh: bool) -> SweepFolder:
-    """The folder that the sweep starts in or resumes. Raises if it holds another, or trials that
-    cannot be trusted."""
+    """Returns the folder that the sweep starts in or resumes.
+
+    Raises if it holds another sweep, or trials that cannot be trusted.
+    """
     sweeps, name = plan.inputs.workspace.sweeps, plan.space.settings.name
     base = Path(out).expanduser().resolve() if out else sweeps / f"{name}-{plan.fingerprint}"
     # A folder of format 1 is named after the identity alone.
@@ -77,7 +79,7 @@ def run_sweep(
     address: str | None,
     fresh: bool,
 ) -> Finished:
-    """Starts or resumes it, and writes its report."""
+    """Starts or resumes a sweep, and writes its report."""
     started = time.monotonic()
     with _explaining_a_full_disk(), ExitStack() as stack:
         display.stage("Loading data")
@@ -105,7 +107,7 @@ def run_sweep(
 def run_pretraining(
     space: Space, workspace: Workspace, display: Listener, address: str | None
 ) -> list[Path]:
-    """The cached files of the encoders that the space needs."""
+    """Pre-trains the encoders that the space needs, and returns their files in the cache."""
     with _explaining_a_full_disk(), ExitStack() as cluster:
         display.stage("Loading data")
         plan = plan_of(space, workspace)
@@ -117,7 +119,7 @@ def run_pretraining(
 def rebuild(
     folder: SweepFolder, workspace: Workspace, display: Listener, cell: str | None
 ) -> Finished:
-    """The tables, figures and MLflow runs of a sweep, finished or not."""
+    """Rebuilds the tables, figures and MLflow runs of a sweep, finished or not."""
     with _explaining_a_full_disk(), ExitStack() as stack:
         try:
             stack.enter_context(folder.locked())
@@ -172,9 +174,9 @@ def _lazy_jobs(
     display: Listener,
     check: Callable[[], None] = lambda: None,
 ) -> Callable[[], Jobs]:
-    """Ray starts at the first call, so a sweep with nothing left to compute never starts it.
+    """Ray is asked for at the first call, so a sweep with nothing left to compute needs none.
 
-    `check` comes last before the first job: what it waits for has had Ray's start to get ready.
+    `check` is called after Ray's start, so that the wait for one overlaps the wait for the other.
     """
 
     @cache

@@ -36,27 +36,37 @@ def reselect(
     address: str | None,
     on_choice: Callable[[str, LambdaPath], None] = lambda cell, path: None,
 ) -> Finished:
-    """In every cell, or in one. `on_choice` is told of each before any test figure is computed."""
+    """Chooses again in every cell, or in one, and tests the new winners.
+
+    `on_choice` is told of each choice before any test figure is computed.
+    """
     with folder.locked():
         results = Results.read(folder)
         manifest, wanted = results.manifest, _rule(rule or results.manifest.rule, min_sparsity)
         chosen = {
-            own: Reselection.of(manifest, own.trials, own.choice, wanted)
-            for own in _cells(results, cell, wanted, display)
+            cell_result: Reselection.of(manifest, cell_result.trials, cell_result.choice, wanted)
+            for cell_result in _cells(results, cell, wanted, display)
         }
         display.stage("Loading data")
-        shots = (own.fixed["shots"] for own in manifest.cells)
+        shots = (entry.fixed["shots"] for entry in manifest.cells)
         most_shots = max((n for n in shots if isinstance(n, int)), default=None)
         inputs = Inputs(workspace, most_shots, partial(locate, workspace=workspace), manifest.by_id)
-        if faults := faults_of(manifest, (trial for own in chosen for trial in own.trials)):
+        if faults := faults_of(
+            manifest, (trial for cell_result in chosen for trial in cell_result.trials)
+        ):
             display.note(
                 f"An earlier release ran these trials, in which {'; '.join(faults)}. The new "
                 "winner is trained by today's code, and may validate otherwise than its trial did."
             )
-        for new in chosen.values():
-            new.load(folder, manifest, inputs)
-        for own, new in chosen.items():
-            on_choice(own.name, LambdaPath(own.complete, own.entry.searched, new.trial.number))
+        for reselection in chosen.values():
+            reselection.load(folder, manifest, inputs)
+        for cell_result, reselection in chosen.items():
+            on_choice(
+                cell_result.name,
+                LambdaPath(
+                    cell_result.complete, cell_result.entry.searched, reselection.trial.number
+                ),
+            )
 
         selection, failures = folder.selection(), []
         kept = None if wanted == _rule(manifest.rule, 0) else wanted
@@ -68,15 +78,20 @@ def reselect(
                 selection.write(folder.selection_path)
 
         due: list[Callable[[Jobs], Task]] = []
-        for own, new in chosen.items():
-            finals = Finals(folder, inputs, new.space)
+        for cell_result, reselection in chosen.items():
+            finals = Finals(folder, inputs, reselection.space)
             decision = Decision(
-                own.name, new.config, wanted, new.trial.number, own.trials, new.rivals
+                cell_result.name,
+                reselection.config,
+                wanted,
+                reselection.trial.number,
+                cell_result.trials,
+                reselection.rivals,
             )
-            due += finals.conclude(decision, own.choice, partial(ended, own.name))
+            due += finals.conclude(decision, cell_result.choice, partial(ended, cell_result.name))
         if due:
             display.stage("Testing the winner and its controls")
-            settings = new.space.settings
+            settings = reselection.space.settings
             needs = settings.resources, most_job_bytes(inputs, [c.config for c in chosen.values()])
             with connect(address, *needs, display.note) as cluster:
                 tasks = (task(Jobs(inputs, cluster, settings.search)) for task in due)
@@ -98,8 +113,8 @@ def _rule(select: Any, min_sparsity: float) -> Rule:
 
 
 def _cells(results: Results, name: str | None, rule: Rule, display: Listener) -> list[CellResult]:
-    """Those that have a choice to make again."""
-    found, reasons = [], []
+    """Returns the cells in which a choice can be made again."""
+    selectable, reasons = [], []
     for cell in [results.cell(name)] if name else results.cells:
         if cell.winner is None:
             reasons.append(f"{cell.name} has no winner: {cell.failure}")
@@ -108,9 +123,9 @@ def _cells(results: Results, name: str | None, rule: Rule, display: Listener) ->
         elif rule.min_sparsity and not cell.path.points:
             reasons.append(f"{cell.name} has no trial with a lam or nonzeros.")
         else:
-            found.append(cell)
-    if not found:
+            selectable.append(cell)
+    if not selectable:
         raise GspTuneError("\n  ".join(["There is nothing to select from:", *reasons[:5]]))
     for reason in reasons:
         display.note(f"Left as it is: {reason}")
-    return found
+    return selectable

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from gsp_tune.config.space import Space
 
 app = typer.Typer(
-    help="Graph Sparse Prompting: adapt a frozen GNN from a few labels, and search for λ.",
+    help="Classify the nodes of a graph, or whole graphs, from a few labels.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -33,19 +33,33 @@ app = typer.Typer(
 )
 
 SpaceArgument = Annotated[
-    str, typer.Argument(metavar="SPACE", help="A YAML file, or a bundled space's name.")
+    str,
+    typer.Argument(
+        metavar="SPACE", help="What to search: a YAML file, or a name from `gsp-tune list spaces`."
+    ),
 ]
 Overrides = Annotated[
-    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Dotted keys with YAML values.")
+    list[str] | None,
+    typer.Argument(
+        metavar="[KEY=VALUE]...",
+        help="Changes to the space, such as search.trials=10. Values are read as YAML.",
+    ),
 ]
-JOIN = "A Ray cluster to join: HOST:PORT or auto. Default: RAY_ADDRESS, else a private Ray."
+JOIN = (
+    "The Ray cluster to join, as HOST:PORT or auto. Without this or RAY_ADDRESS, the command "
+    "starts its own Ray on this machine."
+)
 Address = Annotated[str | None, typer.Option(help=JOIN)]
 Listing = Literal["spaces", "datasets", "methods", "views", "heads", "objectives", "keys"]
 DryRun = Annotated[
-    bool, typer.Option("--dry-run", help="Show cells, trials, encoders and missing data, and stop.")
+    bool,
+    typer.Option(
+        "--dry-run", help="Show what would run and what data is missing, without running it."
+    ),
 ]
 CellOption = Annotated[
-    str | None, typer.Option(help="A cell's name, or enough of its KEY=VALUE parts.")
+    str | None,
+    typer.Option(help="Which of a sweep's separate searches to use, such as method=gsfp,seed=1."),
 ]
 
 
@@ -62,14 +76,20 @@ def _options(
 def sweep(
     space: SpaceArgument,
     overrides: Overrides = None,
-    out: Annotated[Path | None, typer.Option(help="The sweep's folder.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="The folder for the results. By default it is in the workspace."),
+    ] = None,
     address: Address = None,
     dry_run: DryRun = False,
     fresh: Annotated[
-        bool, typer.Option("--fresh", help="Start another sweep instead of resuming.")
+        bool, typer.Option("--fresh", help="Start a new sweep instead of resuming an earlier one.")
     ] = False,
 ) -> None:
-    """Pre-train, search, select on validation, test and report. Run it again to resume."""
+    """Search for the best model, test it, and write a report.
+
+    Encoders are pre-trained first if need be. To resume a sweep, run the same command again.
+    """
     checked, workspace = _space(space, overrides), Workspace.from_environment()
     if dry_run:
         return print_plan(checked, workspace, out, fresh)
@@ -99,7 +119,7 @@ def pretrain(
     address: Address = None,
     dry_run: DryRun = False,
 ) -> None:
-    """Train and cache only the encoders that a space needs."""
+    """Pre-train and cache a space's encoders, without searching."""
     checked, workspace = _space(space, overrides), Workspace.from_environment()
     if dry_run:
         return print_plan(checked, workspace)
@@ -113,7 +133,7 @@ def pretrain(
 
 @app.command()
 def fetch(space: SpaceArgument, overrides: Overrides = None, dry_run: DryRun = False) -> None:
-    """Download only a space's datasets, for a driver without internet."""
+    """Download a space's datasets, so that it can run offline."""
     checked, workspace = _space(space, overrides), Workspace.from_environment()
     if dry_run:
         return print_plan(checked, workspace)
@@ -128,16 +148,19 @@ def fetch(space: SpaceArgument, overrides: Overrides = None, dry_run: DryRun = F
 
 @app.command()
 def report(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Sweep folders.")],
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="The folders of one or more sweeps.")
+    ],
     baseline: Annotated[
-        str | None, typer.Option(help="Merge the sweeps into one table, against KEY=VALUE.")
+        str | None, typer.Option(help="Compare the sweeps with this baseline, such as method=gpf.")
     ] = None,
     to: Annotated[
-        Path, typer.Option(help="The merged table goes to this path plus .md and .tex.")
+        Path,
+        typer.Option(help="Where to write the comparison. The endings .md and .tex are added."),
     ] = Path("comparison"),
     cell: CellOption = None,
 ) -> None:
-    """Rebuild tables, figures and MLflow runs, or compare sweeps with a baseline."""
+    """Rebuild a sweep's report and MLflow runs, or compare sweeps."""
     from gsp_tune.record.folder import SweepFolder
 
     sweeps = list({path.resolve(): SweepFolder.existing(path) for path in folders}.values())
@@ -168,63 +191,82 @@ def select(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished sweep's folder.")],
     rule: Annotated[
         Literal["best", "one-se", "likeliest"] | None,
-        typer.Option(case_sensitive=False, help="Default: the sweep's own search.select."),
+        typer.Option(
+            case_sensitive=False, help="How to choose. By default it is the sweep's search.select."
+        ),
     ] = None,
     min_sparsity: Annotated[
-        float, typer.Option(metavar="S", help="Only trials this sparse count. From 0 to 1.")
+        float,
+        typer.Option(metavar="S", help="Choose among trials at least this sparse, from 0 to 1."),
     ] = 0,
     cell: CellOption = None,
     address: Address = None,
 ) -> None:
-    """Choose the winner again from the recorded trials, then test, refit and report it."""
+    """Choose another winner among a sweep's trials, and test it."""
     from gsp_tune.record.folder import SweepFolder
     from gsp_tune.report.progress import showing_progress
 
-    found, workspace = SweepFolder.existing(folder), Workspace.from_environment()
+    sweep_folder, workspace = SweepFolder.existing(folder), Workspace.from_environment()
     from gsp_tune.selecting import reselect
 
     with showing_progress() as display:
-        how = (rule, min_sparsity, cell, address, print_choice)
-        finished = reselect(found, workspace, display, *how)
+        finished = reselect(
+            sweep_folder, workspace, display, rule, min_sparsity, cell, address, print_choice
+        )
     print_summary(finished, workspace)
 
 
 @app.command()
 def inspect(
-    dataset: Annotated[str, typer.Argument(help="A benchmark, folder, file or YAML mapping.")],
+    dataset: Annotated[
+        str,
+        typer.Argument(help="A benchmark's name, a folder, a file, or a YAML mapping of files."),
+    ],
     keys: Annotated[
-        list[str] | None, typer.Argument(metavar="[dataset.KEY=VALUE]...", help="How to read it.")
+        list[str] | None,
+        typer.Argument(
+            metavar="[dataset.KEY=VALUE]...", help="How to read it, such as dataset.label=topic."
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
 ) -> None:
-    """Show what is read from a dataset: its size, labels, split, and each column's role."""
+    """Show how a dataset is read: its size, labels and columns."""
     from gsp_tune.config.space import dataset_from
     from gsp_tune.inspecting import inspect
 
-    found = inspect(dataset_from([dataset, *(keys or ())], None))
-    say(json.dumps(found.as_dict(), indent=1) if as_json else str(found))
+    inspection = inspect(dataset_from([dataset, *(keys or ())], None))
+    say(json.dumps(inspection.as_dict(), indent=1) if as_json else str(inspection))
 
 
 @app.command()
 def predict(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A sweep's folder.")],
-    to: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file.")],
+    to: Annotated[
+        Path,
+        typer.Option(
+            metavar="FILE", help="Where to write them: a .csv, .tsv, .parquet or .xlsx file."
+        ),
+    ],
     dataset: Annotated[
-        list[str] | None, typer.Argument(help="Other data, then any dataset.KEY=VALUE.")
+        list[str] | None,
+        typer.Argument(help="Other data than the sweep's, followed by any dataset.KEY=VALUE."),
     ] = None,
     role: Annotated[
         str | None,
-        typer.Option(help="winner, propagate or logistic. Default: the best on validation."),
+        typer.Option(help="Use winner, propagate or logistic, instead of the best on validation."),
     ] = None,
     cell: CellOption = None,
     refit: Annotated[
-        bool, typer.Option("--refit", help="First train the same settings on the data's labels.")
+        bool, typer.Option("--refit", help="First train the model again, on this data's labels.")
     ] = False,
     trust_code: Annotated[
-        bool, typer.Option("--trust-code", help="Run the user's method that the model carries.")
+        bool,
+        typer.Option(
+            "--trust-code", help="Allow the Python code that is stored in the model to run."
+        ),
     ] = False,
 ) -> None:
-    """Write a label and class scores for every node or graph."""
+    """Write a predicted label and class scores for every node or graph."""
     from gsp_tune.cli.predict import write_predictions
 
     write_predictions(folder, dataset or [], to, cell, role, refit, trust_code)
@@ -232,7 +274,7 @@ def predict(
 
 @app.command()
 def ui(
-    port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
     browser: Annotated[bool, typer.Option(help="Open it in a browser.")] = True,
 ) -> None:
     """Open the MLflow UI on this workspace."""
@@ -257,11 +299,13 @@ def ui(
 
 @app.command("list")
 def list_(what: Annotated[Listing | None, typer.Argument(case_sensitive=False)] = None) -> None:
-    """List the bundled spaces, the benchmarks, the methods and objectives, or all keys."""
+    """List the bundled spaces, datasets, methods and other choices."""
     from gsp_tune.cli.listing import listing
 
     names = [what] if what else ["spaces", "datasets", "methods"]
-    for name in names + ["objectives"] * ("methods" in names):
+    if "methods" in names:
+        names.append("objectives")
+    for name in names:
         headers, *rows = listing(name)
         print_rows(headers, rows)
 
@@ -274,7 +318,7 @@ def _space(space: str, overrides: list[str] | None) -> "Space":
 
 
 def main() -> None:
-    """An error that the user can act on exits with 2, and no traceback."""
+    """Runs the command. An error that the user can act on exits with 2, without a traceback."""
     # A scheduler's SIGTERM and a closed terminal get the same clean stop as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As under nohup.

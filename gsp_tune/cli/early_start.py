@@ -31,19 +31,20 @@ def may_resume(space: Space, workspace: Workspace, out: Path | None) -> bool:
     return any(_has_the_same_values(space, manifest) for manifest in manifests)
 
 
-def _has_the_same_values(space: Space, manifest: Path) -> bool:
-    """Compares the keys that the space sets to one number or name."""
+def _has_the_same_values(space: Space, manifest_path: Path) -> bool:
+    """Compares the dataset's name, and the keys that the space sets to one number or word."""
     try:
-        identity = json.loads(manifest.read_bytes())["identity"]
+        manifest = json.loads(manifest_path.read_bytes())
+        identity, dataset_names = manifest["identity"], manifest["datasets"]
     except (OSError, ValueError, KeyError):
         return False
-    for key, value in space.fixed.items():
-        if not isinstance(value, str | int | float):
-            continue
-        recorded = identity.get(key, space.keys[key].field.default)
-        if isinstance(recorded, str) and (key in PATH_KEYS or value in space.sources):
-            name, _, digest = recorded.rpartition(" (")
-            recorded = name if digest.endswith(")") else shown(key, value)  # Format 1 has no name.
-        if recorded != shown(key, value):
-            return False
-    return True
+    if any(shown("dataset", spec) not in dataset_names for spec in space.values_of("dataset")):
+        return False
+    return all(
+        identity.get(key, space.keys[key].field.default) == value
+        for key, value in space.fixed.items()
+        # The manifest knows files by their content, and not by their names.
+        if isinstance(value, str | int | float)
+        and key not in PATH_KEYS
+        and value not in space.sources
+    )

@@ -18,9 +18,9 @@ def listing(what: str) -> list[list[str]]:
         from gsp_tune.data.benchmarks import is_on_disk
 
         rows = [["Dataset", "Task", "Data"]]
-        for own in BENCHMARKS.values():
-            where = "here" if is_on_disk(own, Workspace.from_environment()) else "to download"
-            rows.append([own.name, "node" if own.ego else "graph", where])
+        for benchmark in BENCHMARKS.values():
+            where = "here" if is_on_disk(benchmark, Workspace.from_environment()) else "to download"
+            rows.append([benchmark.name, "node" if benchmark.ego else "graph", where])
         return rows
     if what == "keys":
         rows = [["Key", "Default", "Meaning", "Applies"]]

@@ -28,14 +28,16 @@ def write_predictions(
     refit: bool,
     trust_code: bool,
 ) -> None:
-    """Says what was read, what to expect and what was written.
+    """Writes the file, and says what was read and what accuracy to expect.
 
-    `words` may name other data than the model's."""
+    `words` are the command's arguments, which may name other data than the model's.
+    """
     results: SweepRecord[CellRecord] = SweepRecord.read(SweepFolder.existing(folder))
     path, which = results.model(cell, role)
-    model, found = FittedModel.load(path, trust_code), results.cell(cell)
+    model, cell_result = FittedModel.load(path, trust_code), results.cell(cell)
     if which == "winner":
-        which = f"the winner, {settings_of(found.roles[which].values, found.entry.searched)}"
+        settings = settings_of(cell_result.roles[which].values, cell_result.entry.searched)
+        which = f"the winner, {settings}"
     elif role is None:
         which += ", which validated better than the winner"
     (file := PredictionFile(to, Workspace.from_environment())).require_replaceable()

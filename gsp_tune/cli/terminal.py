@@ -20,7 +20,7 @@ MOST_CELLS_LISTED = 40
 
 
 def console(stderr: bool = False) -> Console:
-    """Users' text is printed as it is, and a table in a log is not squeezed."""
+    """Makes a console that prints users' text as it is, and does not squeeze a table in a log."""
     made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not made.is_terminal:
         made.width = 400
@@ -28,13 +28,13 @@ def console(stderr: bool = False) -> Console:
 
 
 def say(*lines: str, stderr: bool = False) -> None:
-    """Each on its own line, unwrapped."""
+    """Prints each line without wrapping it."""
     for line in lines:
         console(stderr).print(line, soft_wrap=True)
 
 
 def print_rows(headers: list[str], rows: Iterable[list[str]]) -> None:
-    """As a table."""
+    """Prints the rows as a table."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for header in headers:
         table.add_column(header, overflow="fold")
@@ -44,7 +44,7 @@ def print_rows(headers: list[str], rows: Iterable[list[str]]) -> None:
 
 
 def print_summary(finished: "Finished", workspace: "Workspace") -> None:
-    """A sweep's table and verdict, and where to find the rest."""
+    """Prints a sweep's table and verdict, and where to find the rest."""
     from gsp_tune.report.tables import cells_table, roles_table
     from gsp_tune.report.verdict import expectation, overall
     from gsp_tune.tracking.store import is_server, runs_page, tracking_uri, without_credentials
@@ -83,7 +83,7 @@ def print_summary(finished: "Finished", workspace: "Workspace") -> None:
 
 
 def print_choice(cell: str, path: "LambdaPath") -> None:
-    """A choice that has just been made, by its validation figures alone."""
+    """Prints a choice that has just been made, with its validation figures alone."""
     say("", f"{cell}: trial {path.chosen} is chosen. {path.sentence()}".strip())
     if path.points[1:]:
         table = path.table()
@@ -93,14 +93,15 @@ def print_choice(cell: str, path: "LambdaPath") -> None:
 def print_plan(
     space: "Space", workspace: "Workspace", out: Path | None = None, fresh: bool = False
 ) -> None:
-    """A dry run. Label counts, and which encoders are cached, need the data."""
+    """Prints a dry run. It counts labels and finds cached encoders only if the data is at hand."""
     from gsp_tune.config.catalog import benchmark_named
     from gsp_tune.data.benchmarks import is_on_disk
     from gsp_tune.driver import folder_for, plan_of
     from gsp_tune.training.inputs import encoder_title
 
     benchmarks = filter(None, map(benchmark_named, (plan := plan_of(space, workspace)).datasets()))
-    if not (missing := [own.name for own in benchmarks if not is_on_disk(own, workspace)]):
+    missing = [benchmark.name for benchmark in benchmarks if not is_on_disk(benchmark, workspace)]
+    if not missing:
         plan.check()
     say(*plan.notes(missing))
     rows, total, rivals = [], 0, dict[str, int]()
@@ -130,7 +131,7 @@ def print_plan(
 
 
 def resume_command(folder: str) -> str:
-    """The running command line, aimed at the folder that it was using."""
+    """Returns the running command line, with `--out` set to the folder that it was using."""
     words, skip = [], False
     for word in sys.argv[1:]:
         if not (skip or word in ("--fresh", "--out") or word.startswith("--out=")):

@@ -37,12 +37,14 @@ class Cluster:
         self._shared: dict[int, tuple[Any, Any]] = {}
         self.gpus = resources.gpus if resources.gpus != "auto" else self._automatic_gpus(job_bytes)
         self.request: dict[str, float] = {"CPU": resources.cpus, "GPU": self.gpus}
-        able = [node for node in _nodes() if self._room(node)]
-        by_cores = min(sum(map(self._room, able)), resources.workers or math.inf)
+        able_nodes = [node for node in _nodes() if self._room(node)]
+        by_cores = min(sum(map(self._room, able_nodes)), resources.workers or math.inf)
         # It is an estimate, so it never refuses a job: the largest node always has room for one.
-        most = max((node["Resources"].get("memory", 0) for node in able), default=job_bytes)
-        self.request["memory"] = int(min(job_bytes, most))
-        if (by_memory := sum(map(self._room, able))) < by_cores:
+        most_memory = max(
+            (node["Resources"].get("memory", 0) for node in able_nodes), default=job_bytes
+        )
+        self.request["memory"] = int(min(job_bytes, most_memory))
+        if (by_memory := sum(map(self._room, able_nodes))) < by_cores:
             note(
                 f"A worker may take {job_bytes / 2**30:.1f} GB, so memory allows {by_memory} at a "
                 f"time, and not {by_cores}."
@@ -83,7 +85,7 @@ class Cluster:
     def card_unusable(self, why: str) -> None:
         """A worker's card has failed its first kernel. Raises if GPUs were asked for by number."""
         if self.resources.gpus != "auto":
-            raise GspTuneError(f"{why} Mend it, or set resources.gpus to 0 or auto.")
+            raise GspTuneError(f"{why} Repair it, or set resources.gpus to 0 or auto.")
         self._note(f"{why} Its trials run on its CPU.")
 
     def _automatic_gpus(self, job_bytes: int) -> float:
@@ -103,14 +105,14 @@ class Cluster:
         return sum(map(self._room, nodes))
 
     def _room(self, node: dict[str, Any]) -> int:
-        has = node["Resources"]
-        room = has.get("CPU", 0) / self.resources.cpus
+        offered = node["Resources"]
+        room = offered.get("CPU", 0) / self.resources.cpus
         if memory := self.request.get("memory"):
-            room = min(room, has.get("memory", 0) / memory)
+            room = min(room, offered.get("memory", 0) / memory)
         if self.gpus:
             # A fraction cannot straddle two cards.
             per_card = int(1 / self.gpus + 1e-9) if self.gpus < 1 else 1 / self.gpus
-            room = min(room, has.get("GPU", 0) * per_card)
+            room = min(room, offered.get("GPU", 0) * per_card)
         return int(room + 1e-9)
 
 

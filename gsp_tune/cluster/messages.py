@@ -50,7 +50,7 @@ class Report:
 
     results: dict[int, Result] = field(default_factory=dict)
     curves: dict[int, Curves] = field(default_factory=dict)
-    """So far, of those in training."""
+    """The curves so far of the members that are still training."""
     starting: bool = False
     """Whether the clock of the job's timeout starts now."""
     unusable_card: str = ""
@@ -64,7 +64,7 @@ class Parcel:
         self._report = report
 
     def take(self) -> Report:
-        """The report, once."""
+        """Returns the report, and leaves an empty one in its place."""
         report, self._report = self._report, Report()
         return report
 

@@ -45,8 +45,11 @@ def newest_pending_trial(tune_controller: Any) -> Any:
 
 
 def shut_down(wait_for_processes: bool = False) -> None:
-    """Without garbage collection meanwhile. Any of our threads can set one off, and if it frees a
-    reference to an object while Ray's core is ending, Ray ends the process."""
+    """Shuts Ray down with garbage collection paused.
+
+    Any thread can set off a collection. If that frees a reference to an object while Ray's core is
+    ending, Ray ends the process.
+    """
     collects = gc.isenabled()
     gc.disable()
     try:

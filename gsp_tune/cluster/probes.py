@@ -12,7 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from gsp_tune.errors import GspTuneError
 
-# Those that run in a worker. Ray itself refuses a node with another Ray or Python.
+# A worker computes with these. Ray itself refuses a node with another Ray or Python.
 WORKER_PACKAGES = ("gsp-tune", "torch", "numpy", "scipy", "scikit-learn", "pydantic")
 
 Node = dict[str, Any]
@@ -20,14 +20,14 @@ T = TypeVar("T")
 
 
 def check_versions(nodes: list[Node]) -> None:
-    """Raises unless each has the driver's."""
+    """Raises unless each node has the driver's versions of `WORKER_PACKAGES`."""
 
     def installed() -> dict[str, str]:
         from importlib.metadata import distributions
 
         def release(name: str) -> str:
-            found = next(iter(distributions(name=name)), None)
-            return found.version.partition("+")[0] if found else "not installed"
+            package = next(iter(distributions(name=name)), None)
+            return package.version.partition("+")[0] if package else "not installed"
 
         return {name: release(name) for name in WORKER_PACKAGES}
 
@@ -41,7 +41,7 @@ def check_versions(nodes: list[Node]) -> None:
 
 
 def card_bytes(nodes: list[Node]) -> list[int]:
-    """The memory of each of their cards, as far as NVIDIA's driver tells it."""
+    """Returns the memory of each GPU on the nodes, as far as NVIDIA's driver tells it."""
 
     def mebibytes() -> list[int]:
         import subprocess
@@ -53,7 +53,7 @@ def card_bytes(nodes: list[Node]) -> list[int]:
 
 
 def _answers(nodes: list[Node], question: Callable[[], T]) -> Iterator[tuple[Node, T]]:
-    """Of those that have one. A node may have left again."""
+    """Yields each node with its answer, and skips those that fail or have left the cluster."""
     probe = ray.remote(num_cpus=0, max_retries=0)(question)
     places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
     asked = [probe.options(scheduling_strategy=place).remote() for place in places]

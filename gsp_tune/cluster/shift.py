@@ -21,7 +21,7 @@ class Host(Hashable, Protocol):
     """What a job needs of the process that runs it."""
 
     def node(self) -> str:
-        """A short name of its machine."""
+        """Returns a short name for the machine."""
 
     def device(self) -> tuple[torch.device, str]:
         """The device to train on, and why that is not the GPU which the job was given."""
@@ -30,7 +30,7 @@ class Host(Hashable, Protocol):
         """The value that the driver shared."""
 
     def send(self, report: Report) -> None:
-        """To the driver."""
+        """Sends the report to the driver."""
 
     def watching(self, shift: "Shift") -> AbstractContextManager[None]:
         """Surrounds the work of a shift, to limit its time and to tidy up after it."""
@@ -54,7 +54,7 @@ class Shift:
             self._reported = time.perf_counter()
 
     def send(self, results: Sequence[Result]) -> None:
-        """One for each member, which is charged an equal share of the time."""
+        """Sends a result for each member, and charges each an equal share of the time."""
         seconds = (time.perf_counter() - self._started) / len(results)
         where: dict[str, Any] = {"device": self.device.type, "node": self.host.node()}
         stamped = (

@@ -11,7 +11,7 @@ from gsp_tune.config.trial import Config
 
 @dataclass
 class Task:
-    """A job, and what the driver does with its results. All are by the job's member."""
+    """A job, and what the driver does with its results. Each dictionary is keyed by member."""
 
     job: Job
     on_end: Callable[[dict[int, Result]], None]
@@ -24,7 +24,7 @@ class Task:
     retried: bool = False
 
     def with_only(self, members: dict[int, Config]) -> "Task":
-        """For some of its members."""
+        """Returns the same task for only some of its members."""
         return replace(self, job=replace(self.job, configs=members))
 
     def after(self, report: Report) -> "Task | None":

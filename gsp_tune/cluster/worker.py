@@ -30,7 +30,7 @@ class RayWorker:
     """The `Host` of a job that Ray Tune has placed."""
 
     def node(self) -> str:
-        """The start of Ray's id for it."""
+        """Returns the start of Ray's id for the node."""
         return ray.get_runtime_context().get_node_id()[:8]
 
     def device(self) -> tuple[torch.device, str]:
@@ -45,11 +45,11 @@ class RayWorker:
         return CUDA, ""
 
     def fetch(self, reference: Any) -> Any:
-        """From Ray's object store."""
+        """Gets the value from Ray's object store."""
         return ray.get(reference)
 
     def send(self, report: Report) -> None:
-        """Through Tune."""
+        """Sends the report to the driver through Tune."""
         tune.report({"parcel": Parcel(report)})
 
     @contextmanager

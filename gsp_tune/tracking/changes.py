@@ -61,10 +61,12 @@ def write_by_client(client: "MlflowClient", experiment_id: str, change: Change) 
     )
     inputs = [
         entities.DatasetInput(
-            entities.Dataset(own.name, own.digest, *DATASET_SOURCE, profile=own.profile),
-            [entities.InputTag(CONTEXT_TAG, own.context)],
+            entities.Dataset(
+                dataset.name, dataset.digest, *DATASET_SOURCE, profile=dataset.profile
+            ),
+            [entities.InputTag(CONTEXT_TAG, dataset.context)],
         )
-        for own in change.datasets
+        for dataset in change.datasets
     ]
     if inputs:
         client.log_inputs(change.run_id, inputs)

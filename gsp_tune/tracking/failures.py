@@ -57,8 +57,8 @@ def _status(error: BaseException) -> int:
     for cause in reversed(list(_causes(error))):
         if isinstance(cause, requests.HTTPError) and cause.response is not None:
             return cause.response.status_code
-        if found := re.search(r"too many (\d{3}) error responses", str(cause)):
-            return int(found[1])
+        if match := re.search(r"too many (\d{3}) error responses", str(cause)):
+            return int(match[1])
     return error.get_http_status_code() if isinstance(error, MlflowException) else 0
 
 

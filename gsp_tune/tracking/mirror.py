@@ -72,11 +72,11 @@ class Mirror(Listener):
 
     @property
     def parent_run_id(self) -> str | None:
-        """None until it is written."""
+        """The id of the sweep's run, or None until that is written."""
         return self.run_ids.get(SWEEP)
 
     def trial_run_ids(self, results: Results) -> dict[tuple[str, int], str]:
-        """By cell and trial; empty where not yet written."""
+        """Returns the runs' ids by cell and trial. An id is empty until its run is written."""
         trials = ((cell.name, trial.number) for cell in results.cells for trial in cell.trials)
         return {trial: self.run_ids.get(trial_key(*trial), "") for trial in trials}
 
@@ -144,8 +144,9 @@ class Mirror(Listener):
         def ended(cell: CellResult) -> list[Step]:
             return [runs.cell_ended(cell, tallies[cell.name], with_files=True)]
 
-        for cell in results.cells * runs.has_cell_runs:
-            self._put(cell_key(cell.name), partial(ended, cell))
+        if runs.has_cell_runs:
+            for cell in results.cells:
+                self._put(cell_key(cell.name), partial(ended, cell))
         self._put(SWEEP, lambda: [runs.sweep_ended(tallies[None], results)], last=True)
 
     def abandon(self, status: str, timeout: float) -> None:
@@ -199,8 +200,10 @@ class Mirror(Listener):
 
     def _concluded(self, cell: CellResult) -> list[Step]:
         finals, winners = self._runs.finals(cell)
-        own = [self._runs.cell_ended(cell, self._tallies[cell.name])] * self._runs.has_cell_runs
-        return [*finals, winners, *own]
+        steps: list[Step] = [*finals, winners]
+        if self._runs.has_cell_runs:
+            steps.append(self._runs.cell_ended(cell, self._tallies[cell.name]))
+        return steps
 
     def _put_trial(self, trial: TrialRecord, delay: float = 0) -> None:
         self._put(trial_key(trial.cell, trial.number), lambda: [self._runs.trial(trial)], delay)
@@ -254,7 +257,7 @@ class Mirror(Listener):
         return self._hurried and bool(self._queue)
 
     def _send(self, taken: dict[str, _Queued]) -> tuple[Reply, dict[str, _Queued]]:
-        """Those up to the first with files, which are slow. Returns what is left of `taken`."""
+        """Sends the entries up to the first with files, which are slow, and returns the rest too."""
         batch, left, unread = list[Step](), dict(taken), {}
         for key, queued in taken.items():
             del left[key]
@@ -275,14 +278,14 @@ class Mirror(Listener):
         self.run_ids |= reply.run_ids
         self._first, self._refusals = self._first or reply, reply.refusals | self._refusals
         self._busy, self._blocked = False, reply.blocked
-        if not self._hurried:  # Else whoever waits says it.
+        if not self._hurried:  # Otherwise the caller of `flush` reports it.
             self._tell(reply.is_outage)
         if reply.blocked:
             self._failures, self._hurried = self._failures + 1, False
         self._changed.notify_all()
 
     def _tell(self, is_outage: bool = True) -> None:
-        """Each kind of trouble once."""
+        """Tells the user of each kind of trouble once."""
         if self._told is None:
             return
         notes = {kind: f"MLflow: {text} The rest goes on." for kind, text in self._refusals.items()}

@@ -71,7 +71,9 @@ class Models:
             if data is None:
                 client.log_artifacts(run_id, str(saved), name)
         outputs = client.get_run(run_id).outputs
-        if not outputs or model.model_id not in (own.model_id for own in outputs.model_outputs):
+        if not outputs or model.model_id not in (
+            output.model_id for output in outputs.model_outputs
+        ):
             client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
         # At the time and step of the run's own, so that the run gets no second point.
         (on,), when = run.datasets, milliseconds(run.ended)
@@ -81,12 +83,17 @@ class Models:
         return model.model_id
 
     def register(self, run_id: str, run: Run, ours: Collection[str]) -> None:
-        """Raises afterwards if its graph is wanted and gone. `ours` are the sweep's runs' ids."""
+        """Registers the run's model. `ours` are the ids of the sweep's runs.
+
+        Raises afterwards if the model should hold its graph, and the data is gone.
+        """
         assert run.model and run.model.register_as
         client, name = self._client, run.model.register_as
-        found = client.search_model_versions(f"name = '{name}'", order_by=["version_number DESC"])
-        versions = [own for own in found if own.run_id in ours]
-        version = next((own for own in versions if own.run_id == run_id), None)
+        newest_first = client.search_model_versions(
+            f"name = '{name}'", order_by=["version_number DESC"]
+        )
+        versions = [version for version in newest_first if version.run_id in ours]
+        version = next((version for version in versions if version.run_id == run_id), None)
         lacks_graph = self._with_graph and (version is None or NO_GRAPH_TAG in version.tags)
         data = self._data_of(run) if lacks_graph else None
         if data or version is None:
@@ -95,7 +102,7 @@ class Models:
         if not version.description:
             client.update_model_version(name, version.version, run.model.description)
         if self._alias:
-            self._move_alias(version, [own for own in versions if own is not version])
+            self._move_alias(version, [other for other in versions if other is not version])
         if lacks_graph and not data:
             raise GspTuneError(
                 f"Version {version.version} cannot answer for ids, because the data that it was "
@@ -105,7 +112,7 @@ class Models:
     def _move_alias(self, version: Any, earlier: list[Any]) -> None:
         """Once for each change of winner: an old sweep's report must not take the alias back."""
         client, name, alias = self._client, version.name, str(self._alias)
-        marked = [str(own.version) for own in earlier if own.tags.get(ALIAS_TAG) == alias]
+        marked = [str(other.version) for other in earlier if other.tags.get(ALIAS_TAG) == alias]
         holder = str(client.get_registered_model(name).aliases.get(alias))
         if version.tags.get(ALIAS_TAG) != alias or holder in marked:
             client.set_registered_model_alias(name, alias, version.version)

@@ -120,7 +120,8 @@ def _signature(task: str, schema: dict[str, Any] | None, classes: list[str]) -> 
     text = DataType.string
     features = Map(AnyType()) if features_by_name(schema) else Array(DataType.double)
     node = [Property("id", text), Property("features", features, required=False)]
-    node += [Property("graph", text)] * (task == "graph")
+    if task == "graph":
+        node.append(Property("graph", text))
     weight = Property("weight", DataType.double, required=False)
     edge = Object([Property("source", text), Property("target", text), weight])
     inputs: dict[str, Any] = {"ids": Array(text), "nodes": Array(Object(node))}

@@ -119,13 +119,14 @@ class Runs:
 
     def cell_ended(self, cell: CellResult, tally: Tally, with_files: bool = False) -> Run:
         """With its winner's figures and its verdict; `with_files`, also its part of the report."""
-        run, own = self.cell(cell.name, tally, status_of([cell])), slug(cell.name)
+        run, name = self.cell(cell.name, tally, status_of([cell])), slug(cell.name)
+        patterns = [f"best-{name}.yaml", f"figures/{name}/*.png"] if with_files else []
         return replace(
             run,
             ended=max(self._end_of([cell]), run.started),
             metrics=estimate_metrics(cell.estimate) | _won(cell),
             tags=run.tags | {NOTE: _note(verdict(cell))},
-            files=self._files([f"best-{own}.yaml", f"figures/{own}/*.png"] * with_files),
+            files=self._files(patterns),
         )
 
     def pretraining(self, key: str, meta: dict[str, Any]) -> Run:
@@ -252,8 +253,8 @@ class Runs:
 
     def _files(self, patterns: list[str]) -> dict[str, Any]:
         path: Path = self._folder.path
-        found = (file for pattern in patterns for file in sorted(path.glob(pattern)))
-        return {file.relative_to(path).as_posix(): file for file in found}
+        files = (file for pattern in patterns for file in sorted(path.glob(pattern)))
+        return {file.relative_to(path).as_posix(): file for file in files}
 
     def _end_of(self, cells: list[CellResult]) -> float:
         ends = [trial.ended for cell in cells for trial in cell.trials]
@@ -288,7 +289,9 @@ def _charted(metrics: dict[str, float], values: dict[str, Any]) -> dict[str, flo
 def _curves(outcome: Outcome) -> dict[str, list[tuple[int, float]]]:
     epochs = [int(epoch) for epoch in outcome.curves.get("epoch", ())]
     curves = {name: points for name, points in outcome.curves.items() if name != "epoch"}
-    return {f"train_{name}": list(zip(epochs, own, strict=True)) for name, own in curves.items()}
+    return {
+        f"train_{name}": list(zip(epochs, values, strict=True)) for name, values in curves.items()
+    }
 
 
 def _note(lines: list[str]) -> str:

@@ -102,7 +102,7 @@ def is_server(uri: str) -> bool:
 
 
 def without_credentials(uri: str) -> str:
-    """Fit to print."""
+    """Returns the URI without its user, password and query, so that it can be printed."""
     parts = urlsplit(uri)
     return uri.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1).partition("?")[0]
 
@@ -110,7 +110,9 @@ def without_credentials(uri: str) -> str:
 def runs_page(base: str, experiment_id: str, shared: bool = True) -> str:
     """`shared` asks for the prepared layout, which only `gsp-tune ui` shows unasked."""
     # Without `workflowType` the UI opens its page for language models.
-    query = "workflowType=machine_learning" + f"&viewStateShareKey={LAYOUT}" * shared
+    query = "workflowType=machine_learning"
+    if shared:
+        query += f"&viewStateShareKey={LAYOUT}"
     return f"{base.rstrip('/')}/#/experiments/{experiment_id}/runs?{query}"
 
 

@@ -31,9 +31,14 @@ class Tally:
             self._kept_at = trial.ended
 
     def curves(self) -> dict[str, list[tuple[int, float]]]:
-        """Up to the trial that ended last."""
-        points = {own[1] + own[2]: own for own in (*self._kept, self._latest)}
-        return {
-            name: [(step, value) for step, own in points.items() if (value := own[i]) is not None]
-            for i, name in enumerate(self._names)
+        """Returns each curve's steps and values, up to the trial that ended last."""
+        by_step = {
+            finished + failed: (best, finished, failed)
+            for best, finished, failed in (*self._kept, self._latest)
         }
+        curves: dict[str, list[tuple[int, float]]] = {name: [] for name in self._names}
+        for step, values in by_step.items():
+            for name, value in zip(self._names, values, strict=True):
+                if value is not None:
+                    curves[name].append((step, value))
+        return curves

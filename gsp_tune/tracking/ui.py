@@ -97,7 +97,7 @@ def serving(workspace: Workspace, port: int) -> Iterator[Server]:
 
 
 def _app(workspace: Workspace) -> Any:
-    """MLflow's own, with our script in its front page."""
+    """Returns MLflow's application, with our script in its front page."""
     from starlette.responses import HTMLResponse, Response
     from starlette.routing import Route
 
@@ -123,7 +123,10 @@ def _app(workspace: Workspace) -> Any:
 
 def _layouts(client: "MlflowClient") -> tuple[dict[str, str], str | None]:
     """The prepared layouts by experiment, and the experiment of the newest sweep."""
-    found = {own.experiment_id: own.tags.get(LAYOUT_TAG) for own in client.search_experiments()}
-    newest = client.search_runs(list(found), "tags.stage = 'sweep'", max_results=1)
-    layouts = {experiment: layout for experiment, layout in found.items() if layout}
+    saved = {
+        experiment.experiment_id: experiment.tags.get(LAYOUT_TAG)
+        for experiment in client.search_experiments()
+    }
+    newest = client.search_runs(list(saved), "tags.stage = 'sweep'", max_results=1)
+    layouts = {experiment: layout for experiment, layout in saved.items() if layout}
     return layouts, newest[0].info.experiment_id if newest else None

@@ -55,7 +55,7 @@ class Writer:
         database = store.sqlite_file(self._uri)
         self._sqlite = SqliteRuns(database, self._experiment_id) if database else None
         self._models = Models(self._client, self._experiment_id, workspace, self._tracking)
-        self._reply = Reply(run_ids={key: own.run_id for key, own in self._stored.items()})
+        self._reply = Reply(run_ids={key: run.run_id for key, run in self._stored.items()})
         self._has_layout = False
 
     def write(self, steps: list[Step]) -> Reply:
@@ -104,7 +104,7 @@ class Writer:
                 whole = True
             self._apply({run.key: stored.end(Change(stored.run_id), run.status, run.ended, whole)})
         if run.model and run.model.register_as and stored.is_whole:
-            ours = {own.run_id for own in self._stored.values()}
+            ours = {other.run_id for other in self._stored.values()}
             with self._unless_refused(f"finish registering '{run.model.register_as}'"):
                 self._models.register(stored.run_id, run, ours)
 
@@ -133,7 +133,7 @@ class Writer:
         self._apply(changes)
 
     def _apply(self, changes: dict[str, Change]) -> bool:
-        """Whether all were written."""
+        """Writes the changes, and returns whether the store took them all."""
         left = {key: change for key, change in changes.items() if not change.is_empty}
         at_once = bool(left and self._sqlite and self._sqlite.write(list(left.values())))
         for key, change in list(left.items()):
@@ -177,7 +177,7 @@ class Writer:
                 self._client.log_artifacts(run_id, scratch)
 
     def _prepare_layout(self) -> None:
-        """Once the runs that it unfolds exist."""
+        """Saves the UI's view, once the runs that it unfolds exist."""
         first, *others = self._manifest["cells"]
         keys = [SWEEP, cell_key(first["name"])] if others else [SWEEP]
         if not self._has_layout and all(key in self._stored for key in keys):
@@ -192,17 +192,17 @@ class Writer:
 
     def _experiment(self, workspace: Workspace) -> str:
         name = self._tracking["experiment"]
-        if (found := self._client.get_experiment_by_name(name)) is None:
+        if (experiment := self._client.get_experiment_by_name(name)) is None:
             # Left to itself, a database keeps artifacts in ./mlruns, wherever that happens to be.
             served = store.is_server(self._uri)
             artifacts = None if served else workspace.artifacts.as_uri()
             tags = {"mlflow.experimentKind": "custom_model_development"}
             return self._client.create_experiment(name, artifacts, tags)
-        if found.lifecycle_stage == "deleted":
+        if experiment.lifecycle_stage == "deleted":
             raise GspTuneError(
                 f"The experiment '{name}' is deleted. Restore it, or set tracking.experiment."
             )
-        return found.experiment_id
+        return experiment.experiment_id
 
     def _existing(self) -> Iterator[Any]:
         token = None

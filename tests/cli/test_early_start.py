@@ -28,7 +28,7 @@ def test_only_a_folder_with_the_same_values_may_be_resumed(graph_folder, workspa
     assert not guess(lr=0.5) and not guess(method="gpf") and not guess(dataset="digits")
 
 
-def test_a_folder_of_the_first_release_may_be_resumed_although_it_names_no_dataset(workspace):
+def test_a_folder_of_the_first_release_may_be_resumed(workspace):
     folder = shutil.copytree(ROOT / "tests/released/format-1", workspace.sweeps / "sweep-0")
     identity = json.loads((folder / "sweep.json").read_text())["identity"]
     del identity["results version"]
@@ -53,7 +53,7 @@ sys.addaudithook(note)
 with starting_early(None, Resources(workers=1)):
     import gsp_tune.driver, sklearn
     from ray import tune
-    assert not added, f"Ray's threads could have crashed on {added}"
+    assert set(added) <= {b"PYTHONBREAKPOINT"}, added  # Ray adds that one itself.
     while not (early_workers := named("ray::IDLE")):
         time.sleep(0.1)
     with ray_session(None) as is_private:
