@@ -266,7 +266,7 @@ def predict(
         ),
     ] = False,
 ) -> None:
-    """Write a predicted label and class scores for every node or graph."""
+    """Write a label and class scores for every node or graph."""
     from gsp_tune.cli.predict import write_predictions
 
     write_predictions(folder, dataset or [], to, cell, role, refit, trust_code)

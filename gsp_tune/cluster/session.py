@@ -96,8 +96,11 @@ def _start_workers(resources: Resources) -> None:
     """
     spare_cores = ray.cluster_resources().get("CPU", 0) - 1
     count = min(int(spare_cores / resources.cpus), resources.workers or MOST_EARLY_WORKERS)
-    options = {"resources": {"nothing": 1}, "runtime_env": {"env_vars": tune_worker_variables()}}
-    waiting_task = ray.remote(**options)(lambda: None)
+
+    @ray.remote(resources={"nothing": 1}, runtime_env={"env_vars": tune_worker_variables()})
+    def waiting_task() -> None:
+        pass
+
     for _ in range(min(count, MOST_EARLY_WORKERS)):
         waiting_task.remote()
 

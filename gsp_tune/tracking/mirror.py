@@ -257,7 +257,7 @@ class Mirror(Listener):
         return self._hurried and bool(self._queue)
 
     def _send(self, taken: dict[str, _Queued]) -> tuple[Reply, dict[str, _Queued]]:
-        """Sends the entries up to the first with files, which are slow, and returns the rest too."""
+        """Sends the entries up to the first with files, which are slow. Also returns the rest."""
         batch, left, unread = list[Step](), dict(taken), {}
         for key, queued in taken.items():
             del left[key]
