@@ -64,7 +64,7 @@ def test_fetch_loads_what_the_space_needs():
     ("arguments", "message"),
     [
         (["sweep", "quikstart"], "Did you mean 'quickstart'"),
-        (["sweep", "quickstart", "hops=3"], "hops: applies with the `smoothed` view"),
+        (["sweep", "quickstart", "hops=3"], "with the view `smoothed` or `propagated`"),
         (["inspect", "Cora", "dataset.label=x"], "a benchmark, which takes no keys"),
         (["inspect", "digits", "label=x"], "such as dataset.label"),
         (["report", "."], "not a sweep's folder"),
