@@ -6,6 +6,8 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from importlib import import_module
 
 import ray
 
@@ -73,19 +75,33 @@ def starting_early(address: str | None, resources: Resources) -> Iterator[None]:
     """
     with ExitStack() as session:
         if _address_meant(address) == PRIVATE and not ray.is_initialized():
+            held_signals: list[int] = []
+            meanwhile = partial(_import_torch, held_signals)
             with suppress(GspTuneError):  # If Ray is needed, it gets another try and a message.
-                session.enter_context(ray_session(PRIVATE, meanwhile=_import_torch))
+                session.enter_context(ray_session(PRIVATE, meanwhile=meanwhile))
                 _start_workers(resources)
                 _early_sessions.append(session)
-        try:
-            yield
-        finally:
-            _early_sessions.clear()
+                session.callback(_early_sessions.clear)
+            if held_signals:
+                signal.raise_signal(held_signals[0])
+        yield
 
 
-def _import_torch() -> None:
-    with importing_libraries():
-        import torch  # noqa: F401
+def _import_torch(held_signals: list[int]) -> None:
+    """Adds any signal to `held_signals`, to be raised once Ray can be shut down in order.
+
+    An interrupted import can also fail with an error, as if Ray's start had failed.
+    """
+    handlers = {
+        number: signal.signal(number, lambda number, frame: held_signals.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    }
+    try:
+        with importing_libraries():
+            import_module("torch")
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def _start_workers(resources: Resources) -> None:

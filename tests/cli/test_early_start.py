@@ -3,13 +3,18 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from gsp_tune.cli.early_start import may_resume
+from gsp_tune.cluster import session
+from gsp_tune.config.settings import Resources
 from gsp_tune.config.space import load_space
 from tests.cluster.harness import ROOT
 from tests.helpers import SMALL, searched
@@ -34,6 +39,31 @@ def test_a_folder_of_the_first_release_may_be_resumed(workspace):
     del identity["results version"]
     space = load_space(identity | {"dataset": str(ROOT / "docs/example")})
     assert may_resume(space, workspace, None)
+
+
+def test_a_signal_during_the_import_waits_until_ray_has_started(monkeypatch):
+    events = []
+
+    @contextmanager
+    def ray_session(address, meanwhile):
+        meanwhile()
+        events.append("started")
+        try:
+            yield True
+        finally:
+            events.append("shut down")
+
+    monkeypatch.setattr(session, "ray", Mock(is_initialized=lambda: False))
+    monkeypatch.setattr(session, "ray_session", ray_session)
+    monkeypatch.setattr(session, "_start_workers", Mock())
+    monkeypatch.setattr(session, "import_module", lambda name: signal.raise_signal(signal.SIGTERM))
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), session.starting_early(None, Resources()):
+            events.append("went on")
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert events == ["started", "shut down"]
 
 
 SCRIPT = """
