@@ -16,7 +16,6 @@ from gsp_tune.config.registry import is_plugin, own_source
 from gsp_tune.config.space import Space, load_space
 from gsp_tune.config.spacefile import flattened, overridden, owner_of
 from gsp_tune.data.load import as_corpus, as_spec
-from gsp_tune.data.reading import counted
 from gsp_tune.in_process import fit_here
 from gsp_tune.inference import MODEL_FILE
 from gsp_tune.inference.average import load_predictor
@@ -33,6 +32,7 @@ from gsp_tune.report.verdict import overall
 from gsp_tune.search.plan import Plan
 from gsp_tune.tracking.store import locate
 from gsp_tune.training.inputs import Inputs, read_checkpoint
+from gsp_tune.wording import counted
 from gsp_tune.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gsp_tune.data.reading import counted
 from gsp_tune.metrics import METRIC_WORDS
+from gsp_tune.wording import counted
 
 # Where a class has no more labels than this, the draw could as well have missed it.
 FEW_LABELS = 2

@@ -18,8 +18,8 @@ from gsp_tune.report.path import LambdaPath
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.search.decision import Decision
 from gsp_tune.search.finals import Finals
+from gsp_tune.search.new_winner import Reselection
 from gsp_tune.search.outdated import faults_of
-from gsp_tune.search.reselection import Reselection
 from gsp_tune.tracking.store import locate
 from gsp_tune.training.inputs import Inputs
 from gsp_tune.training.sizing import most_job_bytes

@@ -7,9 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 from threadpoolctl import threadpool_limits
 
-from gsp_tune.data.edge_weights import fit_unit, in_unit
+from gsp_tune.data.feature_scaling import fit_weighting, idf, plain_idf, standardised, weighted
 from gsp_tune.data.graph import Features, Graph, compact, symmetrised
-from gsp_tune.data.weighting import fit_weighting, idf, plain_idf, standardised, weighted
+from gsp_tune.data.weight_unit import fit_unit, in_unit
 
 WEIGHTINGS = {"weighted": idf, "standardised": idf, "rarity": plain_idf}
 DEGREE_BUCKETS = 16

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gsp_tune.data.graph import Dataset
 from gsp_tune.data.readers.labels import under_split
-from gsp_tune.data.reading import Reading
+from gsp_tune.data.reading_log import Reading
 from gsp_tune.errors import GspTuneError
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gsp_tune.config.catalog import EgoRule
-from gsp_tune.data.reading import Column, Reading
+from gsp_tune.data.reading_log import Column, Reading
 from gsp_tune.storage import Bundle, digest, prefixed, under
 
 UNLABELLED = -1

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gsp_tune.data.edge_weights import fit_unit, unit_of
 from gsp_tune.data.graph import PARTS, TEST, UNLABELLED, Dataset
 from gsp_tune.data.readers.column_encoders import ENCODERS
-from gsp_tune.data.reading import Column, counted, listed
+from gsp_tune.data.reading_log import Column
+from gsp_tune.data.weight_unit import fit_unit, unit_of
+from gsp_tune.wording import counted, listed
 
 MOST_CLASSES_IN_BRIEF = 8
 

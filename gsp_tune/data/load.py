@@ -13,10 +13,10 @@ from gsp_tune.config.datasets import (
 )
 from gsp_tune.config.trial import DatasetSpec
 from gsp_tune.data.benchmarks import load_benchmark
-from gsp_tune.data.edge_weights import unit_of
 from gsp_tune.data.graph import Dataset
 from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.sources import read_users_data
+from gsp_tune.data.weight_unit import unit_of
 from gsp_tune.errors import GspTuneError
 from gsp_tune.storage import Bundle, digest
 from gsp_tune.workspace import Workspace

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from gsp_tune.data.graph import TEST, TRAIN, UNLABELLED, VAL, Dataset
-from gsp_tune.data.reading import listed
 from gsp_tune.data.sealing import sealed_by_id, sealed_by_position
 from gsp_tune.errors import GspTuneError
 from gsp_tune.storage import digest
+from gsp_tune.wording import listed
 
 FOLDS = 5
 MOST_OF_THE_POOL = 0.7

@@ -8,21 +8,21 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from gsp_tune.data.edge_weights import check_unit
 from gsp_tune.data.features import STRUCTURAL_COLUMNS, structural_features
 from gsp_tune.data.graph import UNLABELLED, Dataset, Features, Graph, adjacency_of, dense
-from gsp_tune.data.readers.for_model import ForModel
-from gsp_tune.data.readers.weights import (
+from gsp_tune.data.readers.edge_weights import (
     NOT_FOR_THE_MODEL,
     drops_loops,
     representable,
     without_loops,
 )
-from gsp_tune.data.reading import listed
+from gsp_tune.data.readers.for_model import ForModel
+from gsp_tune.data.weight_unit import check_unit
 from gsp_tune.errors import GspTuneError
 from gsp_tune.inference.new_nodes import features_of
 from gsp_tune.inference.predictor import Predictor
 from gsp_tune.inference.request import Node, Request, example_for
+from gsp_tune.wording import listed
 
 NO_GRAPH = (
     "The model does not hold the graph that it was fitted on. For one that does, run the sweep "

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gsp_tune.data.reading import listed
+from gsp_tune.wording import listed
 
 OLD_KERNEL = (
     "An earlier release fitted its `kernel` head, which holds the features of up to 128 of the "

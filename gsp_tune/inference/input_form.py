@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gsp_tune.config.trial import DatasetSpec
-from gsp_tune.data.edge_weights import check_unit, unit_of
 from gsp_tune.data.graph import Dataset, encoding_of
 from gsp_tune.data.load import as_meant, load_dataset, missing_file, where_it_is_now
+from gsp_tune.data.weight_unit import check_unit, unit_of
 from gsp_tune.errors import GspTuneError
 from gsp_tune.workspace import Workspace
 
@@ -23,7 +23,7 @@ class InputForm:
     schema: dict[str, Any] | None
     """How the user's columns became features."""
     units: dict[str, np.ndarray]
-    """What `edge_weights.fit_unit` learned. It is empty for a model without edge weights."""
+    """What `weight_unit.fit_unit` learned. It is empty for a model without edge weights."""
 
     @property
     def weight_unit(self) -> float | None:

@@ -13,9 +13,10 @@ from gsp_tune.data.readers.feature_files import encode_matrix, from_long_form
 from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.formats import cell_text
 from gsp_tune.data.readers.tables import Table, folded, text_array
-from gsp_tune.data.reading import Reading, listed
+from gsp_tune.data.reading_log import Reading
 from gsp_tune.errors import GspTuneError
 from gsp_tune.inference.request import Node, features_by_name
+from gsp_tune.wording import listed
 
 LARGEST = float(np.finfo(np.float32).max)
 

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from gsp_tune.data.graph import Dataset
-from gsp_tune.data.reading import counted, listed
 from gsp_tune.errors import GspTuneError
 from gsp_tune.estimate import Estimate
 from gsp_tune.inference.input_form import InputForm
 from gsp_tune.storage import Bundle
+from gsp_tune.wording import counted, listed
 
 
 class Predictor(ABC):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gsp_tune.data.readers.column_encoders import encoder_class
-from gsp_tune.data.readers.weights import HEAVIEST
+from gsp_tune.data.readers.edge_weights import HEAVIEST
 from gsp_tune.errors import GspTuneError
 
 MOST_IDS, MOST_NODES, MOST_EDGES = 100_000, 10_000, 200_000

@@ -8,8 +8,8 @@ import numpy as np
 
 from gsp_tune.data.folds import in_fold
 from gsp_tune.data.graph import TEST, UNLABELLED, Dataset
-from gsp_tune.data.reading import counted, listed
 from gsp_tune.data.sealing import sealed_by_id
+from gsp_tune.wording import counted, listed
 
 NOTHING_TO_SPREAD = (
     "The model spreads known labels over the edges, and these nodes have none of its classes. "

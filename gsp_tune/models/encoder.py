@@ -15,7 +15,6 @@ from torch import Tensor, nn
 from gsp_tune.config.registry import BACKBONES, is_plugin
 from gsp_tune.config.trial import Config
 from gsp_tune.data.graph import Graph, adjacency_of
-from gsp_tune.data.reading import counted
 from gsp_tune.data.receptive import Cut, Operators, renumbered, selection
 from gsp_tune.data.subgraphs import graph_means, union_of
 from gsp_tune.errors import GspTuneError
@@ -24,6 +23,7 @@ from gsp_tune.models.layers import Block, Layer, identity
 from gsp_tune.models.matrix import Matrix
 from gsp_tune.models.own_net import OwnNet
 from gsp_tune.storage import Bundle
+from gsp_tune.wording import counted
 
 INPUT_WIDTH = 100
 STORED = ("backbone", "widths", "activation")

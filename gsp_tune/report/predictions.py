@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gsp_tune.data.reading import counted
 from gsp_tune.errors import GspTuneError
 from gsp_tune.report.formats import inert, write_csv
 from gsp_tune.report.outputs import Outputs
+from gsp_tune.wording import counted
 from gsp_tune.workspace import Workspace
 
 SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gsp_tune.data.reading import counted
 from gsp_tune.data.splits import FOLDS, MOST_OF_THE_POOL
 from gsp_tune.metrics import METRIC_WORDS, column
 from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.report.formats import number, percent
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.statistics import Difference, over_cells
+from gsp_tune.wording import counted
 
 ANY_VIEW = "no-*-view"
 CONTROL_WORDS = {

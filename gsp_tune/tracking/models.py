@@ -17,9 +17,9 @@ from gsp_tune.inference.disclosure import rows_held
 from gsp_tune.storage import Bundle
 from gsp_tune.tracking import readmes
 from gsp_tune.tracking.pyfunc import save_model
+from gsp_tune.tracking.run_state import milliseconds, params_of
 from gsp_tune.tracking.steps import Run
 from gsp_tune.tracking.store import is_server
-from gsp_tune.tracking.stored import milliseconds, params_of
 from gsp_tune.workspace import Workspace
 
 ALIAS_TAG, NO_GRAPH_TAG = "gsp_tune.alias", "gsp_tune.lacks_graph"

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gsp_tune.data.reading import listed
 from gsp_tune.inference.disclosure import rows_held
 from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.record.folder import SweepFolder, slug
@@ -31,6 +30,7 @@ from gsp_tune.tracking.steps import (
     trial_key,
 )
 from gsp_tune.tracking.tally import Tally
+from gsp_tune.wording import listed
 
 LONGEST_NAME = 230
 NOTE = "mlflow.note.content"

@@ -16,8 +16,8 @@ from gsp_tune.tracking.changes import Change, write_by_client
 from gsp_tune.tracking.layout import LAYOUT_TAG, saved_layout
 from gsp_tune.tracking.models import Models
 from gsp_tune.tracking.private_mlflow import SqliteRuns
+from gsp_tune.tracking.run_state import Stored
 from gsp_tune.tracking.steps import OPEN, RUN_ID, SWEEP, Close, Reply, Run, Step, Winners, cell_key
-from gsp_tune.tracking.stored import Stored
 from gsp_tune.workspace import Workspace
 
 SWEEP_TAG, KEY_TAG, WINNER_TAG = "gsp_tune.sweep", "gsp_tune.key", "winner"

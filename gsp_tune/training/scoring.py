@@ -68,7 +68,8 @@ class Scorer:
     @torch.no_grad()
     def _of_heads(self, items: np.ndarray) -> np.ndarray:
         if self.refined:
-            logits = [head.scores(z[..., items, :]) for z, head in self.refined]
+            rows = items.copy()  # PyTorch warns of an array that is read-only, as Ray's are.
+            logits = [head.scores(z[..., rows, :]) for z, head in self.refined]
             chunks = [torch.stack(logits, -3)]
         else:
             # A field is cut once for all models, and no embedding outlives its field.

@@ -33,8 +33,9 @@ from gsp_tune.data.readers.labels import (
 from gsp_tune.data.readers.leaks import KnownLabels, leak_in_matrix
 from gsp_tune.data.readers.split_arrays import masks_of, value_per_graph
 from gsp_tune.data.readers.tables import text_array
-from gsp_tune.data.reading import LEFT_OUT, Reading, counted, listed
+from gsp_tune.data.reading_log import LEFT_OUT, Reading
 from gsp_tune.errors import GspTuneError, suggestion
+from gsp_tune.wording import counted, listed
 
 KEYS = ("label", "split", "unlabelled", "weight", "categorical", "numeric")
 PUBLIC = ("edge_index", "x", "y", "num_nodes", "train_mask", "val_mask", "test_mask")

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from gsp_tune.data.readers.tables import Table, folded, matches, shape
-from gsp_tune.data.reading import counted
 from gsp_tune.errors import GspTuneError
+from gsp_tune.wording import counted
 
 # Rarer ones first: where two fit alike, the commas are inside the cells.
 SEPARATORS = "\t;|, "

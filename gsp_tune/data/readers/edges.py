@@ -10,8 +10,9 @@ from gsp_tune.data.readers import weights
 from gsp_tune.data.readers.ids import Ids, holds, looks_like_an_id
 from gsp_tune.data.readers.numbers import Numbers
 from gsp_tune.data.readers.tables import SAMPLED_ROWS, Table, first_true, folded, text_array
-from gsp_tune.data.reading import Reading, counted
+from gsp_tune.data.reading_log import Reading
 from gsp_tune.errors import GspTuneError
+from gsp_tune.wording import counted
 
 _WORDS = (
     *("source/target", "source/destination", "src/dst", "src/dest", "src/tgt", "src/trg"),

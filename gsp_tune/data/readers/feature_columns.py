@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gsp_tune.data.edge_weights import LEAST_FOR_UNITS
 from gsp_tune.data.features import STRUCTURAL_COLUMNS, structural_features
 from gsp_tune.data.graph import Features, compact
 from gsp_tune.data.readers.column_encoders import encoder_class
 from gsp_tune.data.readers.column_encoders.base import Context, Step
-from gsp_tune.data.reading import MOST_LISTED
+from gsp_tune.data.weight_unit import LEAST_FOR_UNITS
 from gsp_tune.errors import GspTuneError
+from gsp_tune.wording import MOST_LISTED
 
 MOST_FEATURES = 200_000
 LEAST_ROWS_TO_JUDGE = LEAST_FOR_UNITS

@@ -24,8 +24,9 @@ from gsp_tune.data.readers.tables import (
     positions,
     text_array,
 )
-from gsp_tune.data.reading import Reading, counted, listed
+from gsp_tune.data.reading_log import Reading
 from gsp_tune.errors import GspTuneError
+from gsp_tune.wording import counted, listed
 
 MATRICES = (".npy", ".npz", matrix_market.SUFFIX)
 FEATURE_NAMES = ("feature", "feature_id", "feature id", "word", "term", "token", "attribute", "key")

@@ -20,8 +20,8 @@ import pyarrow.compute as pc
 from gsp_tune.config.datasets import DatasetKeys
 from gsp_tune.data.readers.delimited import IsHeader, read_delimited
 from gsp_tune.data.readers.tables import Table, folded, text_array
-from gsp_tune.data.reading import listed
 from gsp_tune.errors import GspTuneError, one_line, suggestion
+from gsp_tune.wording import listed
 
 MOST_BYTES = 4 * 2**30
 TEXT = (".csv", ".tsv", ".txt", ".edgelist")

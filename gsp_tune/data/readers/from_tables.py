@@ -19,8 +19,9 @@ from gsp_tune.data.readers.labels import read_labels, under_split
 from gsp_tune.data.readers.node_features import FeatureReader
 from gsp_tune.data.readers.open_tables import OpenTables
 from gsp_tune.data.readers.tables import Table, first_true, folded
-from gsp_tune.data.reading import LEFT_OUT, Reading, counted
+from gsp_tune.data.reading_log import LEFT_OUT, Reading
 from gsp_tune.errors import GspTuneError
+from gsp_tune.wording import counted
 
 TOTALS = ("total", "totals", "grand total", "sum")
 

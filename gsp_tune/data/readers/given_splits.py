@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from gsp_tune.data.graph import PARTS, TEST, TRAIN, VAL, Folds
 from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.tables import Table, first_true, positions, text_array
-from gsp_tune.data.reading import LEFT_OUT, Reading, listed
+from gsp_tune.data.reading_log import LEFT_OUT, Reading
 from gsp_tune.errors import GspTuneError
+from gsp_tune.wording import listed
 
 UNUSED = -1
 """The part of an item that a training mask and all others leave out."""

@@ -19,8 +19,9 @@ from gsp_tune.data.readers.tables import (
     text_array,
     without_point_zero,
 )
-from gsp_tune.data.reading import Reading, counted
+from gsp_tune.data.reading_log import Reading
 from gsp_tune.errors import GspTuneError
+from gsp_tune.wording import counted
 
 NODE_IDS = ("id", "node", "node_id", "nodeid", "node id", "vertex")
 GRAPH_IDS = ("id", "graph", "graph_id", "graphid", "graph id")

@@ -18,7 +18,8 @@ from gsp_tune.data.readers.tables import (
     without_point_zero,
 )
 from gsp_tune.data.readers.tags import Tags, are_bracketed, separator_in
-from gsp_tune.data.reading import Reading, counted, listed
+from gsp_tune.data.reading_log import Reading
+from gsp_tune.wording import counted, listed
 
 MOST_CLASSES = 1000
 # More whole numbers than this are measurements, unless they count up from 0 or 1.

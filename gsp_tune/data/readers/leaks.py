@@ -11,7 +11,7 @@ from scipy.special import gammaln
 from gsp_tune.data.graph import TEST, UNLABELLED, Features
 from gsp_tune.data.readers.numbers import present
 from gsp_tune.data.readers.tables import SAMPLED_ROWS, Table, folded
-from gsp_tune.data.reading import listed
+from gsp_tune.wording import listed
 
 NEARLY_ALL = 0.95
 LEAST_ROWS = 10

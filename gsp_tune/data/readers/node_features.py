@@ -18,8 +18,9 @@ from gsp_tune.data.readers.leaks import KnownLabels, leak_in, leak_in_matrix
 from gsp_tune.data.readers.open_tables import DECLARING_KEYS, WHOLE_FILE, OpenTables
 from gsp_tune.data.readers.roles import role_of
 from gsp_tune.data.readers.tables import Table, folded, text_array
-from gsp_tune.data.reading import LEFT_OUT, counted
+from gsp_tune.data.reading_log import LEFT_OUT
 from gsp_tune.errors import GspTuneError
+from gsp_tune.wording import counted
 
 FORMS = {"columns": "columns", "array": "a matrix file", "long": "a long-form table"}
 

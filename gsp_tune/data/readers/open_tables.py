@@ -16,7 +16,7 @@ from gsp_tune.data.readers.given_splits import splits_of_table
 from gsp_tune.data.readers.ids import id_column, without_missing_ids
 from gsp_tune.data.readers.tables import Table, folded
 from gsp_tune.data.readers.typed_headers import marked_ignore, without_types
-from gsp_tune.data.reading import LEFT_OUT, Reading
+from gsp_tune.data.reading_log import LEFT_OUT, Reading
 from gsp_tune.errors import GspTuneError, suggestion
 
 DECLARING_KEYS = ("categorical", "numeric", "text")

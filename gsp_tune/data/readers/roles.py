@@ -2,7 +2,7 @@
 
 from gsp_tune.data.readers.column_encoders import ENCODERS
 from gsp_tune.data.readers.column_profile import ColumnProfile
-from gsp_tune.data.reading import LEFT_OUT
+from gsp_tune.data.reading_log import LEFT_OUT
 
 
 def role_of(column: ColumnProfile) -> tuple[str, str]:

@@ -15,8 +15,9 @@ from gsp_tune.data.readers.formats import TABLES, sheets_in, stem_and_suffix
 from gsp_tune.data.readers.from_tables import read_tables
 from gsp_tune.data.readers.given_splits import part_named
 from gsp_tune.data.readers.tables import folded
-from gsp_tune.data.reading import Reading, listed
+from gsp_tune.data.reading_log import Reading
 from gsp_tune.errors import GspTuneError
+from gsp_tune.wording import listed
 
 ARRAY_FILES = (".npz", ".mat")
 WHOLE_BY_RANK = ((".graphml", ".gml", ".npz", ".xlsx"), (".gexf", ".mat"), (".json",))

@@ -7,8 +7,9 @@ from typing import Any
 from gsp_tune.config.datasets import DatasetKeys
 from gsp_tune.data.readers.formats import read_table
 from gsp_tune.data.readers.tables import Table, text_array
-from gsp_tune.data.reading import Reading, listed
+from gsp_tune.data.reading_log import Reading
 from gsp_tune.errors import GspTuneError
+from gsp_tune.wording import listed
 
 
 def tables_of(edge_file: Path, keys: DatasetKeys, reading: Reading) -> dict[str, Any]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gsp_tune.data.edge_weights import LEAST_FOR_UNITS, OTHER_UNIT
 from gsp_tune.data.readers.column_encoders.base import IS_EMPTY, Step, Transformed
 from gsp_tune.data.readers.column_encoders.scaled import ScaledEncoder
 from gsp_tune.data.readers.column_profile import ColumnProfile
+from gsp_tune.data.weight_unit import LEAST_FOR_UNITS, OTHER_UNIT
 
 
 class NumberEncoder(ScaledEncoder[np.ndarray]):

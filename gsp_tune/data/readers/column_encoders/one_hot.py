@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from gsp_tune.data.readers.column_encoders.base import IS_EMPTY, ColumnEncoder, Step, Transformed
 from gsp_tune.data.readers.tables import composed, loosely, positions
-from gsp_tune.data.reading import counted
+from gsp_tune.wording import counted
 
 
 class Items(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gsp_tune.data.readers.column_encoders.base import ColumnEncoder, Values
-from gsp_tune.data.reading import counted
+from gsp_tune.wording import counted
 
 LEAST_VALUES = 20
 # A value is far if it lies beyond the middle 80% of its column by this many times that range.

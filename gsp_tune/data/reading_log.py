@@ -1,11 +1,11 @@
 """How a dataset was read: what `inspect` shows, and all that was left out."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Final, NamedTuple, SupportsInt
+from typing import Final, NamedTuple
+
+from gsp_tune.wording import listed
 
 LEFT_OUT: Final = "left out"
-MOST_LISTED = 8
 
 
 class Column(NamedTuple):
@@ -50,17 +50,3 @@ class Reading:
             for (table, why), names in groups.items()
         ]
         return lines + self.notes
-
-
-def listed(names: Iterable[object]) -> str:
-    """The first few names in quotes, and how many more there are."""
-    quoted = [f"'{str(name)[:60]}'" for name in names]
-    more = f" and {len(quoted) - MOST_LISTED:,} more" if len(quoted) > MOST_LISTED else ""
-    return ", ".join(quoted[:MOST_LISTED]) + more
-
-
-def counted(count: SupportsInt, noun: str) -> str:
-    """The count with its noun, such as '1 row', '2,000 rows' or '3 classes'."""
-    if count != 1:
-        noun += "es" if noun.endswith("s") else "s"
-    return f"{int(count):,} {noun}"

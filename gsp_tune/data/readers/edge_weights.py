@@ -8,8 +8,9 @@ import scipy.sparse as sp
 from gsp_tune.data.graph import adjacency_of
 from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.tables import first_true
-from gsp_tune.data.reading import Reading, counted
+from gsp_tune.data.reading_log import Reading
 from gsp_tune.errors import GspTuneError
+from gsp_tune.wording import counted
 
 NAMES = ("weight", "weights", "edge_weight", "edge_weights", "edge weight")
 WITHOUT = "or read the edges without weights: dataset.weight=none."
