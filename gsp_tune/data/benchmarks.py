@@ -9,6 +9,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,7 @@ def is_on_disk(benchmark: Benchmark, workspace: Workspace) -> bool:
 def load_benchmark(benchmark: Benchmark, workspace: Workspace) -> Dataset:
     """Reads a benchmark. If no data folder has it, it is first downloaded into the workspace."""
     if benchmark.family == "digits":
-        return _digits()
+        return _cached_digits(workspace)
     if raw := _raw_folder(benchmark, workspace):
         return _from_disk(benchmark, raw, workspace)
     try:
@@ -224,6 +225,18 @@ def _arxiv(raw: Path) -> Any:
 
     edges, x, y = (torch.tensor(pd.read_csv(raw / n, header=None).to_numpy()) for n in ARXIV_FILES)
     return Data(x=x, edge_index=edges.T, y=y)
+
+
+def _cached_digits(workspace: Workspace) -> Dataset:
+    """Making the graph takes a second, most of it to import scikit-learn."""
+    key = digest(RESULTS_VERSION, DIGIT_NEIGHBOURS, version("scikit-learn"))
+    cache = workspace.cache("datasets", f"digits-{key}")
+    if cached := Bundle.cached(cache, "dataset"):
+        return Dataset.from_bundle(cached)
+    dataset = _digits()
+    with contextlib.suppress(OSError):
+        dataset.bundle().write(cache)
+    return dataset
 
 
 def _digits() -> Dataset:

@@ -141,25 +141,18 @@ class Matrix:
         parts = [sp.csr_array(part) for part in self.parts]
         if not self.stack:
             return parts[0]
-        padded = [
-            sp.csr_array(
-                (p.data, p.indices, np.pad(p.indptr, (0, self.shape[0] - p.shape[0]), "edge")),
-                shape=self.shape,
-            )
-            for p in parts
-        ]
-        return sp.block_diag(padded, format="csr")
+        return sp.block_diag([padded(part, *self.shape) for part in parts], format="csr")
 
     @cached_property
     def _dense(self) -> Tensor:
         first = self.parts[0]
         if not self.stack and isinstance(first, np.ndarray) and first.flags.writeable:
             return torch.from_numpy(first).to(self.device, torch.float32)
-        padded = np.zeros((len(self.parts), *self.shape), np.float32)
-        for slot, part in zip(padded, self.parts, strict=True):
+        stack = np.zeros((len(self.parts), *self.shape), np.float32)
+        for slot, part in zip(stack, self.parts, strict=True):
             rows, columns = part.shape
             slot[:rows, :columns] = dense(part)
-        return torch.from_numpy(padded if self.stack else padded[0]).to(self.device)
+        return torch.from_numpy(stack if self.stack else stack[0]).to(self.device)
 
     def _on_device(self, pattern: sp.csr_array, values: np.ndarray) -> Rows:
         return Rows(
@@ -167,6 +160,12 @@ class Matrix:
             torch.tensor(pattern.indices, dtype=torch.int32, device=self.device),
             torch.tensor(values, dtype=torch.float32, device=self.device),
         )
+
+
+def padded(matrix: sp.csr_array, n_rows: int, n_columns: int) -> sp.csr_array:
+    """Returns the matrix with empty rows and columns added, up to that shape."""
+    pointers = np.pad(matrix.indptr, (0, n_rows - matrix.shape[0]), "edge")
+    return sp.csr_array((matrix.data, matrix.indices, pointers), shape=(n_rows, n_columns))
 
 
 def _shifted(indices: Tensor, copies: int, stride: int) -> Tensor:

@@ -11,26 +11,59 @@ import torch
 from torch import Tensor
 
 from gsp_tune.models.field import Field
+from gsp_tune.models.layers import Block
 from gsp_tune.models.matrix import Matrix, cost
+from gsp_tune.models.unpadded import pays_to_unpad, unpadded_blocks
 from gsp_tune.training.model import Model
 
 
 def fastest_forward(model: Model, field: Field) -> Callable[[], Tensor]:
-    """`model(field)`, in the order that leaves least to do at each of many steps."""
-    if not (model.encoder and model.is_additive and model.encoder.architecture.is_linear):
+    """Returns `model(field)` as a function, in the order that leaves least to do at each step."""
+    if not (model.encoder and model.is_additive):
         return partial(model, field)
-    layer = model.encoder.layers[0]
-    if not (model.adapter.requires_grad or layer.weight.requires_grad):
-        first = partial(
-            _low_rank, model, field, layer(field.features @ model.adapter, field.blocks[0])
-        )
-    elif pays_to_aggregate(field):
+    is_linear, is_frozen = model.encoder.architecture.is_linear, not model.method.tunes_encoder
+    unpads = is_frozen and pays_to_unpad(field)
+    if is_linear and is_frozen and not model.adapter.requires_grad:
+        if unpads and model.prompts and model.factors(field)[0] is None:
+            return _unpadded_low_rank(model, field)
+        constant = model.encoder.layers[0](field.features @ model.adapter, field.blocks[0])
+        first = partial(_low_rank, model, field, constant)
+    elif is_linear and pays_to_aggregate(field):
         operators, features = field.blocks[0].operators, field.features.parts
         products = ([op @ x for op, x in zip(o.parts, features, strict=True)] for o in operators)
         first = partial(_aggregated, model, field, list(map(field.matrix, products)))
+    elif unpads:
+        return partial(_unpadded, model, field, unpadded_blocks(field))
     else:
         return partial(model, field)
     return lambda: model.with_views(field, model.encoder.after_first_layer(first(), field.blocks))
+
+
+def _unpadded(model: Model, field: Field, blocks: list[Block]) -> Tensor:
+    """Prompts the stack as it is, and encodes it as one graph."""
+    encoded = model.encoder(model.prompted(field).flatten(0, 1), blocks)
+    return model.with_views(field, encoded.unflatten(0, (len(field.cuts), -1)))
+
+
+def _unpadded_low_rank(model: Model, field: Field) -> Callable[[], Tensor]:
+    """Does `_low_rank` for the stack as one graph, where each split's prompt is a single vector.
+
+    S then has a column for each split, which holds ones in that split's rows.
+    """
+    blocks, layer = unpadded_blocks(field), model.encoder.layers[0]
+    n_splits, operators = len(field.cuts), blocks[0].operators
+    constant = layer((field.features @ model.adapter).flatten(0, 1), blocks[0])
+    mixture = torch.eye(n_splits).repeat_interleave(field.features.shape[0], 0)
+    shares = torch.cat([operator @ mixture for operator in operators], -1)
+    weights = layer.weight.view(len(operators), -1, layer.weight.shape[-1])
+
+    def forward() -> Tensor:
+        _, vectors = model.factors(field)
+        lifted = (vectors.squeeze(1) @ weights).flatten(0, 1)
+        encoded = model.encoder.after_first_layer(torch.addmm(constant, shares, lifted), blocks)
+        return model.with_views(field, encoded.unflatten(0, (n_splits, -1)))
+
+    return forward
 
 
 def pays_to_aggregate(field: Field) -> bool:

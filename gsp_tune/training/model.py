@@ -152,17 +152,20 @@ class Model(nn.Module):
             return method.mixture(field.features.__matmul__), method.basis.mT @ self.adapter
         return method.mixture(lambda w: field.features @ (self.adapter @ w)), method.basis.mT
 
+    def prompted(self, field: Field) -> Tensor:
+        """Returns the encoder's input: the field's features after the adapter and the prompt."""
+        x = field.features @ self.adapter
+        return x + mixed(*self.factors(field)) if self.in_attributes else self.method.prompt(x)
+
     def _encoded(self, field: Field) -> Tensor:
         method = self.method
         if "graph" in method.acts_on:
             return self._encoded_by_layout(field)
-        x = field.features @ self.adapter
         if "embedding" in method.acts_on or method.opens_layers():
-            return method.embed(x, field, self.encoder)
-        # Each rebinding of x frees a matrix with a row per node before the next is made.
-        x = x + mixed(*self.factors(field)) if self.in_attributes else method.prompt(x)
-        x = self.encoder.layers[0](x, field.blocks[0])
-        return self.encoder.after_first_layer(x, field.blocks)
+            return method.embed(field.features @ self.adapter, field, self.encoder)
+        # The input has a row for each node. Called on its own, the first layer lets it be freed.
+        hidden = self.encoder.layers[0](self.prompted(field), field.blocks[0])
+        return self.encoder.after_first_layer(hidden, field.blocks)
 
     def _encoded_by_layout(self, field: Field) -> Tensor:
         if field.layout is None:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from gsp_tune.config.datasets import NO_WEIGHT, DatasetKeys
 from gsp_tune.data.graph import UNLABELLED, Dataset, Features, Folds, Graph, compact
-from gsp_tune.data.readers import formats, weights
+from gsp_tune.data.readers import edge_weights, formats
 from gsp_tune.data.readers.feature_columns import by_degree, check_width
 from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.given_splits import (
@@ -141,11 +141,11 @@ class Arrays:
         offsets = np.r_[0, np.cumsum(sizes)]
         edges = self._edges(offsets)
         weight = self._weights(edges, weighted)
-        if drops_loops := weights.drops_loops(edges, weight, model):
-            edges, weight = weights.without_loops(edges, weight, reading.notes)
+        if drops_loops := edge_weights.drops_loops(edges, weight, model):
+            edges, weight = edge_weights.without_loops(edges, weight, reading.notes)
         if weight is not None:
-            reading.edges = len(weight) - weights.note_zeros(weight, reading)
-        adjacency = weights.read_adjacency(edges, weight, offsets[-1], bool(weighted), reading)
+            reading.edges = len(weight) - edge_weights.note_zeros(weight, reading)
+        adjacency = edge_weights.read_adjacency(edges, weight, offsets[-1], bool(weighted), reading)
         features, column_names = self._features(), None
         has_features = features is not None
         if features is not None:
@@ -232,7 +232,7 @@ class Arrays:
         counts = [np.shape(graph["edge_index"])[1] for graph in self._graphs]
 
         def are_weights(key: str) -> bool:
-            if key.casefold() not in (*weights.NAMES, ENTRIES):
+            if key.casefold() not in (*edge_weights.NAMES, ENTRIES):
                 return False
             # An array that is called just `weight` may belong to the nodes.
             length = np.shape(self._graphs[0].get(key, 0))[:1]
@@ -243,7 +243,7 @@ class Arrays:
         else:
             candidates = list(filter(are_weights, self._free))
         if named == NO_WEIGHT or weighted is False:
-            why = "dataset.weight" if named == NO_WEIGHT else weights.NOT_FOR_THE_MODEL
+            why = "dataset.weight" if named == NO_WEIGHT else edge_weights.NOT_FOR_THE_MODEL
             for key in candidates:
                 del self._free[key]
                 self._reading.add(self._name, self._titles.get(key, key), LEFT_OUT, why)
@@ -259,14 +259,14 @@ class Arrays:
             if array.shape not in ((count,), (count, 1)) or array.dtype.kind not in "biuf":
                 raise GspTuneError(
                     f"'{title}' of graph {number} has shape {array.shape}. Give a number for each "
-                    f"of its {counted(count, 'edge')}, {weights.WITHOUT}"
+                    f"of its {counted(count, 'edge')}, {edge_weights.WITHOUT}"
                 )
 
         def error(edge: int, problem: str) -> GspTuneError:
             ends = f"from node {edges[0, edge]} to {edges[1, edge]}"
             return GspTuneError(f"{self._name}, '{title}', edge {edge}: {ends}, {problem}")
 
-        return weights.checked(np.concatenate([array.ravel() for array in arrays]), error)
+        return edge_weights.checked(np.concatenate([array.ravel() for array in arrays]), error)
 
     def _features(self) -> Features | None:
         by_graph = self._take("x", "features")

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gsp_tune.data.readers import weights
+from gsp_tune.data.readers import edge_weights
 from gsp_tune.data.readers.ids import Ids, holds, looks_like_an_id
 from gsp_tune.data.readers.numbers import Numbers
 from gsp_tune.data.readers.tables import SAMPLED_ROWS, Table, first_true, folded, text_array
@@ -130,11 +130,11 @@ class Ends:
             source, target = (table.cells[end][row].as_py()[:60] for end in self.columns)
             return table.error(row, f"from '{source}' to '{target}', {problem}")
 
-        values = Numbers(table, decimal).read(column, f"Correct it, {weights.WITHOUT}")
+        values = Numbers(table, decimal).read(column, f"Correct it, {edge_weights.WITHOUT}")
         if absent_is_one and (absent := np.asarray(pc.equal(table.cells[column], ""))).any():
             values = np.where(absent, 1, values)
             notes.append(f"Gave the weight 1 to {counted(absent.sum(), 'edge')} without one.")
-        return weights.checked(values, error)
+        return edge_weights.checked(values, error)
 
 
 def _plain(header: str) -> str:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from gsp_tune.config.datasets import NO_WEIGHT, DatasetKeys
 from gsp_tune.data.graph import UNLABELLED, Dataset, Graph
-from gsp_tune.data.readers import matrix_market, weights
+from gsp_tune.data.readers import edge_weights, matrix_market
 from gsp_tune.data.readers.edges import Ends, known_pairs
 from gsp_tune.data.readers.feature_columns import by_degree
 from gsp_tune.data.readers.for_model import ForModel
@@ -45,8 +45,8 @@ def read_tables(
     nodes, ends, edges, items, graph_of_node = reader.structure()
     weight = reader.weights(edges, absent_is_one=from_graph)
     del edges
-    if drops_loops := weights.drops_loops(ends, weight, model):
-        ends, weight = weights.without_loops(ends, weight, reading.notes)
+    if drops_loops := edge_weights.drops_loops(ends, weight, model):
+        ends, weight = edge_weights.without_loops(ends, weight, reading.notes)
     n_nodes = len(nodes.table)
     order, offsets = np.arange(n_nodes), None
     if graph_of_node is not None:  # Each graph's nodes must lie together.
@@ -92,12 +92,12 @@ def _adjacency(
     needs_weights: bool,
     reading: Reading,
 ) -> sp.csr_array:
-    reading.edges = ends.shape[1] - weights.note_zeros(weight, reading)
+    reading.edges = ends.shape[1] - edge_weights.note_zeros(weight, reading)
     if both_ways:
         apart = ends[0] != ends[1]
         ends = np.hstack([ends, ends[::-1, apart]])
         weight = None if weight is None else np.r_[weight, weight[apart]]
-    adjacency = weights.read_adjacency(ends, weight, n_nodes, needs_weights, reading)
+    adjacency = edge_weights.read_adjacency(ends, weight, n_nodes, needs_weights, reading)
     n_listed = ends.shape[1] if weight is None else np.count_nonzero(weight)
     n_repeated = (n_listed - adjacency.nnz) // (2 if both_ways else 1)
     repeated = counted(n_repeated, "repeated edge")
@@ -190,9 +190,11 @@ class _GraphReader:
         """Each edge's weight; None if there are none, or the user or the model wants none."""
         table, free = edges.table, self._tables.free("edges")
         name = self._tables.lasting_keys.get("weight")
-        candidates = [column for column in free if folded(table.headers[column]) in weights.NAMES]
+        candidates = [
+            column for column in free if folded(table.headers[column]) in edge_weights.NAMES
+        ]
         if name == NO_WEIGHT or self._model.weighted is False:
-            why = "dataset.weight" if name == NO_WEIGHT else weights.NOT_FOR_THE_MODEL
+            why = "dataset.weight" if name == NO_WEIGHT else edge_weights.NOT_FOR_THE_MODEL
             for candidate in candidates:
                 self._tables.take("edges", candidate, LEFT_OUT, why)
             return None
