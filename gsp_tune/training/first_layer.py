@@ -13,7 +13,7 @@ from torch import Tensor
 from gsp_tune.models.field import Field
 from gsp_tune.models.layers import Block
 from gsp_tune.models.matrix import Matrix, cost
-from gsp_tune.models.unpadded import pays_to_unpad, unpadded_blocks
+from gsp_tune.models.unpadded import as_one_graph, as_stack, pays_to_unpad, unpadded_blocks
 from gsp_tune.training.model import Model
 
 
@@ -40,28 +40,32 @@ def fastest_forward(model: Model, field: Field) -> Callable[[], Tensor]:
 
 
 def _unpadded(model: Model, field: Field, blocks: list[Block]) -> Tensor:
-    """Prompts the stack as it is, and encodes it as one graph."""
-    encoded = model.encoder(model.prompted(field).flatten(0, 1), blocks)
-    return model.with_views(field, encoded.unflatten(0, (len(field.cuts), -1)))
+    """Prompts the stack as it is, and encodes each trial's splits as one graph."""
+    encoded = model.encoder(as_one_graph(field, model.prompted(field)), blocks)
+    return model.with_views(field, as_stack(field, encoded))
 
 
 def _unpadded_low_rank(model: Model, field: Field) -> Callable[[], Tensor]:
-    """Does `_low_rank` for the stack as one graph, where each split's prompt is a single vector.
+    """Does `_low_rank` on each trial's splits as one graph, where a prompt is a single vector.
 
     S then has a column for each split, which holds ones in that split's rows.
     """
     blocks, layer = unpadded_blocks(field), model.encoder.layers[0]
-    n_splits, operators = len(field.cuts), blocks[0].operators
-    constant = layer((field.features @ model.adapter).flatten(0, 1), blocks[0])
-    mixture = torch.eye(n_splits).repeat_interleave(field.features.shape[0], 0)
-    shares = torch.cat([operator @ mixture for operator in operators], -1)
-    weights = layer.weight.view(len(operators), -1, layer.weight.shape[-1])
+    constant = layer(as_one_graph(field, field.features @ model.adapter), blocks[0])
+    if field.copies > 1:
+        constant = constant[0].clone()  # All trials have the same, and one copy stays in the cache.
+    mixture = torch.eye(len(field.cuts)).repeat_interleave(field.features.shape[0], 0)
+    shares = torch.cat([operator @ mixture for operator in blocks[0].operators], -1)
+    weights = layer.weight.chunk(len(blocks[0].operators))
+    add_product = torch.baddbmm if field.copies > 1 else torch.addmm
 
     def forward() -> Tensor:
         _, vectors = model.factors(field)
-        lifted = (vectors.squeeze(1) @ weights).flatten(0, 1)
-        encoded = model.encoder.after_first_layer(torch.addmm(constant, shares, lifted), blocks)
-        return model.with_views(field, encoded.unflatten(0, (n_splits, -1)))
+        # Products of a row each are several times as quick as one product of so few rows.
+        products = (torch.bmm(vectors, weight.expand(len(vectors), -1, -1)) for weight in weights)
+        lifted = torch.cat([as_one_graph(field, product) for product in products], -2)
+        encoded = model.encoder.after_first_layer(add_product(constant, shares, lifted), blocks)
+        return model.with_views(field, as_stack(field, encoded))
 
     return forward
 

@@ -19,8 +19,7 @@ NUMBERS = ("lr", "weight_decay", "lam", "nonzeros")
 """The keys in which the members of a pack may differ."""
 LARGEST = {"cpu": 32, "cuda": 64}
 # On a CPU a pack saves calls, which pays only while a layer's activations stay in the cache.
-# A field of which only a few fit is bound by arithmetic, and gains too little.
-CACHED_FLOATS, LEAST_ON_CPU = 1_700_000, 4
+CACHED_FLOATS = 1_700_000
 # What a pack may take where free memory is not known.
 SPARE_BYTES = {"cpu": 2**28, "cuda": 2**34}
 # The interpreter and its libraries; on a card, the context and its kernels.
@@ -71,8 +70,7 @@ def pack_room(
 
     room = (free_bytes or SPARE_BYTES[device]) // (FLOAT_BYTES * peak)
     if device == "cpu":
-        room_in_cache = CACHED_FLOATS // (activations + weights)
-        room = min(room, room_in_cache if room_in_cache >= LEAST_ON_CPU else 1)
+        room = min(room, CACHED_FLOATS // (activations + weights))
     return max(1, min(room, LARGEST[device]))
 
 

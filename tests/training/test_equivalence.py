@@ -13,10 +13,12 @@ from torch_geometric.utils import subgraph
 
 from gsp_tune.data.subgraphs import ego_nodes
 from gsp_tune.models import field as fields
+from gsp_tune.models import unpadded
 from gsp_tune.models.encoder import Architecture
 from gsp_tune.models.field import Cutter, Field
 from gsp_tune.models.pyg_import import from_pyg_state
 from gsp_tune.training import first_layer, loop
+from gsp_tune.training.pack import Pack
 from tests.helpers import graph_dataset, learner, model_on, node_dataset, trained
 from tests.pyg_reference import PygEncoder, awkward_graph
 
@@ -128,6 +130,31 @@ def test_splits_trained_as_one_batch_match_splits_trained_alone(
     alone = trained(dataset, **keys)
     assert (len(together.stacks), len(alone.stacks)) == (1, 4)
     assert_same_training(together, alone)
+
+
+@pytest.mark.parametrize("backbone", BACKBONES)
+@pytest.mark.parametrize("method", ["gsfp", "gsmfp", "no-prompt"])
+@pytest.mark.parametrize("adapter", ["learned", "svd"])
+@pytest.mark.parametrize("copies", [1, 2])
+def test_leaving_out_a_stacks_padding_changes_nothing(
+    backbone, method, adapter, copies, monkeypatch
+):
+    keys = {"backbone": backbone, "method": method, "adapter": adapter, "optimizer": "sgd"}
+    made = learner(node_dataset(300), epochs=4, **keys)
+    rates = [0.003, 0.001] if backbone == "gin" else [0.3, 0.1]
+    configs = [made.config.changed({"lr": rate}) for rate in rates[:copies]]
+    monkeypatch.setattr(first_layer, "pays_to_aggregate", lambda field: False)
+
+    def probabilities(least_padding):
+        monkeypatch.setattr(unpadded, "LEAST_PADDING", least_padding)
+        with patch.object(first_layer, "unpadded_blocks", wraps=unpadded.unpadded_blocks) as spy:
+            pack = Pack(configs, made.problem).train_until(4)
+        return pack.all_probabilities(np.arange(300)), spy.called
+
+    (with_padding, was_unpadded), (without, is_unpadded) = probabilities(1), probabilities(0)
+    keeps_low_rank = adapter == "svd" and method != "gsfp" and backbone in ("gcn", "sage")
+    assert not was_unpadded and is_unpadded != keeps_low_rank
+    assert_close(without, with_padding, rtol=0, atol=2e-4)
 
 
 @pytest.mark.parametrize("rows", [20, 100])
