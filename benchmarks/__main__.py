@@ -20,6 +20,8 @@ SECTIONS = {
     "profile": "training:profile",
     "paper": "training:paper",
     "startup": "system:startup",
+    "swept": "system:swept",
+    "fit": "system:fit",
     "busy": "system:busy",
     "memory": "system:memory",
     "driver": "system:driver",

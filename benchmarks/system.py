@@ -93,6 +93,37 @@ def startup() -> Iterator[str]:
         yield f"a warm quickstart's first result: {first:.1f} s"
 
 
+def swept() -> Iterator[str]:
+    """a trial on Cora by the seconds in `trials.csv`, against the plain PyG loop"""
+    import torch
+
+    from benchmarks.training import TRIAL, against_baselines, prepared
+    from gsp_tune.models.runtime import computing
+
+    keys = [f"{key}={value}" for key, value in TRIAL.items()]
+    keys += ["controls=[]", "checkpoints=false", "lam={loguniform: [1e-5, 1e-2]}"]
+    for adapter in ("learned", "svd"):
+        with scratch() as home:
+            search = [f"adapter={adapter}", "search.trials=32", "--out", home / "out"]
+            watch(home, "sweep", "lambda-path", *keys, *search)
+            ours = median(trial.outcome.seconds for trial in trials_in(home / "out"))
+        config, problem = prepared({"dataset": "Cora", "adapter": adapter}, torch.device("cpu"))
+        with computing(1):
+            yield f"{adapter:7} ours {ours:5.2f} s" + against_baselines(config, problem, ours)
+
+
+def fit() -> Iterator[str]:
+    """`recommended` on Cora in a new process and workspace, by `sweep` and by `gsp_tune.fit`"""
+    with scratch() as home:
+        yield f"sweep: {watch(home, 'sweep', 'recommended', 'dataset=Cora').seconds:.1f} s"
+    code = "import time, gsp_tune; fit = gsp_tune.fit; started = time.time()"
+    code += "; fit('recommended', dataset='Cora'); print(time.time() - started)"
+    with scratch() as home:
+        environment, started = os.environ | {"GSP_TUNE_HOME": str(home)}, time.time()
+        call = float(subprocess.check_output([sys.executable, "-c", code], env=environment))
+        yield f"fit: {time.time() - started:.1f} s, of which the call takes {call:.1f} s"
+
+
 def busy() -> Iterator[str]:
     """workers' busy share over 200 trials on Cora, from the first's start to the last's end"""
     with scratch() as home:

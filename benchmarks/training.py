@@ -105,7 +105,7 @@ def cold_trial(config: Config, problem: Problem) -> None:
     trained(config, fresh).validate()
 
 
-def _against_baselines(config: Config, problem: Problem, ours: float, count: int = 2) -> str:
+def against_baselines(config: Config, problem: Problem, ours: float, count: int = 2) -> str:
     """`ours` is the seconds for one trial. Not every model has the second, sparse form."""
     from benchmarks import baseline, graph_methods
 
@@ -131,7 +131,7 @@ def trials(device: torch.device) -> Iterator[str]:
             while len(times) < REPEATS and sum(times) < 20:
                 times.append(seconds(partial(cold_trial, config, problem)))
             line = f"{' '.join(keys.values()):12} ours {median(times):6.2f} s"
-            yield line + _against_baselines(config, problem, median(times))
+            yield line + against_baselines(config, problem, median(times))
 
 
 def others(device: torch.device) -> Iterator[str]:
@@ -141,7 +141,7 @@ def others(device: torch.device) -> Iterator[str]:
         with computing(1):
             ours = seconds(partial(cold_trial, config, problem))
             line = f"{' '.join(keys.values()):17} ours {ours:6.2f} s"
-            yield line + _against_baselines(config, problem, ours, 1)
+            yield line + against_baselines(config, problem, ours, 1)
 
 
 def packs(device: torch.device) -> Iterator[str]:
@@ -162,7 +162,7 @@ def packs(device: torch.device) -> Iterator[str]:
             ours = seconds(partial(_in_packs, configs, problem, room)) / len(configs)
             line = f"{' '.join(keys.values()):17} packs of {room:2}: {ours:.3f} s"
             if on_card:
-                yield line + _against_baselines(config, problem, ours)
+                yield line + against_baselines(config, problem, ours)
             else:
                 alone = seconds(partial(_in_packs, configs, problem, 1)) / len(configs)
                 yield f"{line} | alone {alone:.3f} s, {alone / ours:.2f}×"
