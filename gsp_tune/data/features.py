@@ -81,7 +81,8 @@ def structural_features(adjacency: sp.csr_array) -> Features:
 
 def scale_rows(x: Features, lengths: np.ndarray) -> Features:
     """Each row divided by its length. Rows of length zero stay as they are."""
-    return sp.diags_array(1 / np.where(lengths > 0, lengths, 1).astype(np.float32)) @ x
+    factors = 1 / np.where(lengths > 0, lengths, 1).astype(np.float32)
+    return factors[:, None] * x if isinstance(x, np.ndarray) else sp.diags_array(factors) @ x
 
 
 def unit_rows(x: Features) -> Features:
