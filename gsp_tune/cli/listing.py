@@ -2,6 +2,7 @@
 
 from gsp_tune.config.baselines import BASELINES
 from gsp_tune.config.catalog import BENCHMARKS
+from gsp_tune.config.datasets import DatasetKeys
 from gsp_tune.config.help import trial_keys, where_it_applies
 from gsp_tune.config.registry import HEADS, METHODS, OBJECTIVES, VIEWS
 from gsp_tune.config.space import SETTING_KEYS
@@ -27,6 +28,9 @@ def listing(what: str) -> list[list[str]]:
         for name, key in (trial_keys() | SETTING_KEYS).items():
             applies = where_it_applies(name, key)
             rows.append([name, key.default_text, key.field.description or "", applies])
+        for name, field in DatasetKeys.model_fields.items():
+            default = field.default or ""
+            rows.append([f"dataset.{name}", default, field.description or "", "to your own data"])
         return rows
     registry = {"methods": METHODS, "views": VIEWS, "heads": HEADS, "objectives": OBJECTIVES}[what]
     rows = [[registry.kind.capitalize(), "Definition", "Own keys"]]
