@@ -1,5 +1,6 @@
 """Quicker imports of large libraries, for the processes that gsp-tune owns."""
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,5 +19,7 @@ def importing_libraries() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        # At the exit, Triton prints pages about "leaked" objects if its own are still frozen.
+        atexit.register(gc.unfreeze)
         if was_enabled:
             gc.enable()
