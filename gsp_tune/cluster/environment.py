@@ -19,6 +19,7 @@ RAY = {
 # NumPy, scikit-learn and threadpoolctl add these on import, which may come after Ray's start.
 ADDED_BY_IMPORTS = {
     "OPENBLAS_MAIN_FREE": "1",
+    "GOTOBLAS_MAIN_FREE": "1",
     "KMP_DUPLICATE_LIB_OK": "True",
     "KMP_INIT_AT_FORK": "FALSE",
 }
