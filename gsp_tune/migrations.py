@@ -1,4 +1,7 @@
-"""From each version of a bundle to the next. They change what was read, not the file."""
+"""From each version of a bundle to the next. They change what was read, not the file.
+
+From version 5 a model may be an average, whose `members` each have the meta of a model.
+"""
 
 from typing import Any
 

@@ -19,18 +19,18 @@ LEAST_LONG_TIMEOUT = 3600
 
 @dataclass(frozen=True)
 class Jobs:
-    """Makes them for one runner."""
+    """Makes the jobs for one runner."""
 
     inputs: Inputs
     runner: Runner
     search: Search
 
     def job(self, kind: Kind, config: Config, keep_weights: bool = False) -> Job:
-        """For one configuration."""
+        """Makes a job of that kind for one configuration."""
         return self._job(kind, {0: config}, keep_weights)
 
     def trials(self, configs: Mapping[int, Config]) -> Job:
-        """For a pack, by trial number."""
+        """Makes the job of a pack, whose configurations are given by trial number."""
         return self._job("trial", configs, False)
 
     def room(self, config: Config) -> int:

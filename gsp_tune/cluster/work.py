@@ -25,7 +25,7 @@ _last_trial: list[tuple[Job, Learner, Result]] = []
 
 
 def do_job(job: Job, host: Host) -> None:
-    """Its results go to the driver through `host`."""
+    """Does the job, and sends its results to the driver through `host`."""
     run_job(job, host, _pretrain if job.kind == "pretrain" else _tune, _room)
 
 

@@ -126,7 +126,7 @@ class SweepFolder:
         return Selection.read(path) if path.exists() else Selection(cells={})
 
     def evaluation(self, key: str) -> Evaluation | None:
-        """None if it has yet to be computed."""
+        """Returns the evaluation, or None if it has yet to be computed."""
         return Evaluation.read(self.file("evaluations", key))
 
     def file(self, kind: Literal["evaluations", "fits", "models", "encoders"], key: str) -> Path:

@@ -89,13 +89,13 @@ class Agenda:
         return self._due.popleft()(jobs) if self._due else None
 
     def _size(self, study: CellStudy, jobs: Jobs, config: Config) -> int:
-        """Of a pack that starts with `config`."""
+        """Returns how many trials a pack that starts with `config` should have."""
         if not can_pack(config):
             return 1
         if (asked := jobs.runner.resources.pack) != "auto":
             return asked
         # Every worker gets a share, and a sampled search keeps enough rounds to learn from.
-        left = sum(own.unstarted + len(own.open) for own in self._searching)
+        left = sum(other.unstarted + len(other.open) for other in self._searching)
         most = math.ceil((min(left, ROUND) if self._is_one_path else left) / jobs.runner.slots)
         if study.is_sampled:
             rounds = ROUNDS_OF_NUMBERS if study.cell.searched.keys() <= {*NUMBERS} else ROUNDS
@@ -118,8 +118,8 @@ class Agenda:
     def _progressed(self, study: CellStudy, encoder: str, curves: dict[int, Curves]) -> None:
         if study.cell.role:
             return
-        for number, own in curves.items():
-            so_far = Outcome(curves=own)
+        for number, of_trial in curves.items():
+            so_far = Outcome(curves=of_trial)
             self._listener.trial_progressed(study.record(number, "running", so_far, encoder))
 
     def _ended(self, study: CellStudy, encoder: str, results: dict[int, Result]) -> None:
@@ -187,7 +187,7 @@ def _should_prune(study: CellStudy, number: int, result: Result) -> bool:
 
 
 def _config_of(cell: Cell, trial: TrialRecord) -> Config:
-    """With files found again by the names that the trial recorded."""
+    """Returns a trial's configuration, with files found again by the names that it recorded."""
     drawn = {key: trial.values[key] for key in cell.searched if key in trial.values}
     for key, name in drawn.items():
         drawn[key] = next((v for v in cell.searched[key].values if shown(key, v) == name), name)

@@ -15,7 +15,7 @@ DATASET_SOURCE = ("code", json.dumps({"tags": {"mlflow.source.name": "gsp-tune"}
 
 
 class Point(NamedTuple):
-    """Of a metric, at a time in milliseconds."""
+    """One value of a metric, at a step and at a time in milliseconds."""
 
     key: str
     value: float

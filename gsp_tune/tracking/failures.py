@@ -34,7 +34,7 @@ def is_refusal(error: BaseException) -> bool:
 
 
 def kind_of(error: BaseException) -> str:
-    """The same for one error on any number of runs."""
+    """Returns a text that is the same for one error on any number of runs."""
     return f"{type(error).__name__} {_status(error)}"
 
 

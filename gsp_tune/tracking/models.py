@@ -26,7 +26,7 @@ ALIAS_TAG, NO_GRAPH_TAG = "gsp_tune.alias", "gsp_tune.lacks_graph"
 
 
 class Models:
-    """Of one experiment. Logging or registering the same model again changes nothing."""
+    """Logs and registers the models of one experiment. Doing either again changes nothing."""
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class Models:
             )
 
     def _move_alias(self, version: Any, earlier: list[Any]) -> None:
-        """Once for each change of winner: an old sweep's report must not take the alias back."""
+        """Moves it once for each new winner, so that an old sweep's report cannot take it back."""
         client, name, alias = self._client, version.name, str(self._alias)
         marked = [str(other.version) for other in earlier if other.tags.get(ALIAS_TAG) == alias]
         holder = str(client.get_registered_model(name).aliases.get(alias))

@@ -46,7 +46,7 @@ weights = safetensors.numpy.load_file(path)
 
 
 def of_model(description: str, uri: str, has_graph: bool, meta: Mapping[str, Any]) -> str:
-    """For the model at that URI. `meta` is the model file's own description."""
+    """Returns the README of the model at that URI. `meta` is the model file's description."""
     holds = [rows_held(meta), markdown_text(single_labels(meta))]
     if has_graph:
         holds.append(

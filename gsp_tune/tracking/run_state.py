@@ -29,12 +29,12 @@ class Stored:
     params: set[str] = field(default_factory=set)
     metrics: dict[str, float] = field(default_factory=dict)
     steps: dict[str, int] = field(default_factory=dict)
-    """The last of each curve, as far as it is known."""
+    """The last step of each curve, as far as it is known."""
     has_datasets: bool = False
 
     @classmethod
     def of(cls, run: Any) -> "Stored":
-        """From a run that MLflow found."""
+        """Describes a run that a search in MLflow has returned."""
         info, data, inputs = run.info, run.data, run.inputs and run.inputs.dataset_inputs
         held = (data.tags, set(data.params), data.metrics)
         known = (info.run_id, info.run_name, info.status, info.end_time)
@@ -85,7 +85,7 @@ class Stored:
         return change
 
     def note(self, change: Change) -> None:
-        """That the change has been written."""
+        """Takes note that the change has been written."""
         self.run_id, self.name = change.run_id, change.name or self.name
         self.status, self.ended = change.status or self.status, change.ended or self.ended
         self.tags = {k: v for k, v in (self.tags | change.tags).items() if k not in change.untag}
@@ -96,12 +96,12 @@ class Stored:
 
 
 def params_of(run: Run) -> dict[str, str]:
-    """As MLflow takes them."""
+    """Returns the run's parameters with names and values that MLflow accepts."""
     return {_name(key): _text(value) for key, value in run.params.items()}
 
 
 def milliseconds(seconds: float) -> int:
-    """MLflow's unit of time."""
+    """Converts seconds to MLflow's unit of time."""
     return round(1000 * seconds)
 
 

@@ -42,7 +42,7 @@ CHARTED = ("lam", "nonzeros")
 
 
 def status_of(cells: Iterable[CellResult]) -> str:
-    """FINISHED if each has a winner, FAILED if one cannot have any, and else KILLED."""
+    """Returns FINISHED if each cell has a winner, FAILED if one cannot have any, else KILLED."""
     lost = [cell for cell in cells if not cell.winner]
     for cell in lost:
         if "winner" in cell.choice.errors or {trial.state for trial in cell.trials} == {"failed"}:
@@ -51,7 +51,7 @@ def status_of(cells: Iterable[CellResult]) -> str:
 
 
 class Runs:
-    """Makes them from one folder."""
+    """Describes the MLflow runs of one sweep's folder."""
 
     def __init__(self, folder: SweepFolder) -> None:
         self._folder, self.manifest = folder, folder.manifest()
@@ -59,7 +59,7 @@ class Runs:
         self.has_cell_runs = len(self._cells) > 1
 
     def sweep(self, tally: Tally, status: str | None = None) -> Run:
-        """The sweep's own, while it runs."""
+        """Returns the sweep's own run, as it is while the sweep goes on."""
         manifest = self.manifest
         tags = {"stage": "sweep", "folder": str(self._folder.path)}
         tags |= {"fingerprint": manifest.fingerprint}
@@ -78,14 +78,14 @@ class Runs:
         )
 
     def sweep_started(self, tally: Tally) -> Run:
-        """With its first files, which also show at once whether files can be stored."""
+        """Returns that run with its first files, which show at once whether files can be stored."""
         files: dict[str, Any] = {"README.md": readmes.SWEEP}
         for name, text in self.manifest.sources.items():
             files[f"code/{slug(name.rsplit(':', 1)[0]).removesuffix('.py')}.py"] = text
         return replace(self.sweep(tally, "RUNNING"), files=files)
 
     def sweep_ended(self, tally: Tally, results: Results) -> Run:
-        """With its verdict and the report's files."""
+        """Returns the sweep's run with its verdict and the report's files."""
         run, cells = self.sweep_started(tally), results.cells
         metrics = {"trials": float(sum(len(cell.trials) for cell in cells))}
         if not self.has_cell_runs:
@@ -101,7 +101,7 @@ class Runs:
         )
 
     def cell(self, name: str, tally: Tally, status: str | None = None) -> Run:
-        """A cell's, while it runs. Only a sweep with several has such runs."""
+        """Returns the run of an unfinished cell. Only a sweep with several cells has such runs."""
         entry = self._cells[name]
         return Run(
             cell_key(name),
@@ -118,7 +118,7 @@ class Runs:
         )
 
     def cell_ended(self, cell: CellResult, tally: Tally, with_files: bool = False) -> Run:
-        """With its winner's figures and its verdict; `with_files`, also its part of the report."""
+        """Returns a cell's run with its winner's figures and verdict, and perhaps its files."""
         run, name = self.cell(cell.name, tally, status_of([cell])), slug(cell.name)
         patterns = [f"best-{name}.yaml", f"figures/{name}/*.png"] if with_files else []
         return replace(
@@ -130,7 +130,7 @@ class Runs:
         )
 
     def pretraining(self, key: str, meta: dict[str, Any]) -> Run:
-        """A pre-training's, while it runs."""
+        """Returns the run of a pre-training that is still going on."""
         return Run(
             encoder_key(key),
             SWEEP,
@@ -143,7 +143,7 @@ class Runs:
         )
 
     def encoder(self, key: str) -> Run:
-        """A finished pre-training's."""
+        """Returns the run of a finished pre-training, with its encoder."""
         path = self._folder.file("encoders", key)
         meta = Bundle.read(path, "encoder").meta
         run, settings = self.pretraining(key, meta), meta["settings"]
@@ -163,7 +163,7 @@ class Runs:
         )
 
     def trial(self, trial: TrialRecord) -> Run:
-        """A trial's, running or ended. It has no test figure."""
+        """Returns the run of a trial, running or ended. It has no test figure."""
         outcome, entry, running = trial.outcome, self._cells[trial.cell], trial.state == "running"
         metrics = _charted(outcome.measured, trial.values)
         if metrics.get("lam", 0) > 0:  # On trials alone, so that charts of it hold no controls.
@@ -186,7 +186,7 @@ class Runs:
         )
 
     def finals(self, cell: CellResult) -> tuple[list[Run], Winners]:
-        """The winner's and each control's, and which runs of the cell count."""
+        """Returns the runs of the winner and each control, and which runs of the cell count."""
         runs = [self._final(cell, role, scored) for role, scored in cell.roles.items()]
         winners = {run.key for run in runs if run.tags["role"] == "winner"}
         if cell.winner and cell.choice.trial is not None:

@@ -53,15 +53,15 @@ class Run:
     key: str
     """Unique within the sweep, so that a run is found again instead of made twice."""
     parent: str | None
-    """Its parent's key."""
+    """The `key` of the run that it is nested under."""
     name: str
     started: float
     ended: float | None
     status: str | None
-    """None leaves it as it is."""
+    """With None, the run keeps the status that it has."""
     params: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
-    """NaN withdraws one that the run has, and is nothing otherwise."""
+    """NaN withdraws a metric that the run has, and is not written otherwise."""
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     tags: dict[str, Any] = field(default_factory=dict)
     datasets: tuple[DatasetInput, ...] = ()
@@ -89,7 +89,7 @@ class Close:
     """Ends the runs that are still open, which nothing is training any more."""
 
     status: str | None = None
-    """Of the sweep's run. None leaves it and the cells' open."""
+    """The status that the sweep's run gets. With None, it and the cells' runs stay open."""
 
 
 Step = Run | Winners | Close
@@ -101,7 +101,7 @@ class Reply:
 
     experiment_id: str | None = None
     run_ids: dict[str, str] = field(default_factory=dict)
-    """By key, those that the driver has not been told."""
+    """The ids that the driver has not been told yet, by the runs' keys."""
     refusals: dict[str, str] = field(default_factory=dict)
     """By kind of error, what was left out and the remedy. The rest of the batch is written."""
     blocked: str = ""
