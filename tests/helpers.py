@@ -103,6 +103,9 @@ def without_rendering():
 
 def optuna_storage(folder):
     """A sweep's studies, opened as a user opens them: through Optuna's own classes."""
+    database = Path(folder, "optuna.db")
+    if database.exists() and not Path(folder, "optuna.log").exists():  # It has not been resumed.
+        return f"sqlite:///{database}"
     return JournalStorage(JournalFileBackend(str(Path(folder, "optuna.log"))))
 
 

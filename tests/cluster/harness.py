@@ -16,6 +16,7 @@ import optuna
 import pandas as pd
 import psutil
 
+from gsp_tune.cluster.environment import PRIVATE_RAY
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.workspace import Workspace
 from tests.helpers import COMMAND, SMALL, free_port, mlflow_runs, optuna_storage
@@ -68,11 +69,15 @@ class Harness:
 
     def start(self, command, cwd=None, **environment):
         log = self.root / f"log{len(self._processes)}"
+        # A Ray that earlier tests share in this process has set its variables here.
+        inherited = {
+            k: v for k, v in os.environ.items() if k not in (*PRIVATE_RAY, "RAY_AUTH_TOKEN")
+        }
         with log.open("w") as file:
             process = psutil.Popen(
                 list(map(str, command)),
                 cwd=cwd or self.home,
-                env=os.environ | self.environment | environment,
+                env=inherited | self.environment | environment,
                 stdout=file,
                 stderr=file,
                 process_group=0,

@@ -22,6 +22,6 @@ def test_no_variable_is_added_while_ray_runs_and_none_is_left(monkeypatch):
     monkeypatch.setattr(os, "putenv", watched)
     before = dict(os.environ)
     with connect("local", Resources()) as cluster:
-        run_tasks(lambda config: None, lambda: None, cluster)
+        run_tasks(lambda: None, cluster)
     assert added == []
     assert dict(os.environ) == before
