@@ -249,7 +249,9 @@ def _keys_for_task(
     is_few_shot = benchmark_named(fixed["dataset"]) and "fold" not in fixed
     fixed.setdefault("shots", 1 if is_few_shot else "all")
     for key in NOT_FOR[task]:
-        fixed.pop(key, None)
+        # A default does no harm, and a winner's `best.yaml` spells out that of `pooling`.
+        if fixed.get(key) != CORE_KEYS[key].field.default:
+            fixed.pop(key, None)
         searched.pop(key, None)
     if task == "graph":
         fixed = {"k": GRAPH_TASK_K} | fixed | {"readout": "subgraph"}

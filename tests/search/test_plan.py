@@ -209,3 +209,14 @@ def test_a_single_class_is_refused_with_its_file(tmp_path):
     tables["nodes"]["label"] = "a"
     with pytest.raises(GspTuneError, match=r"nodes.csv has only the class 'a'. Label items"):
         plan(dataset=str(write_graph(tmp_path / "g", tables=tables))).check()
+
+
+@pytest.mark.parametrize(
+    ("space", "dataset"),
+    [("recommended", "Cora"), ("recommended-graphs", "MUTAG"), ("cora", "Cora")],
+)
+def test_the_values_of_any_winner_are_a_space_that_runs(space, dataset):
+    (cell,) = plan(space, dataset=dataset).cells
+    for config in cell.variants:
+        (again,) = plan(config.values).cells
+        assert again.default.values == config.values
