@@ -1,7 +1,7 @@
 """The folder's JSON documents. A field with a default is one that an older format lacks."""
 
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, Field
 
@@ -113,6 +113,27 @@ class Rule(BaseModel):
     min_sparsity: float = Field(default=0, ge=0, le=1)
 
 
+class Member(BaseModel):
+    """One of the models that a cell's ensemble averages."""
+
+    source: Literal["trial", "portfolio", "control"]
+    number: int | None
+    """Its number among the cell's trials, or in its portfolio. A control has none."""
+    values: dict[str, Any]
+    """Its configuration, as tables show it."""
+    weight: float
+    score: float | None
+    """Its own validation figure, if anything was held out."""
+
+
+class Benefit(BaseModel):
+    """What some part adds to the search's metric on held-out labels, with its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
 class Choice(BaseModel):
     """A cell's winning `trial` and `config`. By role, the keys of its evaluations and `models`."""
 
@@ -131,6 +152,16 @@ class Choice(BaseModel):
     """By role, what to expect of its model."""
     recalls: list[float | None] = []
     """Each class's on validation, for the model that predicts and with its choice allowed for."""
+    confusion: list[list[float]] = []
+    """Held-out items by their class (rows) and by that model's answer (columns), with its choice
+    allowed for. An item that was predicted several times is shared among its answers."""
+    benefits: dict[Literal["graph", "pretraining", "prompt"], Benefit] = {}
+    """For each part, the way of choosing the model that predicts minus the same way among only
+    the settings that lack the part. A part is absent if all settings have it, or if none does."""
+    members: list[Member] = []
+    """What the role `ensemble` averages, from the heaviest."""
+    compared: int = 0
+    """How many settings those members were chosen among."""
     warnings: dict[str, str] = {}
     """By model, what went less than well in fitting it."""
     basis: str = ""
