@@ -19,7 +19,6 @@ from gsp_tune.data.load import as_corpus, as_spec
 from gsp_tune.in_process import fit_here
 from gsp_tune.inference import MODEL_FILE
 from gsp_tune.inference.average import load_predictor
-from gsp_tune.inference.fitted import FittedModel
 from gsp_tune.inference.predictor import Predictor
 from gsp_tune.models.encoder import Encoder
 from gsp_tune.record.folder import SweepFolder
@@ -165,7 +164,7 @@ def _result(finished: "Finished") -> SweepResult:
 
 def fit(
     space: SpaceLike = None, overrides: Mapping[str, Any] | None = None, **keys: Any
-) -> FittedModel:
+) -> Predictor:
     """Fit a model in this process, without Ray or MLflow.
 
     If every key has one value, that configuration is fitted. Otherwise the whole search runs, and
@@ -213,8 +212,8 @@ def load(
         source: A sweep's folder, a file from `model.save`, or an MLflow URI such as
             `runs:/ID/model` or `models:/NAME@ALIAS`.
         cell: In a folder with several cells, the one whose model to load, by its name or a part.
-        role: In a folder, `winner`, `propagate` or `logistic`. The default is whichever of them
-            validated best.
+        role: In a folder, `ensemble`, `winner`, `propagate` or `logistic`. The default is the
+            ensemble, or without one whichever of the others validated best.
         trust_code: Whether to run the Python source that a model carries if it was made with a
             user's own class. Set it only for a model that you trust.
 

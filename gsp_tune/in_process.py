@@ -8,8 +8,10 @@ from pathlib import Path
 from gsp_tune.cluster.in_process import InProcess
 from gsp_tune.cluster.jobs import Jobs
 from gsp_tune.errors import GspTuneError
+from gsp_tune.inference.average import load_predictor
 from gsp_tune.inference.fitted import FittedModel
 from gsp_tune.inference.fitting import Material
+from gsp_tune.inference.predictor import Predictor
 from gsp_tune.models.runtime import computing
 from gsp_tune.record.events import Listener
 from gsp_tune.record.folder import SweepFolder
@@ -30,7 +32,7 @@ def search_here(plan: Plan, folder: SweepFolder) -> Results:
     return Results.read(folder)
 
 
-def fit_here(plan: Plan) -> FittedModel:
+def fit_here(plan: Plan) -> Predictor:
     """The model of the plan's one configuration; or if it searches, the model that predicts."""
     if plan.cells[1:]:
         keys = ", ".join(dict.fromkeys(key for cell in plan.cells for key in cell.keys))
@@ -38,7 +40,7 @@ def fit_here(plan: Plan) -> FittedModel:
             f"fit returns one model, but each value of {keys} would have its own. "
             "Set one value, or use sweep."
         )
-    if not plan.space.dimensions:
+    if not (plan.space.dimensions or plan.space.settings.ensemble):
         return _fit_one(plan)
     with tempfile.TemporaryDirectory(prefix="gsp-tune-") as scratch:
         results = search_here(plan, SweepFolder(Path(scratch)))
@@ -47,7 +49,7 @@ def fit_here(plan: Plan) -> FittedModel:
             raise GspTuneError(f"There is no model, because {cell.failure}")
         if troubles := cell.troubles:
             warnings.warn(" ".join(troubles), stacklevel=3)
-        return FittedModel.load(results.model(None, None)[0], trust_code=True)
+        return load_predictor(results.model(None, None)[0], trust_code=True)
 
 
 def _fit_one(plan: Plan) -> FittedModel:

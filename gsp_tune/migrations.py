@@ -63,6 +63,12 @@ def _model_4(meta: Meta, arrays: Arrays) -> None:
         )
 
 
+def _model_5(meta: Meta, arrays: Arrays) -> None:
+    """Version 5 did not calibrate or assess an average."""
+    if "members" in meta:
+        meta |= {"temperature": 1.0, "assessment": None}
+
+
 def _preset_keys(method: str, preset: int) -> Meta:
     """What a baseline's numbered presets were. Today's candidates are free to differ from them."""
     keys: Meta = {"method": "no-prompt", "epochs": 0}
@@ -104,6 +110,7 @@ MIGRATIONS = {
     ("model", 1): _model_1,
     ("model", 3): _model_3,
     ("model", 4): _model_4,
+    ("model", 5): _model_5,
     ("fit", 1): _fit_1,
     ("evaluation", 4): _evaluation_4,
 }

@@ -74,7 +74,7 @@ def reselect(
         def ended(name: str, choice: Choice) -> None:
             if error := choice.errors.get("winner"):
                 failures.append(f"The new winner of {name} failed, so the old one stays: {error}")
-            elif selection.choose(name, choice, kept):
+            elif selection.choose(name, choice.with_ensemble_of(selection.cells[name]), kept):
                 selection.write(folder.selection_path)
 
         due: list[Callable[[Jobs], Task]] = []

@@ -1,32 +1,63 @@
 # The search to run first for classifying nodes. It also learns from the unlabelled ones.
 #   gsp-tune sweep recommended dataset=Cora
-# If no label is left to validate on, there is no search, and the first value of each choice is used.
 name: recommended
+ensemble: true
 method: {choice: [gsfp, gsmfp]}
 lam: auto
+k: {choice: [10, 4]}
 optimizer: prox-adam
 lr: {loguniform: [1e-3, 2e-2]}
 weight_decay: 0
 epochs: 30
 features: standardised
-head: {choice: [prototypes, kernel]}
+head: {choice: [prototypes, kernel, logistic, forest]}
 refinements: {choice: [10, 0]}
 views:
   choice:
     - smoothed+similar
     - smoothed+encoded
     - smoothed
-    - smoothed+structure
+    - similar
     - raw
+    - structure
     - raw+neighbours
-    - raw+direction
+    - raw+neighbours+structure
+    - raw+direction+incoming+outgoing
     - raw+smoothed+similar+neighbours+structure
 hops: {choice: [10, 2]}
-whitening: {choice: [-0.4, -1.1, 0.3]}
-diffusion: {choice: [0.5, 0, 0.8]}
-spreading: {choice: [0.2, 0.5]}
+whitening: {choice: [-0.4, -1.1, 0.1, 1]}
+diffusion: {choice: [0.5, 0, 0.8, 0.95]}
+spreading: {choice: [0.2, 0.5, 1]}
+spread_by: {choice: [edges, place]}
 backbone: {choice: [gcn, sage]}
 layers: 2
 hidden: 128
 pretrain: {dataset: target, objective: graphmae, epochs: 50, lr: 1e-2}
-search: {trials: 48, sampler: stepwise, select: likeliest}
+search:
+  trials: 16
+  sampler: stepwise
+  select: likeliest
+  # A key that a setting leaves out has the first of its values above. If no label is left to
+  # validate on, there is no search, and the ensemble is the plain mean of the first eight.
+  portfolio:
+    - {views: smoothed+similar}
+    - {views: smoothed+similar, hops: 2, diffusion: 0.8, spreading: 0.5}
+    - {views: smoothed}
+    - {views: smoothed+encoded, whitening: -1.1, diffusion: 0}
+    - {views: similar, whitening: -1.1, diffusion: 0}
+    - {views: structure, head: kernel, diffusion: 0}
+    - {views: raw, refinements: 0, diffusion: 0.8, spreading: 1}  # Plain label spreading.
+    - {views: raw, refinements: 0, spreading: 1, spread_by: place}
+    - {views: raw+neighbours, refinements: 0, diffusion: 0.95, spreading: 1}
+    - {views: raw, whitening: -1.1, diffusion: 0}
+    - {views: raw, head: kernel, diffusion: 0}
+    - {views: raw, head: logistic, whitening: 0.1, diffusion: 0.8}
+    - {views: smoothed, head: kernel, diffusion: 0}
+    - {views: smoothed+similar, head: kernel}
+    - {views: smoothed+encoded, head: kernel}
+    - {views: smoothed+encoded, head: logistic, whitening: 0.1, diffusion: 0, backbone: sage}
+    - {views: raw+neighbours, head: logistic, whitening: 0.1, diffusion: 0}
+    - {views: raw+neighbours+structure, head: logistic, whitening: 1, diffusion: 0}
+    - {views: raw+neighbours+structure, head: forest, diffusion: 0}
+    - {views: raw+direction+incoming+outgoing, head: logistic, whitening: 0.1, diffusion: 0}
+    - {views: raw+smoothed+similar+neighbours+structure, hops: 2, head: logistic, whitening: 0.1, diffusion: 0}

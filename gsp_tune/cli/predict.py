@@ -1,16 +1,19 @@
 """`gsp-tune predict`: from a sweep's folder to a file of predictions."""
 
 from pathlib import Path
+from typing import Any
 
 from gsp_tune.cli.terminal import say
 from gsp_tune.config.space import dataset_from
 from gsp_tune.data.inspection import Inspection
-from gsp_tune.inference.fitted import FittedModel
+from gsp_tune.inference.average import Average, load_predictor
+from gsp_tune.inference.ensemble import refitted_ensemble
 from gsp_tune.inference.fitting import refitted
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.sweep import CellRecord, SweepRecord
 from gsp_tune.report.predictions import PredictionFile
 from gsp_tune.report.verdict import settings_of
+from gsp_tune.wording import counted
 from gsp_tune.workspace import Workspace
 
 NO_ESTIMATE = (
@@ -34,22 +37,24 @@ def write_predictions(
     """
     results: SweepRecord[CellRecord] = SweepRecord.read(SweepFolder.existing(folder))
     path, which = results.model(cell, role)
-    model, cell_result = FittedModel.load(path, trust_code), results.cell(cell)
-    if which == "winner":
+    model, cell_result = load_predictor(path, trust_code), results.cell(cell)
+    if isinstance(model, Average):
+        which = f"the ensemble of {counted(len(model.members), 'model')}"
+    elif which == "winner":
         settings = settings_of(cell_result.roles[which].values, cell_result.entry.searched)
         which = f"the winner, {settings}"
     elif role is None:
         which += ", which validated better than the winner"
     (file := PredictionFile(to, Workspace.from_environment())).require_replaceable()
-    spec = dataset_from(words, model.config.dataset) if words else None
+    spec = dataset_from(words, model.form.dataset) if words else None
     say(*Inspection.of(data := model.read_data(spec)).brief())
     if refit:
-        named = spec or model.config.dataset
-        model, warning = refitted(model, data, named, results.manifest.metric)
+        anew: Any = refitted_ensemble if isinstance(model, Average) else refitted
+        model, warning = anew(model, data, spec or model.form.dataset, results.manifest.metric)
         which += ", refitted on this data's labels"
         say(*filter(None, [warning]))
     if model.estimate:
-        say(*model.estimate.sentences(model.task))
+        say(*model.estimate.sentences(model.form.task))
         if words and not refit:
             say(
                 "That holds only as far as this data is like the data that the model was fitted on."

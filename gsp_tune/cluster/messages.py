@@ -10,7 +10,7 @@ from gsp_tune.config.trial import Config
 from gsp_tune.record.outcome import Outcome
 from gsp_tune.storage import Bundle
 
-Kind = Literal["pretrain", "trial", "evaluate", "refit"]
+Kind = Literal["pretrain", "trial", "evaluate", "score", "refit"]
 Curves = dict[str, list[float]]
 HELD_OUT = "held_out"
 """Among a result's arrays: its kept scores, and then those of the candidates it passed over."""

@@ -14,7 +14,7 @@ from gsp_tune.models.field import Cutter
 from gsp_tune.pretrain.loop import pretrain
 from gsp_tune.record.outcome import Outcome
 from gsp_tune.storage import prefixed
-from gsp_tune.training.calibration import tempered
+from gsp_tune.training.calibration import answers_for_test, tempered
 from gsp_tune.training.fit import Fit
 from gsp_tune.training.learner import Learner, trained
 from gsp_tune.training.pack import Pack, Problem
@@ -53,6 +53,10 @@ def _tune(shift: Shift) -> list[Result]:
         return [Result(Outcome(sparsity=fit.sparsity, warning=fit.warning), fit.arrays())]
     if job.kind == "evaluate":
         return [_evaluate(shift, problem)]
+    if job.kind == "score":
+        learner = trained(config, problem)
+        scores = tempered(learner.probabilities(problem.splits.test), learner.temperature())
+        return [Result(Outcome(), {"scores": scores})]
     alone = len(shift.configs) == 1
     pack = Learner.of(config, problem) if alone else Pack(shift.configs, problem)
     on_point = partial(shift.progress, pack.all_curves)
@@ -98,10 +102,7 @@ def _evaluate(shift: Shift, problem: Problem) -> Result:
         arrays |= held_out[0].arrays()
     if len(splits.test):
         scores = learner.probabilities(splits.test)
-        arrays["predictions"] = scores.argmax(-1).astype(np.int32)
-        arrays["confidence"] = tempered(scores, learner.temperature()).max(-1)
-        if problem.metric == "roc-auc":
-            arrays["scores"] = scores
+        arrays |= answers_for_test(scores, learner.temperature(), problem.metric)
     for split in range(len(splits.train) if shift.job.keep_weights else 0):
         arrays |= prefixed(f"split{split}.", learner.weights(split))
     return Result(measured.outcome, arrays)

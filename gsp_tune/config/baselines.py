@@ -18,12 +18,12 @@ class Baseline:
     """Whether the least log loss picks the candidate, in place of the search's metric."""
 
 
-_UNTRAINED = {"method": "no-prompt", "epochs": 0}
+UNTRAINED = {"method": "no-prompt", "epochs": 0}
 
 BASELINES = {
     "propagate": Baseline(
         "No encoder and no training: the nearest class prototype on smoothed features.",
-        _UNTRAINED | {"features": "rarity", "head": "prototypes", "components": 100},
+        UNTRAINED | {"features": "rarity", "head": "prototypes", "components": 100},
         [
             {"views": views, "hops": hops, "refinements": refinements}
             for views, hops in [
@@ -37,7 +37,7 @@ BASELINES = {
     ),
     "logistic": Baseline(
         "No encoder and no prompt: scikit-learn's logistic regression on smoothed features.",
-        _UNTRAINED | {"features": "standardised", "head": "logistic"},
+        UNTRAINED | {"features": "standardised", "head": "logistic"},
         [{"views": "smoothed", "hops": 2}, {"views": "raw"}, {"views": "raw+neighbours+structure"}],
         by_log_loss=True,  # Accuracy barely sees a rare class.
     ),

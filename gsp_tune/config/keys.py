@@ -87,7 +87,7 @@ class Key:
     def default_text(self) -> str:
         """Its default as a space would spell it, or nothing if it has none."""
         default = None if self.field.is_required() else self.field.default
-        return "" if default in (None, {}) else json.dumps(default).replace('"', "")
+        return "" if default in (None, {}, ()) else json.dumps(default).replace('"', "")
 
 
 def keys_of(*models: type[Options], prefix: str = "") -> dict[str, Key]:

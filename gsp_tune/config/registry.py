@@ -103,6 +103,8 @@ VIEWS = Registry(
         "direction": "gsp_tune.views.counted:Direction",
         "size": "gsp_tune.views.counted:Size",
         "propagated": "gsp_tune.views.features:Propagated",
+        "incoming": "gsp_tune.views.features:Incoming",
+        "outgoing": "gsp_tune.views.features:Outgoing",
     },
 )
 HEADS = Registry(
@@ -113,6 +115,7 @@ HEADS = Registry(
         "prototypes": "gsp_tune.heads.prototypes:Prototypes",
         "logistic": "gsp_tune.heads.logistic:Logistic",
         "kernel": "gsp_tune.heads.logistic:KernelLogistic",
+        "forest": "gsp_tune.heads.forest:Forest",
     },
 )
 OBJECTIVES = Registry(

@@ -23,6 +23,8 @@ Ablation = Literal[
     "no-structure-view",
     "no-direction-view",
     "no-size-view",
+    "no-incoming-view",
+    "no-outgoing-view",
     "no-diffusion",
     "no-spreading",
     "mean-pooling",
@@ -54,6 +56,12 @@ class Search(Part):
         "How trials are proposed: `tpe` learns from the earlier ones; `stepwise` does so after "
         "trials that each change one `choice` from the defaults; `random` draws them; and `grid` "
         "tries every `choice` and `int`.",
+    )
+    portfolio: tuple[dict[str, Any], ...] = key(
+        (),
+        "Settings to validate before the search, without a prompt or training. Each gives values "
+        "to some searched keys. The search starts from the best, and all can join the `ensemble`.",
+        max_length=200,
     )
     metric: Metric = key(
         "accuracy",
@@ -147,6 +155,11 @@ class Sweep(Part):
     controls: Roles = key(
         get_args(Control),
         "What the winner is compared with. `all` adds the winner without each of its parts.",
+    )
+    ensemble: bool = key(
+        False,
+        "Whether a weighted average of the best trials, portfolio settings and baselines predicts, "
+        "in place of the winner alone.",
     )
     checkpoints: bool = key(
         True, "Whether to keep the fitted models, and the weights of the winner's splits."

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import NoneType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -17,6 +17,7 @@ from gsp_tune.config.datasets import FILE_KEYS, DatasetKeys, benchmark_meant
 from gsp_tune.config.dimensions import AUTO, DATASET_KEYS, LISTS, RANGES, Dimension, shown
 from gsp_tune.config.keys import Key, Mark, built, keys_of
 from gsp_tune.config.options import GSmFPOptions
+from gsp_tune.config.portfolio import checked_portfolio
 from gsp_tune.config.registry import (
     BACKBONES,
     HEADS,
@@ -82,8 +83,8 @@ def load_space(
         written = {"name": _sweep_name_for(path)} | spacefile.read_space(path)
         owners = map(spacefile.owner_of, written)
         folders = {key: path.parent for key in owners if key not in overrides}
-    checked = _Checker(folders).check(spacefile.overridden(written, overrides))
-    return replace(checked, overridden=frozenset(map(spacefile.owner_of, overrides)))
+    overridden = frozenset(map(spacefile.owner_of, overrides))
+    return _Checker(folders).check(spacefile.overridden(written, overrides), overridden)
 
 
 def _sweep_name_for(path: Path) -> str:
@@ -118,7 +119,7 @@ class _Checker:
         self.sources: dict[str, str] = {}
         self.unreadable_plugin = False
 
-    def check(self, flat: Mapping[str, Any]) -> Space:
+    def check(self, flat: Mapping[str, Any], overridden: frozenset[str]) -> Space:
         """Returns the space of those dotted keys, or raises one error that lists every problem."""
         errors = []
         checked: dict[str, Any] = {}
@@ -132,13 +133,20 @@ class _Checker:
         if flat.get("dataset") is None:
             errors.append("dataset: is missing. Name a benchmark, or a folder of files.")
         errors += _conflicts(checked)
+        if "search.portfolio" in checked and not errors:
+            # Overriding a key of a bundled space must not make an error of that space's portfolio.
+            excused = frozenset() if "search.portfolio" in overridden else overridden
+            try:
+                checked["search.portfolio"] = checked_portfolio(checked, excused, self._value)
+            except GspTuneError as error:
+                errors.append(f"search.portfolio: {error}")
         if errors:
             raise GspTuneError("\n  ".join(["The search space cannot be run:", *errors]))
         settings = _settings_of(checked)
         trial = {key: checked[key] for key in flat if key in checked and key not in SETTING_KEYS}
         dimensions = {key: value for key, value in trial.items() if isinstance(value, Dimension)}
         fixed = {key: value for key, value in trial.items() if key not in dimensions}
-        return Space(settings, fixed, dimensions, self.sources, self.keys)
+        return Space(settings, fixed, dimensions, self.sources, self.keys, overridden)
 
     def _is_known(self, key: str) -> bool:
         """Whether the key is declared. Raises if not, unless an unreadable class may declare it."""

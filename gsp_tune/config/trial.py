@@ -112,6 +112,18 @@ class Config(Trial):
         return [VIEWS.resolve(name, self.sources) for name in names]
 
     @property
+    def has_encoder(self) -> bool:
+        """Whether it reads an encoder's output."""
+        return bool(self.network or self.origin.checkpoint)
+
+    @property
+    def reads_edges(self) -> bool:
+        """Whether its answers depend on the edges. A baseline's may, whichever it picks."""
+        if not self.views or self.baseline or self.views.diffusion or self.features == "degree":
+            return True
+        return any(view.reads_edges for view in self.view_classes)
+
+    @property
     def reads_direction(self) -> bool:
         """Whether it can tell which way an edge runs."""
         return not self.undirected or any(view.reads_direction for view in self.view_classes)

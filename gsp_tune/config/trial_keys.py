@@ -117,8 +117,8 @@ class Views(Part):
     when = conditions.WITH_VIEWS
     head: str = key(
         "linear",
-        "The classifier: `linear`, `prototypes`, `logistic`, `kernel`, or `file.py:Class`. Any but "
-        "`linear` implies `views: encoded` if that key is unset.",
+        "The classifier: `linear`, `prototypes`, `logistic`, `kernel`, `forest`, or "
+        "`file.py:Class`. Any but `linear` implies `views: encoded` if that key is unset.",
         conditions.TAKES_VIEWS,
         DECIDES,
         IMPOSED,
@@ -148,10 +148,11 @@ class Views(Part):
         ge=0,
         le=1000,
     )
-    whitening: float = key(
+    whitening: float | None = key(
         0.0,
         "How the principal axes are weighted. At 1 all count alike, at 0 they keep their variance, "
         "and below 0 the leading ones count more.",
+        conditions.WHITENS,
         Off("no-whitening", 0.0),
         ge=-4,
         le=1,
@@ -172,6 +173,12 @@ class Views(Part):
         Off("no-spreading", 0.0),
         ge=0,
         le=1,
+    )
+    spread_by: Literal["edges", "place"] | None = key(
+        None,
+        "How the labels spread: along the `edges`, as they do if it is unset, or to the nodes that "
+        "have a like `place` in the graph.",
+        conditions.DIFFUSES,
     )
     pooling: Literal["mean", "sum"] | None = key(
         "mean",

@@ -12,6 +12,8 @@ from gsp_tune.data.graph import Features, Graph, compact, symmetrised
 from gsp_tune.data.weight_unit import fit_unit, in_unit
 
 WEIGHTINGS = {"weighted": idf, "standardised": idf, "rarity": plain_idf}
+LEARNED = ("counts", "idf", "mean", "scale", "edge_weights")
+"""The names of the arrays that `Preprocessing` may learn."""
 DEGREE_BUCKETS = 16
 STRUCTURAL_COLUMNS = ["log degree", *(f"degree bucket {i}" for i in range(DEGREE_BUCKETS))]
 
@@ -37,9 +39,8 @@ class Preprocessing:
 
     def __call__(self, graph: Graph) -> Graph:
         """The graph with scaled features and edge weights, and edges both ways if undirected."""
-        adjacency = in_unit(graph.adjacency, self.learned)
-        flows = np.c_[adjacency.sum(axis=1), adjacency.sum(axis=0)]
-        adjacency = symmetrised(adjacency) if self.undirected else adjacency
+        as_given = in_unit(graph.adjacency, self.learned)
+        adjacency = symmetrised(as_given) if self.undirected else as_given
         x = graph.features
         if self.scaling == "row-normalised":
             x = scale_rows(x, abs(x).sum(axis=1))
@@ -51,7 +52,7 @@ class Preprocessing:
             x = unit_rows(weighted(x, self.learned))
         elif self.scaling == "degree":
             x = adjacency.sum(axis=1)[:, None].astype(np.float32)
-        return replace(graph, features=x, adjacency=adjacency, flows=flows)
+        return replace(graph, features=x, adjacency=adjacency, as_given=as_given)
 
 
 def _sparing_tfidf(

@@ -39,9 +39,8 @@ class Graph:
     ego: EgoRule = field(default_factory=EgoRule)
     tfidf: np.ndarray | None = None
     """The features that came from text, and so are weighted by their rarity already."""
-    flows: np.ndarray | None = None
-    """nodes × 2: each node's in-degree and out-degree, by weight if there are weights.
-    `Preprocessing` records them before it makes each edge run both ways."""
+    as_given: sp.csr_array | None = None
+    """The adjacency before `Preprocessing` made each edge run both ways."""
 
     @property
     def weighted(self) -> bool:

@@ -40,6 +40,9 @@ class Head(nn.Module):
     """Whether its parameters train. If not, they stay as `fit` left them."""
     components: ClassVar[int | None] = None
     """The number of principal axes that it gets. Left at None, the key `components` decides."""
+    keeps_columns: ClassVar[bool] = False
+    """Whether it gets the views' own columns, each standardised, in place of principal axes. With
+    more than 100 features or with an encoder, those columns are the features' singular axes."""
     kernel_columns: ClassVar[bool] = False
     """Whether it also gets columns that approximate a Gaussian kernel."""
     refines: ClassVar[bool] = False

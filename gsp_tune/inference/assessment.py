@@ -10,6 +10,7 @@ from scipy.special import ndtr
 from gsp_tune.estimate import Estimate
 from gsp_tune.inference.luck import Luck, Questions
 from gsp_tune.metrics import NORMAL_95
+from gsp_tune.training.calibration import tempered
 
 # Folds share their training labels, and another draw of labels would choose another model. So a
 # held-out item tells less than one in a test set does. It counts for this much of one.
@@ -76,6 +77,13 @@ class Assessment:
         if self.estimate.metric in ("balanced-accuracy", "macro-f1"):
             counts = np.ones_like(counts)  # They ask that a rare class is answered as readily.
         return (1 - self.doubt) * scores + self.doubt * counts / counts.sum()
+
+
+def calibrated(scores: np.ndarray, temperature: float, assessment: Assessment | None) -> np.ndarray:
+    """Applies the temperature to items × classes, and then what the assessment says of it."""
+    if not assessment:
+        return tempered(scores, temperature)
+    return assessment.with_doubt(tempered(scores, temperature * assessment.luck.sharpness))
 
 
 def _measurable_share(counts: np.ndarray, metric: str) -> float:

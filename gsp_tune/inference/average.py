@@ -1,6 +1,7 @@
 """A weighted average of fitted models, which predicts as one model does."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Self
 
@@ -8,16 +9,21 @@ import numpy as np
 
 from gsp_tune.data.graph import Dataset
 from gsp_tune.errors import GspTuneError
+from gsp_tune.estimate import Estimate
+from gsp_tune.inference.assessment import Assessment, calibrated
 from gsp_tune.inference.fitted import FittedModel
 from gsp_tune.inference.input_form import InputForm
 from gsp_tune.inference.predictor import Predictor, read_trusted
-from gsp_tune.storage import Bundle, prefixed, under
+from gsp_tune.inference.prepared import Prepared
+from gsp_tune.inference.stored import members_of
+from gsp_tune.storage import Bundle, prefixed
 
 
 class Average(Predictor):
     """A model whose scores are the weighted mean of other models' scores.
 
-    It has no `estimate`, since no label was held out from the choice of its members.
+    A sweep's ensemble is one. An average that you make yourself has no `estimate`, since no label
+    was held out from your choice of its members.
 
     Args:
         members: Models from `fit` or `load` that have the same classes and read the same columns.
@@ -48,14 +54,24 @@ class Average(Predictor):
             )
         self.weights: list[float] = (shares / shares.sum()).tolist()
         self.classes = first.classes
+        self.temperature = 1.0
+        """What calibrates the mean, which is usually less sure of itself than it should be."""
+        self.assessment: Assessment | None = None
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """What to expect of it on other items, if a sweep made it and could hold labels out."""
+        return self.assessment.estimate if self.assessment else None
 
     @property
     def form(self) -> InputForm:
         return self.members[0].form
 
     def scores_of(self, data: Dataset, items: np.ndarray) -> np.ndarray:
-        scores = [member.scores_of(data, items) for member in self.members]
-        return np.average(scores, axis=0, weights=self.weights).astype(np.float32)
+        prepared = Prepared(data)
+        scores = [member.scores_in(prepared, items) for member in self.members]
+        mean = np.average(scores, axis=0, weights=self.weights).astype(np.float32)
+        return calibrated(mean, self.temperature, self.assessment)
 
     def embeddings_of(self, data: Dataset, items: np.ndarray) -> np.ndarray:
         """Joins the members' embeddings, so that a dot product is the weighted mean of theirs."""
@@ -74,18 +90,18 @@ class Average(Predictor):
         for index, member in enumerate(bundles):
             arrays |= prefixed(f"member{index}.", member.arrays)
             sources |= member.meta["sources"]
-        members = [member.meta for member in bundles]
-        return Bundle(
-            "model", arrays, {"members": members, "weights": self.weights, "sources": sources}
-        )
+        meta = {"members": [member.meta for member in bundles], "weights": self.weights}
+        assessment = self.assessment and asdict(self.assessment)
+        calibration = {"temperature": self.temperature, "assessment": assessment}
+        return Bundle("model", arrays, meta | calibration | {"sources": sources})
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> Self:
-        members = [
-            FittedModel.from_bundle(Bundle("model", under(f"member{index}.", bundle.arrays), meta))
-            for index, meta in enumerate(bundle.meta["members"])
-        ]
-        return cls(members, bundle.meta["weights"])
+        meta = bundle.meta
+        average = cls(list(map(FittedModel.from_bundle, members_of(bundle))), meta["weights"])
+        average.temperature = meta["temperature"]
+        average.assessment = meta["assessment"] and Assessment.from_stored(meta["assessment"])
+        return average
 
     def _described(self) -> dict[str, str]:
         pairs = zip(self.members, self.weights, strict=True)

@@ -17,6 +17,8 @@ PER_NODE = (
 
 def rows_held(meta: Mapping[str, Any]) -> str:
     """Says which of the data's rows a model with that `meta` holds. It is empty if none."""
+    if "members" in meta:
+        return " ".join(dict.fromkeys(filter(None, map(rows_held, meta["members"]))))
     if meta.get("has_node_weights"):
         return PER_NODE
     if own_classes := meta.get("may_hold_rows"):
@@ -27,6 +29,7 @@ def rows_held(meta: Mapping[str, Any]) -> str:
 
 def single_labels(meta: Mapping[str, Any]) -> str:
     """Warns of classes with one label, whose weights come from that item. It is empty if none."""
+    meta = meta["members"][0] if "members" in meta else meta  # All have the same labels.
     counts = zip(meta["classes"], meta.get("label_counts") or (), strict=False)
     if not (alone := [name for name, count in counts if count == 1]):
         return ""

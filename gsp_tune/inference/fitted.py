@@ -1,27 +1,25 @@
 """One configuration, fitted on all labels outside the test set."""
 
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from gsp_tune.config.catalog import EgoRule
 from gsp_tune.config.dimensions import shown
 from gsp_tune.config.trial import Config
-from gsp_tune.data.features import Preprocessing
+from gsp_tune.data.features import LEARNED, Preprocessing
 from gsp_tune.data.graph import Dataset
-from gsp_tune.data.order import in_id_order, item_order
 from gsp_tune.errors import GspTuneError
 from gsp_tune.estimate import Estimate
-from gsp_tune.inference.assessment import Assessment
+from gsp_tune.inference.assessment import Assessment, calibrated
 from gsp_tune.inference.input_form import InputForm
 from gsp_tune.inference.predictor import Predictor
+from gsp_tune.inference.prepared import Prepared
 from gsp_tune.inference.seeds import notes_on, strength_of, with_seeds
 from gsp_tune.models.encoder import Encoder, load_weights
 from gsp_tune.models.field import Cutter
 from gsp_tune.storage import Bundle, under
-from gsp_tune.training.calibration import tempered
 from gsp_tune.training.model import Model
 from gsp_tune.training.scoring import Scorer
 from gsp_tune.training.spreading import Seeds
@@ -102,7 +100,7 @@ class FittedModel(Predictor):
     @property
     def encoder(self) -> Bundle | None:
         """Its encoder as it was before any fine-tuning, if it has one."""
-        if not (self.config.network or self.config.origin.checkpoint):
+        if not self.config.has_encoder:
             return None
         weights = under("encoder.", self.arrays)
         return Bundle("encoder", weights, {"architecture": self.architecture})
@@ -115,55 +113,48 @@ class FittedModel(Predictor):
         if not self.spreads:
             return []
         seeded = self.with_seeds(data)
-        return notes_on(seeded, self._seeds(seeded).strength)
+        return notes_on(seeded, self._seeds(seeded.labels).strength)
 
     def scores_of(self, data: Dataset, items: np.ndarray) -> np.ndarray:
-        seeded, items = self._in_fitted_order(self.with_seeds(data), items)
-        seeds = self._seeds(seeded)
-        ((scores,),) = self._scorer(seeded).probabilities(items, seeds)
+        return self.scores_in(Prepared(data), items)
+
+    def scores_in(self, prepared: Prepared, items: np.ndarray) -> np.ndarray:
+        """Returns what `scores_of` does, for data that other models may have prepared already."""
+        order = prepared.order(self.by_id)
+        seeds = self._seeds(self.with_seeds(prepared.data).labels[order])
+        ((scores,),) = self._scorer(prepared).probabilities(np.argsort(order)[items], seeds)
         if not np.isfinite(scores).all():
             raise GspTuneError("The scores are not finite: a feature is too large.")
         return self._calibrated(scores, seeds.strength)
 
     def embeddings_of(self, data: Dataset, items: np.ndarray) -> np.ndarray:
-        data, items = self._in_fitted_order(data.without_labels(), items)
-        (embeddings,) = self._scorer(data).embeddings(items)
+        prepared = Prepared(data)
+        places = np.argsort(prepared.order(self.by_id))[items]
+        (embeddings,) = self._scorer(prepared).embeddings(places)
         return embeddings.numpy()
 
-    def _in_fitted_order(self, data: Dataset, items: np.ndarray) -> tuple[Dataset, np.ndarray]:
-        """Returns the data in the order that fitting would give it, and the items' new places."""
-        if not self.by_id:
-            return data, items
-        order = item_order(data)
-        return in_id_order(data, order), np.argsort(order)[items]
-
-    def _scorer(self, data: Dataset) -> Scorer:
+    def _scorer(self, prepared: Prepared) -> Scorer:
         config = self.config.changed(self.candidate) if self.candidate else self.config
-        prepare = Preprocessing(self.scaling, config.undirected, self.arrays)
-        graph = prepare(replace(data.graph, ego=EgoRule(**self.ego)))
+        learned = {name: self.arrays[name] for name in LEARNED if name in self.arrays}
+        preprocess = Preprocessing(self.scaling, config.undirected, learned)
+        graph = prepared.graph(self.by_id, preprocess, self.ego)
         encoder = Encoder.from_bundle(self.encoder, config.sources) if self.encoder else None
         parts = (graph, encoder, self.arrays.get("projection"), len(self.classes))
         (model,) = Model.for_splits(1, config, *parts)
         load_weights(model, under("learned.", self.arrays))
         return Scorer(config, [model], Cutter(graph))
 
-    def _seeds(self, seeded: Dataset) -> Seeds:
+    def _seeds(self, labels: np.ndarray) -> Seeds:
         density = self.arrays.get("label_density")
-        strength = strength_of(seeded.labels, density) if self.spreads else 0.0
-        return Seeds(
-            [seeded.labels], strength, None if density is None else density / density.sum()
-        )
+        strength = strength_of(labels, density) if self.spreads else 0.0
+        return Seeds([labels], strength, None if density is None else density / density.sum())
 
     def _calibrated(self, scores: np.ndarray, seed_strength: float) -> np.ndarray:
         if self.temperature is None:
             return scores
         unseeded = self.unseeded_temperature or self.temperature
         temperature = self.temperature**seed_strength * unseeded ** (1 - seed_strength)
-        if not self.assessment:
-            return tempered(scores, temperature)
-        return self.assessment.with_doubt(
-            tempered(scores, temperature * self.assessment.luck.sharpness)
-        )
+        return calibrated(scores, temperature, self.assessment)
 
     def _described(self) -> dict[str, str]:
         described = {"Method": self.config.method}

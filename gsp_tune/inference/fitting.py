@@ -22,7 +22,7 @@ from gsp_tune.models.runtime import CPU
 from gsp_tune.storage import Bundle, prefixed, under
 from gsp_tune.training.calibration import with_held_out_folds
 from gsp_tune.training.fit import Fit
-from gsp_tune.training.inputs import Inputs, projection_width
+from gsp_tune.training.inputs import Inputs, kept_columns, projection_width
 from gsp_tune.training.pack import Problem
 
 
@@ -68,7 +68,8 @@ class Material:
         # The new data's own SVD would hand the encoder other axes than it knows.
         projection = None if config.baseline else model.arrays.get("projection")
         if projection is None and (width := projection_width(config, graph, model.encoder)):
-            projection = svd_projection(graph.features, width)
+            projection = kept_columns(config, graph, width)
+            projection = svd_projection(graph.features, width) if projection is None else projection
         splits = make_splits(data, "all", config.splits, config.seed)
         return cls(config, data, preprocessing, graph, splits, model.encoder, projection, by_id)
 
@@ -79,19 +80,32 @@ class Material:
 
         `earlier_luck` is that of the choice of its settings, if these labels had a part in it.
         """
-        parts = (self.splits, self.encoder, self.projection)
-        fit = Fit.of(self.config, Problem(Cutter(self.graph), *parts, device, metric))
+        fit = self.fit(metric, device)
         luck = self._luck_of_candidates(fit, metric)
         if earlier_luck and earlier_luck.figure > luck.figure:
             luck = earlier_luck
         return self.model(fit, self.assessed(fit, luck, metric)), fit.warning
 
+    def fit(self, metric: str, device: torch.device = CPU) -> Fit:
+        """Trains on all labels outside the test set, in this process."""
+        parts = (self.splits, self.encoder, self.projection)
+        return Fit.of(self.config, Problem(Cutter(self.graph), *parts, device, metric))
+
+    def held_out_folds(self) -> Questions:
+        """Returns the predictions that a fit's `fold_scores` are for."""
+        return Questions.of(with_held_out_folds(self.splits, self.config.seed))
+
+    def luck_left_of(self, before: Assessment) -> Luck:
+        """Returns an earlier model's luck, taking the labels that chose it to be among these."""
+        old_share = min(1.0, sum(before.estimate.label_counts) / len(self.splits.pool))
+        return before.luck.diluted(old_share)
+
     def assessed(self, fit: Fit, luck: Luck, metric: str) -> Assessment | None:
         """Judges by the folds that were held out of the `fit`. None if no label could be spared."""
         if fit.fold_scores is None:
             return None
-        folds = Questions.of(with_held_out_folds(self.splits, self.config.seed))
-        return Assessment.of(fit.fold_scores, folds, luck, self.splits.label_counts, metric)
+        folds, counts = self.held_out_folds(), self.splits.label_counts
+        return Assessment.of(fit.fold_scores, folds, luck, counts, metric)
 
     def model(self, fit: Fit, assessment: Assessment | None) -> FittedModel:
         """Puts the model together from what was learned in the `fit`."""
@@ -166,11 +180,8 @@ def refitted(
 
     Returns the new model, and a warning about its training or nothing.
     """
-    material, earlier_luck = Material.for_refit(model, data, spec), None
-    if before := model.assessment:
-        # The labels that chose these settings are taken to be among the new ones.
-        old_share = min(1.0, sum(before.estimate.label_counts) / len(material.splits.pool))
-        earlier_luck = before.luck.diluted(old_share)
+    material, before = Material.for_refit(model, data, spec), model.assessment
+    earlier_luck = material.luck_left_of(before) if before else None
     new_model, warning = material.fit_here(metric, earlier_luck=earlier_luck)
     labels_chose_settings = not model.config.baseline and set(model.label_counts or ()) != {1}
     if labels_chose_settings and not before:

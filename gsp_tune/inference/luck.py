@@ -19,7 +19,7 @@ from scipy.special import log_softmax, ndtri, softmax
 
 from gsp_tune.config.baselines import Baseline
 from gsp_tune.data.splits import Splits
-from gsp_tune.metrics import class_weights, recalls, score
+from gsp_tune.metrics import NORMAL_95, auc_credit, class_weights, recalls, score
 from gsp_tune.training.calibration import fit_temperature, kept_predictions
 
 # The choice is repeated until about this many items have been scored. Many items need few repeats.
@@ -100,12 +100,43 @@ class Questions:
         pooled = np.exp(np.concatenate(logs))
         labels = np.tile(self.labels, len(repeats))
         temperature, _ = fit_temperature(pooled, labels, distinct=int(self.class_counts.sum()))
+        answers = np.concatenate(repeats).argmax(1)
         return Judgement(
             figure=float(np.mean([score(metric, self.labels, scores) for scores in logs])),
             evidence=evidence,
             temperature=temperature,
-            recalls=recalls(labels, np.concatenate(repeats).argmax(1)),
+            recalls=recalls(labels, answers),
+            confusion=self._confusion(answers.reshape(len(repeats), -1), logs.shape[2]),
         )
+
+    def _confusion(self, answers: np.ndarray, n_answers: int) -> np.ndarray:
+        """Counts the items by class and answer. Each is shared among its repeats × predictions."""
+        _, place = self._distinct
+        counts = np.zeros((max(len(self.class_counts), n_answers),) * 2)
+        np.add.at(counts, (self.labels, answers), 1 / np.bincount(place)[place] / len(answers))
+        return counts
+
+    def difference(
+        self, metric: str, first: Sequence[np.ndarray], second: Sequence[np.ndarray]
+    ) -> tuple[float, float, float]:
+        """Returns how much better the first repeats do than the second, and its 95% interval.
+
+        Macro-F1 is no mean over items, so balanced accuracy stands in for it.
+        """
+        _, place = self._distinct
+        credits = [np.mean([self._credit(metric, s) for s in each], 0) for each in (first, second)]
+        gaps = np.bincount(place, credits[0] - credits[1]) / np.bincount(place)
+        # Two items that differ each way are added, so that a few which agree do not look certain.
+        spread = np.sqrt((np.square(gaps - gaps.mean()).sum() + 2) / (len(gaps) + 2))
+        margin = NORMAL_95 * spread / np.sqrt(len(gaps))
+        low, high = np.clip([gaps.mean() - margin, gaps.mean() + margin], -1, 1)
+        return float(gaps.mean()), float(low), float(high)
+
+    def _credit(self, metric: str, scores: np.ndarray) -> np.ndarray:
+        if metric == "roc-auc":
+            return auc_credit(self.labels, scores)
+        is_right = (scores.argmax(1) == self.labels).astype(float)
+        return is_right if metric == "accuracy" else is_right * class_weights(self.labels)
 
     def at_face_value(self, metric: str, scores: np.ndarray) -> "Judgement":
         """Judges one model's kept scores as if it had not been chosen for them."""
@@ -123,6 +154,8 @@ class Judgement:
     temperature: float
     """The temperature that would calibrate them."""
     recalls: np.ndarray
+    confusion: np.ndarray
+    """The number of items of each class (rows) that got each answer (columns)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,10 +235,10 @@ def without_luck(groups: Sequence[Entrants], questions: Questions, metric: str) 
         picked_scores = groups[best_group].scores[picks[best_group][choice]]
         unseen = ~seen[choice]
         repeats[choice % len(halves), unseen] = picked_scores[unseen]
-    return questions.judged(metric, list(repeats), _evidence_of_best(all_scores, questions))
+    return questions.judged(metric, list(repeats), evidence_of_best(all_scores, questions))
 
 
-def _evidence_of_best(all_scores: Sequence[np.ndarray], questions: Questions) -> float:
+def evidence_of_best(all_scores: Sequence[np.ndarray], questions: Questions) -> float:
     """Returns the best evidence of many settings, discounted to that of a single setting."""
     best = max(float(questions.evidence(scores)) for scores in all_scores)
     if best > OVERWHELMING:

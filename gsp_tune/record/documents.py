@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from gsp_tune.config.settings import Rivals, Roles, Select, Settings, Tracking
@@ -10,6 +11,8 @@ from gsp_tune.data.graph import Dataset
 from gsp_tune.data.inspection import Inspection
 from gsp_tune.estimate import Estimate
 from gsp_tune.storage import read_document, write_document
+
+ENSEMBLE, PORTFOLIO = "ensemble", "portfolio"
 
 
 class Document(BaseModel):
@@ -166,6 +169,23 @@ class Choice(BaseModel):
     """By model, what went less than well in fitting it."""
     basis: str = ""
     """A digest of all that the estimates rest on."""
+
+    def note_answers(self, recalls: np.ndarray, confusion: np.ndarray) -> None:
+        """Enters how the model that predicts answered for the held-out items."""
+        self.recalls = [None if np.isnan(recall) else float(recall) for recall in recalls]
+        self.confusion = confusion.round(6).tolist()
+
+    def with_ensemble_of(self, before: "Choice") -> "Choice":
+        """Returns it with the ensemble of an earlier choice, which no new winner changes."""
+        if ENSEMBLE not in before.roles:
+            return self
+        whole = ("members", "compared", "recalls", "confusion", "benefits")
+        taken = {name: getattr(before, name) for name in whole}
+        for name in ("roles", "models", "estimates", "warnings"):
+            entries = getattr(before, name).items()
+            its_own = {k: v for k, v in entries if k.split()[0] in (ENSEMBLE, PORTFOLIO)}
+            taken[name] = getattr(self, name) | its_own
+        return self.model_copy(update=taken)
 
 
 class Selection(Document):

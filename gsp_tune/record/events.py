@@ -36,7 +36,7 @@ class Listener:
         """A trial has ended, and is in the record by now."""
 
     def rival_trial_ended(self) -> None:
-        """A trial of a control's own search has ended. It belongs to no cell's results."""
+        """A trial of a rival or a portfolio has ended. It is among no cell's own trials."""
 
     def cell_searched(self, name: str) -> None:
         """The cell's winner is chosen, and is about to be tested."""

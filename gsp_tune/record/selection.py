@@ -6,6 +6,7 @@ import numpy as np
 
 from gsp_tune.config.baselines import BASELINES
 from gsp_tune.errors import GspTuneError
+from gsp_tune.record.documents import ENSEMBLE
 from gsp_tune.record.trials import TrialRecord
 
 # Among a few labels some trial gets an item or two more right by luck, which log loss sees through.
@@ -32,9 +33,18 @@ def eligible(trials: Sequence[TrialRecord], min_sparsity: float) -> list[TrialRe
     return [t for t in trials if t.state == "complete" and _sparsity(t) >= min_sparsity]
 
 
+def ranked(trials: Sequence[TrialRecord]) -> list[TrialRecord]:
+    """The complete trials, from the least log loss on validation."""
+    return sorted(
+        eligible(trials, 0), key=lambda trial: (trial.outcome.log_loss or 0, trial.number)
+    )
+
+
 def predicting_role(scores: Mapping[str, float | None], fitted: Collection[str]) -> str:
-    """Whose model predicts by default: of the winner and the `fitted` baselines, the one with the
-    best validation score. A tie goes to the winner."""
+    """Whose model predicts by default: the ensemble's, if there is one. Otherwise, of the winner
+    and the `fitted` baselines, the one with the best validation score. A tie goes to the winner."""
+    if ENSEMBLE in scores:
+        return ENSEMBLE
     roles = ["winner", *(role for role in BASELINES if role in fitted and role in scores)]
     return max(roles, key=lambda role: round(scores.get(role) or 0, 12))
 

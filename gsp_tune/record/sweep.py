@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from gsp_tune.errors import GspTuneError, suggestion
 from gsp_tune.estimate import Estimate
-from gsp_tune.record.documents import CellEntry, Choice, Manifest
+from gsp_tune.record.documents import ENSEMBLE, PORTFOLIO, CellEntry, Choice, Manifest
 from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.selection import predicting_role
@@ -45,7 +45,7 @@ class CellRecord:
 
     @property
     def predicting_role(self) -> str:
-        """The role that predicts by default: the best on validation, and in a tie the winner."""
+        """The role that predicts by default: the ensemble, or else the best on validation."""
         scores = {role: evaluation.outcome.score for role, evaluation in self.roles.items()}
         return predicting_role(scores, self.choice.models)
 
@@ -123,7 +123,7 @@ class SweepRecord(Generic[CellT]):
         )
 
     def model(self, wanted: str | None, role: str | None) -> tuple[Path, str]:
-        """A fitted model's file and its role. The default role is the best on validation."""
+        """A fitted model's file and its role. The default is the `predicting_role`."""
         cell, path = self.cell(wanted), self.folder.path
         if cell.winner is None:
             raise GspTuneError(f"There is no model in {path}, because {cell.failure}")
@@ -136,4 +136,5 @@ class SweepRecord(Generic[CellT]):
 
 def _job(name: str) -> str:
     """Puts the name of a final job, which is a role or 'ROLE model', into a sentence."""
-    return f"the {name}" if name == "winner" or name.endswith(" model") else f"the control {name}"
+    is_control = name not in ("winner", ENSEMBLE, PORTFOLIO) and not name.endswith(" model")
+    return f"the control {name}" if is_control else f"the {name}"

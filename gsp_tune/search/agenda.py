@@ -13,17 +13,17 @@ from functools import partial
 from gsp_tune.cluster.jobs import Jobs
 from gsp_tune.cluster.messages import HELD_OUT, Curves, Result
 from gsp_tune.cluster.tasks import Task
-from gsp_tune.config.dimensions import shown
 from gsp_tune.config.trial import Config
-from gsp_tune.record.documents import Choice, Rule
+from gsp_tune.record.documents import PORTFOLIO, Choice, Rule
 from gsp_tune.record.events import Listener
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.held_out import write_held_out
 from gsp_tune.record.outcome import Outcome
-from gsp_tune.record.selection import select
+from gsp_tune.record.selection import ranked, select
 from gsp_tune.record.trials import TrialRecord
 from gsp_tune.search.cells import ROUND, Cell
 from gsp_tune.search.decision import Decision
+from gsp_tune.search.ensembles import Ensembles
 from gsp_tune.search.finals import Finals
 from gsp_tune.search.plan import Plan
 from gsp_tune.search.study import CellStudy
@@ -42,22 +42,31 @@ class Agenda:
     def __init__(self, plan: Plan, folder: SweepFolder, listener: Listener, started: float) -> None:
         self._plan, self._folder, self._listener = plan, folder, listener
         self._search = plan.space.settings.search
-        self._deadline = started + (self._search.time_budget or float("inf"))
+        self._started = started
         journal = folder.journal()
         by_name: dict[str, CellStudy] = {}
+
+        def study_of(cell: Cell) -> CellStudy:
+            if cell.name not in by_name:  # Cells of different methods share rivals and portfolios.
+                by_name[cell.name] = CellStudy(cell, journal, listener.note)
+            return by_name[cell.name]
+
         self._rivals: dict[CellStudy, list[CellStudy]] = {}
         """For the study of each cell that has yet to be concluded, those of its rivals."""
+        self._portfolios: dict[CellStudy, CellStudy] = {}
+        """For each study that starts from a portfolio, the study of that portfolio."""
         for cell in plan.cells:
-            rivals = plan.tested_rivals(cell)
-            for searched in (cell, *rivals):
-                if searched.name not in by_name:  # Cells of different methods share a rival.
-                    by_name[searched.name] = CellStudy(searched, journal, listener.note)
-            self._rivals[by_name[cell.name]] = [by_name[rival.name] for rival in rivals]
+            portfolio = study_of(plan.portfolios[cell]) if cell in plan.portfolios else None
+            study, *rivals = map(study_of, (cell, *plan.tested_rivals(cell)))
+            self._rivals[study] = rivals
+            if portfolio:
+                self._portfolios |= dict.fromkeys([study, *rivals], portfolio)
         self._studies = list(by_name.values())
         self._searching = list(self._studies)
         self._failures = dict.fromkeys(self._studies, 0)
         self._finals = Finals(folder, plan.inputs, plan.space)
         self._due: deque[Callable[[Jobs], Task]] = deque()
+        self._ensembles = Ensembles(folder, plan.inputs, plan.space, self._finals)
         self._selection = folder.selection()
 
     def run(self, jobs: Callable[[], Jobs]) -> None:
@@ -80,6 +89,8 @@ class Agenda:
         for study in list(self._searching):
             if self._due:
                 break
+            if self._portfolios.get(study) in self._searching:
+                continue
             if self._may_continue(study) and (pack := study.ask(partial(self._size, study, jobs))):
                 job, encoder = jobs.trials(pack), self._plan.inputs.encoder_key(pack[min(pack)])
                 on_end = partial(self._ended, study, encoder)
@@ -111,7 +122,10 @@ class Agenda:
     def _may_continue(self, study: CellStudy) -> bool:
         failed = all(record.state == "failed" for record in study.records)
         hopeless = failed and self._failures[study] >= FAILURES_TO_GIVE_UP
-        in_time = time.monotonic() < self._deadline
+        seconds = self._search.time_budget or math.inf
+        if study.cell.role == PORTFOLIO:
+            seconds /= 2  # Without a trial of the search itself there would be no winner.
+        in_time = time.monotonic() < self._started + seconds
         can_validate = self._plan.inputs.splits(study.cell.default).can_validate
         return study.unstarted > 0 and can_validate and in_time and not hopeless
 
@@ -128,7 +142,7 @@ class Agenda:
             state = "failed" if result.outcome.error else "pruned" if result.step else "complete"
             self._failures[study] += state == "failed"
             records.append(study.record(number, state, result.outcome, encoder))
-        if not study.cell.role:
+        if study.cell.role in ("", PORTFOLIO):
             # First, so that every trial in the record has its scores, however the driver ends.
             kept = {n: r.arrays[HELD_OUT] for n, r in results.items() if HELD_OUT in r.arrays}
             write_held_out(self._folder, study.cell.name, kept)
@@ -146,9 +160,13 @@ class Agenda:
         if not over:
             return
         self._searching = [study for study in self._searching if study not in over]
+        for study, portfolio in self._portfolios.items():
+            if portfolio in over:
+                best_first = ranked(portfolio.records)
+                study.start_from([portfolio.cell.drawn_in(trial.values) for trial in best_first])
         unfinished = set(self._searching)
         for study, rivals in list(self._rivals.items()):
-            if unfinished.isdisjoint([study, *rivals]):
+            if unfinished.isdisjoint([study, *rivals, self._portfolios.get(study)]):
                 self._conclude(study, self._rivals.pop(study))
 
     def _conclude(self, study: CellStudy, rivals: list[CellStudy]) -> None:
@@ -173,7 +191,23 @@ class Agenda:
             self._listener.cell_ended(cell.name)
             return
         on_end = partial(self._cell_ended, cell.name, kept_rule)
-        self._due += self._finals.conclude(decision, before, on_end)
+        if self._plan.space.settings.ensemble:
+            on_end = partial(self._add_ensemble, study, decision, before, on_end)
+        # Where all is stored already, `conclude` itself calls `on_end`, which may add to `_due`.
+        self._due.extend(self._finals.conclude(decision, before, on_end))
+
+    def _add_ensemble(
+        self,
+        study: CellStudy,
+        decision: Decision,
+        before: Choice | None,
+        on_end: Callable[[Choice], None],
+        choice: Choice,
+    ) -> None:
+        """It waits for the rest of the `choice`, since the controls may be among its members."""
+        studies = [*filter(None, [self._portfolios.get(study)]), study]
+        searches = {each.cell: each.records for each in studies}
+        self._due.extend(self._ensembles.add(choice, decision.winner, searches, before, on_end))
 
     def _cell_ended(self, name: str, rule: Rule | None, choice: Choice) -> None:
         if self._selection.choose(name, choice, rule):
@@ -187,8 +221,4 @@ def _should_prune(study: CellStudy, number: int, result: Result) -> bool:
 
 
 def _config_of(cell: Cell, trial: TrialRecord) -> Config:
-    """Returns a trial's configuration, with files found again by the names that it recorded."""
-    drawn = {key: trial.values[key] for key in cell.searched if key in trial.values}
-    for key, name in drawn.items():
-        drawn[key] = next((v for v in cell.searched[key].values if shown(key, v) == name), name)
-    return cell.config(drawn)
+    return cell.config(cell.drawn_in(trial.values))

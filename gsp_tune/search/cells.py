@@ -9,15 +9,18 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from gsp_tune.config.baselines import UNTRAINED
 from gsp_tune.config.catalog import benchmark_named
 from gsp_tune.config.conditions import view_names
 from gsp_tune.config.dimensions import AUTO, Dimension, shown
 from gsp_tune.config.keys import Mark
+from gsp_tune.config.portfolio import TRAINING_KEYS
 from gsp_tune.config.registry import METHODS, VIEWS
 from gsp_tune.config.space import Space
 from gsp_tune.config.trial import Config
 from gsp_tune.config.trial_keys import CORE_KEYS, changes_encoder, marked
 from gsp_tune.errors import GspTuneError
+from gsp_tune.record.documents import PORTFOLIO
 from gsp_tune.search.controls import controls_of
 from gsp_tune.storage import digest
 
@@ -26,7 +29,7 @@ MOST_COMBINATIONS = 20_000
 GRAPH_TASK_K = 20
 # `lam: auto` lays a path in rounds, each from the sparsity of those before it.
 ROUND, PATH_LENGTH = 4, 16
-NOT_FOR = {"graph": ("readout", "diffusion", "spreading"), "node": ("pooling",)}
+NOT_FOR = {"graph": ("readout", "diffusion", "spreading", "spread_by"), "node": ("pooling",)}
 """By task, the keys that mean nothing for it."""
 DECIDING = marked(Mark.DECIDES)
 """The keys, such as `method`, whose values decide which other keys apply."""
@@ -45,7 +48,7 @@ class Cell:
     searched: dict[str, Dimension]
     space: Space = field(repr=False)
     role: str = ""
-    """The control that it is the search for, if it is another cell's rival."""
+    """If it serves another cell: the control that it is the search for, or `PORTFOLIO`."""
 
     @classmethod
     def of(cls, space: Space, each: dict[str, Any], task: str, skipped: list[str]) -> "Cell | None":
@@ -96,6 +99,36 @@ class Cell:
         rival = draft._with_keys_in_use(each)
         return rival if rival.searched else None
 
+    def portfolio(self) -> "Cell | None":
+        """Returns the cell that validates `search.portfolio`, or None if no setting of it can run.
+
+        Its settings are this cell's without the prompt or any training.
+        """
+        if not (settings := self.space.settings.search.portfolio):
+            return None
+        named = {key for setting in settings for key in setting}
+        searched = {key: values for key, values in self.searched.items() if key in named}
+        defaults = {key: self._default_of(key) for key in self.searched if key not in named}
+        given = (self.fixed | defaults).items()
+        fixed = {key: value for key, value in given if key not in TRAINING_KEYS} | UNTRAINED
+        each = {key: fixed[key] for key in self.keys if key not in TRAINING_KEYS}
+        draft = Cell(keys={}, fixed=fixed, searched=searched, space=self.space, role=PORTFOLIO)
+        portfolio = draft._with_keys_in_use(each)
+        return portfolio if portfolio.points else None
+
+    def _default_of(self, key: str) -> Any:
+        return self.searched[key].nearest(self.default.values.get(key))
+
+    def _portfolio_points(self) -> list[dict[str, Any]]:
+        points = {}
+        for setting in self.space.settings.search.portfolio:
+            drawn = {key: setting.get(key, self._default_of(key)) for key in self.searched}
+            views = self.config(drawn).views
+            if views and views.head != "linear":  # Untrained, that head would stay random.
+                point = self.applying(drawn)
+                points[digest(point)] = point
+        return list(points.values())
+
     def _with_keys_in_use(self, each: Mapping[str, Any]) -> "Cell":
         """Returns the cell without the `each` keys and searched keys that no trial of it uses."""
         variants = [config.values for config in self.variants]
@@ -114,6 +147,8 @@ class Cell:
     def name(self) -> str:
         """The cell's name: `dataset=Cora,method=gsfp`, say, or `main`. A rival's has its role."""
         name = ",".join(f"{key}={value}" for key, value in self.keys.items()) or "main"
+        if self.role == PORTFOLIO:
+            return f"portfolio of {name}"
         return f"{self.role} rival of {name}" if self.role else name
 
     def values_of(self, key: str) -> list[Any]:
@@ -125,10 +160,9 @@ class Cell:
     def config(self, drawn: Mapping[str, Any]) -> Config:
         """Returns the configuration in which the searched keys have the `drawn` values."""
         given = dict(self.fixed)
-        if "nonzeros" in self.searched:
-            # Whether `lam` applies depends on `nonzeros` being set, so it needs a value, drawn
-            # or not.
-            given["nonzeros"] = self.searched["nonzeros"].values[0]
+        for key in self.searched.keys() & {"nonzeros", "spread_by"}:
+            # These are absent unless they are set, so they need a value, drawn or not.
+            given[key] = self.searched[key].values[0]
         given.update(drawn)
         try:
             config = Config.of(given, self.space.sources)
@@ -140,6 +174,13 @@ class Cell:
         except ValidationError as error:  # A rule of a user's own Options class.
             problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             raise GspTuneError(f"Cell {self.name}: {'; '.join(problems)}.") from error
+
+    def drawn_in(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the searched keys of a trial's `values`, which show a file by its name alone."""
+        drawn = {key: values[key] for key in self.searched if key in values}
+        for key, name in drawn.items():
+            drawn[key] = next((v for v in self.searched[key].values if shown(key, v) == name), name)
+        return drawn
 
     def applying(self, drawn: Mapping[str, Any]) -> dict[str, Any]:
         """Returns those of the drawn values that the configuration uses."""
@@ -178,6 +219,8 @@ class Cell:
     @cached_property
     def is_grid(self) -> bool:
         """Whether its points are tried in order, and not drawn."""
+        if self.role == PORTFOLIO:
+            return True
         forms = {dimension.form for dimension in self.searched.values()}
         return forms <= {"grid", AUTO} or self.space.settings.search.sampler == "grid"
 
@@ -192,6 +235,8 @@ class Cell:
 
         Under `lam: auto`, a point's `lam` is its step along the path, since λ is not known yet.
         """
+        if self.role == PORTFOLIO:
+            return self._portfolio_points()
         sizes = [
             len(dimension.finite) if dimension.finite else math.inf
             for dimension in self.searched.values()
@@ -215,6 +260,8 @@ class Cell:
     @cached_property
     def budget(self) -> int:
         """The number of trials that the cell will run."""
+        if self.role == PORTFOLIO:
+            return len(self.points or ())
         most = MOST_COMBINATIONS if self.is_grid else DEFAULT_TRIALS
         trials = self.space.settings.search.trials or most
         return trials if self.points is None else min(len(self.points), trials)

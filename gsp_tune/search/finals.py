@@ -52,7 +52,7 @@ class Finals:
     def __init__(self, folder: SweepFolder, inputs: Inputs, space: Space) -> None:
         self._folder, self._inputs = folder, inputs
         self._settings, self._shown = space.settings, space.shown
-        self._keeper = ModelKeeper(folder, inputs, space.settings.search.metric)
+        self.keeper = ModelKeeper(folder, inputs, space.settings.search.metric)
         self._waiting: dict[_Work, list[Callable[[str], None]]] = {}
         """For each job in flight, whom to call with its error, which is empty after a success."""
 
@@ -75,7 +75,7 @@ class Finals:
             unfinished.remove(name)
             if not unfinished:
                 choice = self._choice(decision, configs, errors)
-                on_end(self._keeper.completed(choice, configs, decision, before))
+                on_end(self.keeper.completed(choice, configs, decision, before))
 
         tasks: list[Callable[[Jobs], Task]] = []
         for name, (work, config) in needed.items():
@@ -104,7 +104,7 @@ class Finals:
 
         def work_for(kind: Literal["evaluate", "refit"], role: str) -> tuple[_Work, Config]:
             keeps_weights = role == "winner" and self._settings.checkpoints
-            return _Work(kind, self._key(configs[role].values), keeps_weights), configs[role]
+            return _Work(kind, self.key(configs[role].values), keeps_weights), configs[role]
 
         needed = {role: work_for("evaluate", role) for role in configs}
         for role in self._roles_with_models(configs):
@@ -115,7 +115,7 @@ class Finals:
         self, decision: Decision, configs: dict[str, Config], errors: dict[str, str]
     ) -> Choice:
         """Returns the choice that names every evaluation and fit which succeeded."""
-        keys = {role: self._key(config.values) for role, config in configs.items()}
+        keys = {role: self.key(config.values) for role, config in configs.items()}
         tested = {role: key for role, key in keys.items() if role not in errors}
         if "majority" in self._settings.controls:
             tested["majority"] = self._evaluate_majority(decision.winner)
@@ -129,12 +129,13 @@ class Finals:
             rivals={role: config.values for role, config in decision.rivals.items()},
         )
 
-    def _key(self, values: dict[str, Any]) -> str:
+    def key(self, values: dict[str, Any]) -> str:
+        """Returns the name of the files of the configuration with those values."""
         return digest(self._shown(values))
 
     def _is_stored(self, work: _Work) -> bool:
         if work.kind == "refit":
-            return self._keeper.has_fit(work.key)
+            return self.keeper.has_fit(work.key)
         evaluation = self._folder.evaluation(work.key)
         if evaluation is None:
             return False
@@ -146,10 +147,10 @@ class Finals:
             (result,) = results.values()
             error = result.outcome.error
             if not error and work.kind == "refit":
-                self._keeper.store_fit(work.key, result)
+                self.keeper.store_fit(work.key, result)
             elif not error and not self._is_stored(work):
                 encoder = self._inputs.encoder_key(config)
-                self._write(work.key, config, config.values, encoder, result)
+                self.write(work.key, config, config.values, encoder, result)
             for waiter in self._waiting.pop(work):
                 waiter(error)
 
@@ -158,21 +159,26 @@ class Finals:
     def _evaluate_majority(self, winner: Config) -> str:
         """Stores the evaluation of always answering the commonest class, and returns its key."""
         # It depends only on the keys that decide the splits, so cells can share it.
-        values = {key: winner.values[key] for key in marked(Mark.SEALED) if key in winner.values}
-        values["method"] = "majority"
-        key = self._key(values)
+        values = keys_of_the_splits(winner) | {"method": "majority"}
+        key = self.key(values)
         if self._folder.evaluation(key) is None:
             result = _majority_result(self._inputs.splits(winner), self._settings.search.metric)
-            self._write(key, winner, values, encoder="", result=result)
+            self.write(key, winner, values, encoder="", result=result)
         return key
 
-    def _write(
+    def write(
         self, key: str, config: Config, values: dict[str, Any], encoder: str, result: Result
     ) -> None:
+        """Stores a result for the splits of `config` as an evaluation, with the test labels."""
         labels = self._inputs.labelled(config).labels[self._inputs.splits(config).test]
         arrays = result.arrays | {"test_labels": labels.astype(np.int32)}
         evaluation = Evaluation(self._shown(values), result.outcome, encoder, time.time(), arrays)
         evaluation.write(self._folder.file("evaluations", key))
+
+
+def keys_of_the_splits(config: Config) -> dict[str, Any]:
+    """Returns those of its values that decide the data and its splits."""
+    return {key: config.values[key] for key in marked(Mark.SEALED) if key in config.values}
 
 
 def _majority_result(splits: Splits, metric: str) -> Result:

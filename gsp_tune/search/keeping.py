@@ -4,10 +4,7 @@ A fit depends only on its configuration, and is kept under `fits/`. Its estimate
 also depend on what it was chosen among, so a model is made from it anew when that changes.
 """
 
-from collections.abc import Mapping
-from dataclasses import replace
-
-import numpy as np
+from collections.abc import Mapping, Sequence
 
 from gsp_tune.cluster.messages import HELD_OUT, Result
 from gsp_tune.config.baselines import BASELINES
@@ -15,7 +12,8 @@ from gsp_tune.config.trial import Config
 from gsp_tune.inference.assessment import Assessment
 from gsp_tune.inference.fitting import Material
 from gsp_tune.inference.luck import Entrants, Luck, Questions
-from gsp_tune.record.documents import Choice
+from gsp_tune.inference.stored import members_of
+from gsp_tune.record.documents import ENSEMBLE, Choice
 from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.held_out import read_held_out
@@ -35,7 +33,7 @@ class ModelKeeper:
 
     def has_fit(self, key: str) -> bool:
         """Whether that configuration is fitted already. An earlier release kept only its model."""
-        return bool(self._fit(key) or Bundle.cached(self._folder.file("models", key), "model"))
+        return bool(self.fit(key) or Bundle.cached(self._folder.file("models", key), "model"))
 
     def store_fit(self, key: str, result: Result) -> None:
         """Stores the fit that a worker has returned."""
@@ -56,8 +54,10 @@ class ModelKeeper:
         """
         roles = [role for role in ("winner", *BASELINES) if role in choice.roles]
         basis = _basis_of(choice, roles, decision)
+        if before and ENSEMBLE in before.roles:
+            before = None  # Some of what it says is of its ensemble, which may not stay.
         if before and before.basis == basis and self._find_models(before.models, configs):
-            unchanged = ("basis", "models", "estimates", "recalls", "warnings")
+            unchanged = ("basis", "models", "estimates", "recalls", "confusion", "warnings")
             return choice.model_copy(update={name: getattr(before, name) for name in unchanged})
 
         choice = choice.model_copy(update={"basis": basis}, deep=True)
@@ -79,15 +79,13 @@ class ModelKeeper:
     ) -> None:
         """Assesses one role, saves its model if it has a fit, and enters both in `choice`."""
         material = Material.of(config, self._inputs)
-        fit = self._fit(choice.models[role]) if role in choice.models else None
+        fit = self.fit(choice.models[role]) if role in choice.models else None
         assessment = None
         if contest and role in contest.groups:
             luck, fair = contest.luck_of(role, predicts)
             assessment = self._assessed(material, fit, contest, role, luck)
             if predicts:
-                choice.recalls = [
-                    None if np.isnan(recall) else float(recall) for recall in fair.recalls
-                ]
+                choice.note_answers(fair.recalls, fair.confusion)
         if assessment:
             choice.estimates[role] = assessment.estimate
         if not fit:
@@ -136,22 +134,27 @@ class ModelKeeper:
         questions = Questions.of(self._inputs.splits(decision.winner))
         return Contest(questions, self._metric, groups, chosen)
 
-    def _fit(self, key: str) -> Fit | None:
+    def fit(self, key: str) -> Fit | None:
+        """Returns the stored fit of that configuration, if there is one."""
         bundle = Bundle.cached(self._folder.file("fits", key), "fit")
         return Fit.from_arrays(bundle.arrays, **bundle.meta) if bundle else None
 
     def _find_models(self, keys: Mapping[str, str], configs: Mapping[str, Config]) -> bool:
-        """Returns whether all those models are stored, and updates the configuration in each.
+        return all(self.find_model(key, [configs[role]]) for role, key in keys.items())
 
-        A model's configuration says where its data is, and the data may have moved since.
+    def find_model(self, key: str, configs: Sequence[Config]) -> bool:
+        """Returns whether the model is stored, and updates its configuration or its members'.
+
+        A configuration says where the model's data is, and the data may have moved since.
         """
-        for role, key in keys.items():
-            path = self._folder.file("models", key)
-            model = Bundle.cached(path, "model")
-            if not model:
-                return False
-            if model.meta["config"] != configs[role].values:
-                replace(model, meta=model.meta | {"config": configs[role].values}).write(path)
+        path = self._folder.file("models", key)
+        if not (model := Bundle.cached(path, "model")):
+            return False
+        metas = [member.meta for member in members_of(model)]
+        if [meta["config"] for meta in metas] != [config.values for config in configs]:
+            for meta, config in zip(metas, configs, strict=True):
+                meta["config"] = config.values
+            model.write(path)
         return True
 
 

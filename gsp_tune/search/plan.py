@@ -89,6 +89,11 @@ class Plan:
         ]
         return {cell: [*filter(None, map(cell.rival, roles))] for cell in self.cells}
 
+    @cached_property
+    def portfolios(self) -> dict[Cell, Cell]:
+        """For each cell that has one, the cell that validates its portfolio."""
+        return {cell: portfolio for cell in self.cells if (portfolio := cell.portfolio())}
+
     def tested_rivals(self, cell: Cell) -> list[Cell]:
         """Returns the cell's rivals that will run. Without a test set to compare on, none do."""
         splits = self.inputs.splits(cell.default)
@@ -136,7 +141,7 @@ class Plan:
 
         Unlike `encoders` it reads no data, so two of them may turn out to share an encoder.
         """
-        cells = list(self.cells)
+        cells = [*self.cells, *self.portfolios.values()]
         for rivals in self.rivals.values():
             cells += rivals
         searched = (config for cell in cells for config in cell.encoder_variants())
@@ -277,6 +282,9 @@ class Plan:
         # The default is left out, so that sweeps which never named a metric keep their identity.
         if search.metric != "accuracy":
             identity["search.metric"] = search.metric
+        if search.portfolio:  # The search starts from it.
+            settings = [self.space.shown(setting) for setting in search.portfolio]
+            identity["search.portfolio"] = f"{len(settings)} settings ({digest(settings)})"
         return identity
 
     @cached_property

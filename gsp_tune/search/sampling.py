@@ -1,5 +1,6 @@
 """Which of Optuna's samplers and pruners a cell uses, and how its sampler is asked for values."""
 
+import math
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
@@ -19,6 +20,8 @@ from gsp_tune.storage import digest
 # TPE's fit is linear in the trials that it sees. So that a long search does not slow down, it
 # sees only the best, of which it uses at most 25, and the latest.
 BEST, LATEST = 25, 175
+# This many of a portfolio's settings take the place of TPE's random first trials.
+MOST_LEADERS = 10
 
 
 def sampler_of(cell: Cell, seed: int) -> BaseSampler:
@@ -39,18 +42,28 @@ def pruner_of(cell: Cell) -> BasePruner:
     return MedianPruner() if name == "median" else NopPruner()
 
 
-def first_steps(cell: Cell) -> list[Drawn]:
-    """Under `stepwise`, the default of every `choice`, and then each other value with the rest
-    left as they are.
+def first_steps(cell: Cell, portfolio: Sequence[Drawn] = ()) -> list[Drawn]:
+    """Returns the values that a sampled search tries first. `portfolio` starts with its best.
 
-    From a random start TPE settles early, and with many choices never tries some values at all.
+    Those best settings come first, or else the default of every `choice`. Under `stepwise`, steps
+    follow that each change the first in one `choice`, to a value that nothing has tried. From a
+    random start TPE settles early, and with many choices never tries some values at all.
     """
+    leaders = list(portfolio[: min(MOST_LEADERS, math.ceil(cell.budget / 2))])
     if cell.space.settings.search.sampler != "stepwise":
-        return []
+        return leaders
     choices = {key: listed for key, listed in cell.searched.items() if listed.form in LISTS}
-    start = {key: listed.nearest(cell.default.values.get(key)) for key, listed in choices.items()}
-    changed = [start | {key: value} for key, listed in choices.items() for value in listed.values]
-    return list({digest(cell.applying(step)): step for step in (start, *changed)}.values())
+    defaults = {
+        key: listed.nearest(cell.default.values.get(key)) for key, listed in choices.items()
+    }
+    starts = [defaults | leader for leader in leaders] or [defaults]
+    changed = [
+        starts[0] | {key: value}
+        for key, listed in choices.items()
+        for value in listed.values
+        if not any(setting.get(key) == value for setting in portfolio)
+    ]
+    return list({digest(cell.applying(step)): step for step in (*starts, *changed)}.values())
 
 
 class CellSampler(BaseSampler):

@@ -54,7 +54,8 @@ class CellStudy:
         self._tried: set[str] = set()
         """The digest of each recorded or open trial's values."""
         self._exhausted = False
-        self._steps = [step for step in first_steps(cell) if not self._was_taken(step, earlier)]
+        self._steps: list[Drawn] = []
+        self.start_from([])
 
         points = cell.points or []
         if cell.is_grid:
@@ -80,6 +81,12 @@ class CellStudy:
         """How many more trials `ask` may have. Those that wait run even beyond the budget."""
         left = 0 if self._exhausted else self.cell.budget - len(self.records) - len(self.open)
         return max(left, len(self._waiting))
+
+    def start_from(self, portfolio: Sequence[Drawn]) -> None:
+        """Plans the first trials of a sampled search. `portfolio` starts with its best setting."""
+        earlier = self._study.get_trials(deepcopy=False)
+        steps = first_steps(self.cell, portfolio)
+        self._steps = [step for step in steps if not self._was_taken(step, earlier)]
 
     def ask(self, size: Callable[[Config], int]) -> dict[int, Config]:
         """A pack by trial number: waiting trials, or else new ones. `size` says how many are

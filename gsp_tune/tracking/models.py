@@ -14,6 +14,7 @@ from gsp_tune.data.graph import Dataset
 from gsp_tune.data.load import load_as_fitted, missing_file
 from gsp_tune.errors import GspTuneError
 from gsp_tune.inference.disclosure import rows_held
+from gsp_tune.inference.stored import members_of
 from gsp_tune.storage import Bundle
 from gsp_tune.tracking import readmes
 from gsp_tune.tracking.pyfunc import save_model
@@ -123,7 +124,7 @@ class Models:
     def _data_of(self, run: Run) -> Dataset | None:
         """What the run's model was fitted on, if that can still be read as it was."""
         assert run.model
-        model = Bundle.read(run.model.path, "model")
+        model, *_ = members_of(Bundle.read(run.model.path, "model"))
         with suppress(GspTuneError, OSError):
             if not missing_file(spec := model.meta["config"]["dataset"]):
                 data = load_as_fitted(spec, model, self._workspace)

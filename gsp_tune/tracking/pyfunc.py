@@ -12,6 +12,7 @@ from gsp_tune.errors import GspTuneError
 from gsp_tune.inference import MODEL_FILE
 from gsp_tune.inference.request import FORM, Request, example_for, features_by_name
 from gsp_tune.inference.seeds import with_seeds
+from gsp_tune.inference.stored import members_of
 from gsp_tune.storage import Bundle
 from gsp_tune.tracking import gsp_tune_loader
 from gsp_tune.tracking.paths import is_called_by_the_user, may_name_a_path
@@ -43,10 +44,10 @@ class _Predictor:
     def __init__(self, path: Path) -> None:
         # Here, because whoever only saves a model has no use for PyTorch.
         from gsp_tune.inference.answers import Answers
-        from gsp_tune.inference.fitted import FittedModel
+        from gsp_tune.inference.average import load_predictor
 
         # To load an MLflow model is already to run the code in it.
-        self.model, graph = FittedModel.load(path, trust_code=True), path.with_name(GRAPH_FILE)
+        self.model, graph = load_predictor(path, trust_code=True), path.with_name(GRAPH_FILE)
         held = Dataset.from_bundle(Bundle.read(graph, "dataset")) if graph.exists() else None
         self._answers = Answers(self.model, held)
         if is_serving():
@@ -85,8 +86,10 @@ def save_model(
     """
     import mlflow.pyfunc
 
-    model, saved = Bundle.read(fitted, "model"), scratch / "model"
-    meta = model.meta
+    # The members of an average read data alike, and those that spread labels spread the same.
+    members = members_of(Bundle.read(fitted, "model"))
+    model = next((each for each in members if each.meta["config"].get("spreading")), members[0])
+    meta, saved = model.meta, scratch / "model"
     described = (meta["task"], meta["schema"], meta["n_features"])
     mlflow.pyfunc.save_model(
         saved,

@@ -4,7 +4,7 @@ Under it, a score of 0.8 is right about 80% of the time. It changes no predicted
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -29,6 +29,14 @@ class HeldOut:
 
     splits: Splits
     probabilities: list[np.ndarray]
+
+    @classmethod
+    def of_kept(cls, splits: Splits, scores: np.ndarray) -> "HeldOut":
+        """Reverses `kept`, for the predictions that were kept."""
+        places = kept_predictions(splits)
+        ends = np.searchsorted(places, np.cumsum([len(items) for items in splits.val])[:-1])
+        val = np.split(np.concatenate(splits.val)[places], ends)
+        return cls(replace(splits, val=val), np.split(softmax(scores.astype(np.float32), 1), ends))
 
     @property
     def distinct(self) -> int:
@@ -89,6 +97,15 @@ def kept_predictions(splits: Splits) -> np.ndarray:
 def tempered(probabilities: np.ndarray, temperature: float) -> np.ndarray:
     """Raises … × classes to the power 1 / `temperature`, and makes each row sum to one again."""
     return softmax(_logs(probabilities) / np.float32(temperature), -1)
+
+
+def answers_for_test(scores: np.ndarray, temperature: float, metric: str) -> dict[str, np.ndarray]:
+    """Returns what an evaluation stores of the test set's scores, splits × items × classes."""
+    arrays = {
+        "predictions": scores.argmax(-1).astype(np.int32),
+        "confidence": tempered(scores, temperature).max(-1),
+    }
+    return arrays | {"scores": scores} if metric == "roc-auc" else arrays
 
 
 def fit_temperature(

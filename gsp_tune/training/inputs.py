@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -139,7 +140,9 @@ class Inputs:
         """Returns what a `Problem` takes beside its graph: `splits`, `encoder`, `projection`."""
         graph, encoder = self.graph(config), self.encoder(config)
         width = projection_width(config, graph, encoder)
-        projection = self._projection(graph, width) if width else None
+        projection = kept_columns(config, graph, width)
+        if width and projection is None:
+            projection = self._projection(graph, width)
         return {"splits": self.splits(config), "encoder": encoder, "projection": projection}
 
     def architecture(self, config: Config) -> Architecture | None:
@@ -243,6 +246,17 @@ def projection_width(config: Config, graph: Graph, encoder: Bundle | None) -> in
         return encoder.meta["architecture"]["widths"][0]
     # Where nothing trains there is no prompt, whose width zero padding would keep the same.
     return INPUT_WIDTH if config.epochs else min(INPUT_WIDTH, *graph.features.shape)
+
+
+def kept_columns(config: Config, graph: Graph, width: int) -> np.ndarray | None:
+    """Returns a projection that only pads, if the head asks for the columns and they all fit."""
+    keeps = config.views and config.head_class.keeps_columns and not config.has_encoder
+    return _padding(graph.n_features, width) if keeps and graph.n_features <= width else None
+
+
+@cache  # Jobs share an array by its identity.
+def _padding(n_features: int, width: int) -> np.ndarray:
+    return np.eye(n_features, width, dtype=np.float32)
 
 
 def read_checkpoint(path: Path) -> Bundle:

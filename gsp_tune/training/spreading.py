@@ -10,10 +10,9 @@ import torch
 from gsp_tune.config.trial_keys import Views
 from gsp_tune.data.graph import UNLABELLED, Graph
 from gsp_tune.data.splits import Splits
-from gsp_tune.models.layers import GCN
-from gsp_tune.models.matrix import Matrix
 from gsp_tune.models.runtime import CPU
-from gsp_tune.views.data import diffused
+from gsp_tune.training.place import scores_by_place
+from gsp_tune.views.data import diffused, smoother_of
 
 HOPS = 10
 # So that a node which no label reaches keeps the head's answer, also at `spreading: 1`.
@@ -50,6 +49,12 @@ def spread(
     assert views.diffusion
     seeds = seeds or Seeds([])
     share = seeds.strength * (views.spreading or 0)
+    if views.spread_by == "place":
+        smoothed = _smoothed(probabilities.swapaxes(0, 1), graph, views.diffusion)
+        for model, labels in enumerate(seeds.labels if share else ()):
+            by_place = scores_by_place(graph, labels, probabilities.shape[-1])
+            smoothed[model] += share * (by_place - smoothed[model])
+        return smoothed
     start = max(1 - share, LEAST_OWN_SHARE) * probabilities.swapaxes(0, 1)
     for model, labels in enumerate(seeds.labels):
         if len(known := np.flatnonzero(labels != UNLABELLED)):
@@ -57,7 +62,12 @@ def spread(
             if seeds.class_shares is not None:
                 weights = seeds.class_shares[classes] / np.bincount(classes)[classes]
             start[known, model, classes] += share * len(labels) * weights
-    operator = Matrix(GCN.operators(graph.adjacency), CPU)
+    return _smoothed(start, graph, views.diffusion)
+
+
+def _smoothed(start: np.ndarray, graph: Graph, diffusion: float) -> np.ndarray:
+    """Maps nodes × models × classes to models × nodes × classes, in rows that sum to one."""
     flat = torch.from_numpy(start.reshape(graph.n_nodes, -1))
-    smoothed = diffused(operator, flat, 1 - views.diffusion, HOPS).numpy().reshape(start.shape)
+    smoothed = diffused(smoother_of(graph, CPU), flat, 1 - diffusion, HOPS).numpy()
+    smoothed = smoothed.reshape(start.shape)
     return (smoothed / smoothed.sum(-1, keepdims=True)).swapaxes(0, 1)

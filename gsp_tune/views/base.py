@@ -38,6 +38,8 @@ class View(nn.Module):
     """Whether `rows` has a row for each graph of a set, in place of one for each node."""
     reads_hops: ClassVar[bool] = False
     """Whether it reads `data.hops`, so that the key `hops` applies."""
+    reads_edges: ClassVar[bool] = True
+    """Whether it depends on the edges. A report tells what the graph adds by those that do not."""
     reads_direction: ClassVar[bool] = False
     """Whether it can tell which way an edge ran before `undirected` made it run both ways."""
     needs_encoder: ClassVar[bool] = False

@@ -32,8 +32,7 @@ class Direction(_Degrees):
     reads_direction = True
 
     def rows(self, data: ViewData) -> np.ndarray:
-        assert data.graph.flows is not None
-        incoming, outgoing = np.log1p(data.graph.flows).T
+        incoming, outgoing = (np.log1p(data.as_given.sum(axis=axis)) for axis in (1, 0))
         return np.c_[incoming, outgoing, incoming - outgoing]
 
 

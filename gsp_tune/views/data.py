@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import scipy.sparse as sp
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -22,6 +23,7 @@ RESTART = 0.1
 MOST_REMEMBERED = 12
 
 _remembered: WeakKeyDictionary[Graph, dict[Hashable, Any]] = WeakKeyDictionary()
+_smoothers: WeakKeyDictionary[Graph, dict[torch.device, Matrix]] = WeakKeyDictionary()
 
 
 class ViewData:
@@ -44,11 +46,15 @@ class ViewData:
         """nodes × nodes. Entry (t, s) is the weight of the edge from s to t."""
         return self.graph.adjacency
 
+    @property
+    def as_given(self) -> sp.csr_array:
+        """The adjacency before `undirected` made each edge run both ways."""
+        return self.adjacency if self.graph.as_given is None else self.graph.as_given
+
     @cached_property
     def neighbour_shares(self) -> sp.csr_array:
         """The adjacency without self-loops, and with each row scaled to sum to one."""
-        others = self.adjacency - sp.diags_array(self.adjacency.diagonal(), format="csr")
-        return sp.csr_array(scale_rows(others, others.sum(axis=1)))
+        return shares_of_others(self.adjacency)
 
     def product(self, matrix: Any, rows: Tensor) -> Tensor:
         """Returns `matrix @ rows` for a SciPy or NumPy matrix, on the device of the rows."""
@@ -60,7 +66,10 @@ class ViewData:
 
     def smoothed(self, rows: Tensor, adjacency: sp.csr_array, hops: int) -> Tensor:
         """Returns the `scaled` rows after `hops` steps of smoothing over those edges (APPNP)."""
-        operator = Matrix(GCN.operators(adjacency), rows.device)
+        if adjacency is self.adjacency:
+            operator = smoother_of(self.graph, rows.device)
+        else:
+            operator = Matrix(GCN.operators(adjacency), rows.device)
         return diffused(operator, self.scaled(rows), RESTART, hops)
 
     def scaled(self, rows: Tensor) -> Tensor:
@@ -77,6 +86,20 @@ class ViewData:
         while len(memory) > MOST_REMEMBERED:
             del memory[next(iter(memory))]
         return value
+
+
+def smoother_of(graph: Graph, device: torch.device) -> Matrix:
+    """Returns the graph's normalised adjacency with self-loops, which is made only once."""
+    by_device = _smoothers.setdefault(graph, {})
+    if device not in by_device:
+        by_device[device] = Matrix(GCN.operators(graph.adjacency), device)
+    return by_device[device]
+
+
+def shares_of_others(adjacency: sp.csr_array) -> sp.csr_array:
+    """Removes the self-loops, and scales each row to sum to one."""
+    others = adjacency - sp.diags_array(adjacency.diagonal(), format="csr")
+    return sp.csr_array(scale_rows(others, others.sum(axis=1)))
 
 
 def diffused(operator: Matrix, start: Tensor, restart: float, hops: int) -> Tensor:

@@ -1,16 +1,19 @@
 """The views that are made of a node's features and those of the nodes around it."""
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
 from gsp_tune.data.graph import Graph
 from gsp_tune.views.base import View
-from gsp_tune.views.data import ViewData
+from gsp_tune.views.data import ViewData, shares_of_others
 
 
 class Raw(View):
     """The node's own features, without regard to the edges."""
+
+    reads_edges = False
 
     def rows(self, data: ViewData) -> Tensor:
         return data.features
@@ -49,7 +52,29 @@ class Neighbours(View):
     """The mean features of the node's neighbours, without its own."""
 
     def rows(self, data: ViewData) -> Tensor:
-        return data.scaled(data.mean_of_neighbours(data.scaled(data.features)))
+        return _mean_over(data.adjacency, data)
+
+
+class Incoming(View):
+    """The mean features of the nodes that link to it, as the edges were given."""
+
+    reads_direction = True
+
+    def rows(self, data: ViewData) -> Tensor:
+        return _mean_over(data.as_given, data)
+
+
+class Outgoing(View):
+    """The mean features of the nodes that it links to, as the edges were given."""
+
+    reads_direction = True
+
+    def rows(self, data: ViewData) -> Tensor:
+        return _mean_over(data.as_given.T.tocsr(), data)
+
+
+def _mean_over(adjacency: sp.csr_array, data: ViewData) -> Tensor:
+    return data.scaled(data.product(shares_of_others(adjacency), data.scaled(data.features)))
 
 
 class Encoded(View):

@@ -70,14 +70,18 @@ class Mixer(nn.Module):
         head = config.head_class
         n_columns = sum(self.widths)
         wanted_axes = head.components or self.settings.components or 0
-        n_axes = min(max(wanted_axes, 2 * n_classes), n_columns)
+        self._keeps_columns = head.keeps_columns
+        n_axes = (
+            n_columns if head.keeps_columns else min(max(wanted_axes, 2 * n_classes), n_columns)
+        )
         self.register_buffer("centre", torch.zeros(n_columns, device=device))
         self.register_buffer("axes", torch.zeros(n_columns, n_axes, device=device))
         self._standardised = config.features == "standardised"
         if self._standardised:  # It is stored, since a few new nodes might not show it.
             self.register_buffer("measured", torch.tensor(_differ_in_length(graph)))
         self._view_keeps_lengths = any(view.keeps_lengths for view in self.views)
-        self._has_height = self._standardised or self._view_keeps_lengths
+        may_keep_lengths = self._standardised or self._view_keeps_lengths
+        self._has_height = may_keep_lengths and not head.keeps_columns
         self.kernel = Kernel(n_axes, device) if head.kernel_columns else None
         self.width = n_axes + int(self._has_height) + (LANDMARKS if self.kernel else 0)
 
@@ -112,10 +116,13 @@ class Mixer(nn.Module):
         scatter = torch.stack([rows.T @ rows for rows in centred]).sum(0, dtype=torch.double)
         covariance = scatter / len(everything)
 
+        if self._keeps_columns:
+            self.axes.copy_(torch.diag(_inverse_deviations(covariance.diagonal(), self.centre)))
+            return
         scale = self._column_scales(covariance.diagonal())
         variances, axes = torch.linalg.eigh(scale[:, None] * covariance * scale)
         shares = variances.clamp_min(0) / variances[-1].clamp_min(1e-30) + VARIANCE_FLOOR
-        axes = scale[:, None] * axes * shares ** (-self.settings.whitening / 2)
+        axes = scale[:, None] * axes * shares ** (-(self.settings.whitening or 0) / 2)
         axes = axes[:, -self.axes.shape[1] :]
         if self._keeps_lengths:
             axes = axes / (axes * (covariance @ axes)).sum().sqrt().clamp_min(1e-30)
@@ -199,6 +206,8 @@ class Mixer(nn.Module):
         return mixed if self._keeps_lengths else F.normalize(mixed, dim=-1)
 
     def _embedded(self, rows: Tensor) -> Tensor:
+        if self._keeps_columns:
+            return (rows - self.centre) * self.axes.diagonal()
         z = mixed = self._mixed(rows)
         if self._has_height:
             # Seen from a point above them, rows of any length differ in direction, and a straight
@@ -218,6 +227,11 @@ class Mixer(nn.Module):
             scale = view.weight(self.filled) * (len(variance) * variance).rsqrt()
             scales.append(torch.where(variance > CONSTANT**2 * square, scale, 0))
         return torch.cat(scales)
+
+
+def _inverse_deviations(variances: Tensor, means: Tensor) -> Tensor:
+    """Returns the factors that standardise the columns. That of a constant one is zero."""
+    return torch.where(variances > CONSTANT**2 * means.square(), variances.rsqrt(), 0)
 
 
 def _differ_in_length(graph: Graph) -> bool:

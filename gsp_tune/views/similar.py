@@ -14,6 +14,8 @@ NEAREST, HOPS = 10, 2
 class Similar(View):
     """The features, smoothed over links from each node to the ten that are most like it."""
 
+    reads_edges = False
+
     def rows(self, data: ViewData) -> Tensor:
         links = data.remembered("links", lambda: _links_to_nearest(data.features.cpu().numpy()))
         return data.scaled(data.smoothed(data.features, links, HOPS))

@@ -1,0 +1,107 @@
+"""The weights of an ensemble, from its candidates' held-out scores, and how far to trust them.
+
+A candidate starts with a weight in proportion to exp(log likelihood / √items). With few items that
+spreads the weight over all that do about as well, and with many it favours the best. A few steps of
+EM for a mixture then move weight to those that are right where the others are wrong.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+from scipy.special import softmax
+
+from gsp_tune.inference.luck import Judgement, Questions, evidence_of_best
+from gsp_tune.metrics import class_weights
+
+# Each member has to be fitted, stored and asked, and more than these were no more accurate.
+MOST_MEMBERS = 8
+LEAST_WEIGHT = 0.01
+# More steps than these fit the luck of a few labels.
+EM_STEPS = 3
+LEAST_SCORE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Weighing:
+    """The candidates for one ensemble."""
+
+    scores: Sequence[np.ndarray]
+    """Each candidate's kept scores."""
+    kinds: Sequence[str]
+    """Candidates of one kind are near copies, of which a search makes many. All but the best of
+    each kind give way to other kinds, or they would crowd those out."""
+    questions: Questions
+    metric: str
+
+    def among(self, wanted: Sequence[bool]) -> "Weighing":
+        """Returns the same for only those candidates that are wanted."""
+        scores, kinds = list(compress(self.scores, wanted)), list(compress(self.kinds, wanted))
+        return Weighing(scores, kinds, self.questions, self.metric)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each candidate's weight. At most `MOST_MEMBERS` are above zero, and they sum to one."""
+        return self._weights_on(np.ones(len(self.questions.labels), bool))
+
+    @cached_property
+    def repeats(self) -> list[np.ndarray]:
+        """The ensemble's scores, several times over, each from weights that had not seen its item.
+
+        A repeat halves the items, and scores each half with the weights of the other.
+        """
+        if self.questions.class_counts.sum() < 2:
+            return [averaged(self.scores, self.weights)]
+        repeats = []
+        for half in self.questions.halved():
+            of_first, of_second = (
+                averaged(self.scores, self._weights_on(s)) for s in (half, ~half)
+            )
+            repeats.append(np.where(half[:, None], of_second, of_first))
+        return repeats
+
+    def without_luck(self) -> Judgement:
+        """Judges this way of weighing on items that the weights have not seen."""
+        evidence = evidence_of_best(self.scores, self.questions)
+        return self.questions.judged(self.metric, self.repeats, evidence)
+
+    @cached_property
+    def _likelihoods(self) -> np.ndarray:
+        """candidates × predictions: the score of the true class, or 1 where no model knows it."""
+        labels = self.questions.labels
+        is_known = labels < self.scores[0].shape[1]
+        rows, columns = np.arange(len(labels)), np.where(is_known, labels, 0)
+        of_labels = [softmax(s.astype(np.float32), 1)[rows, columns] for s in self.scores]
+        return np.where(is_known, np.stack(of_labels), 1).astype(float).clip(LEAST_SCORE)
+
+    def _weights_on(self, seen: np.ndarray) -> np.ndarray:
+        likelihoods, labels = self._likelihoods[:, seen], self.questions.labels[seen]
+        shares = np.ones(len(labels)) if self.metric == "accuracy" else class_weights(labels)
+        shares /= shares.sum()
+        merits = np.log(likelihoods) @ shares * len(np.unique(self.questions.items[seen])) ** 0.5
+        entered = self._best_of_each_kind(merits)
+        likelihoods, mixture = likelihoods[entered], softmax(merits[entered])
+        for _ in range(EM_STEPS):
+            mixture *= likelihoods @ (shares / (mixture @ likelihoods))
+        mixture[np.argsort(-mixture, kind="stable")[MOST_MEMBERS:]] = 0
+        mixture[mixture < LEAST_WEIGHT * mixture.sum()] = 0
+        weights = np.zeros(len(self.scores))
+        weights[entered] = mixture / mixture.sum()
+        return weights
+
+    def _best_of_each_kind(self, merits: np.ndarray) -> list[int]:
+        """Returns their places. Where there are too few kinds, the next best fill the ensemble."""
+        ranking = np.argsort(-merits, kind="stable").tolist()
+        best: dict[str, int] = {}
+        for place in ranking:
+            best.setdefault(self.kinds[place], place)
+        return list(dict.fromkeys([*best.values(), *ranking]))[: max(len(best), MOST_MEMBERS)]
+
+
+def averaged(scores: Sequence[np.ndarray], weights: Sequence[float] | np.ndarray) -> np.ndarray:
+    """Returns the weighted mean of several models' kept scores, as logarithms like theirs."""
+    pairs = zip(scores, weights, strict=True)
+    parts = [float(weight) * softmax(s.astype(np.float32), 1) for s, weight in pairs if weight]
+    return np.log(np.sum(parts, 0).clip(LEAST_SCORE))

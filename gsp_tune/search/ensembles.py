@@ -1,0 +1,228 @@
+"""A cell's last step: its ensemble is weighed on held-out scores, tested and fitted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from gsp_tune.cluster.jobs import Jobs
+from gsp_tune.cluster.messages import Kind, Result
+from gsp_tune.cluster.tasks import Task
+from gsp_tune.config.space import Space
+from gsp_tune.config.trial import Config
+from gsp_tune.data.features import STRUCTURAL_COLUMNS
+from gsp_tune.inference.assessment import Assessment
+from gsp_tune.inference.ensemble import ensemble_of
+from gsp_tune.inference.fitting import Material
+from gsp_tune.inference.luck import Luck, Questions
+from gsp_tune.inference.weighing import MOST_MEMBERS, Weighing, averaged
+from gsp_tune.record.documents import ENSEMBLE, PORTFOLIO, Choice, Member
+from gsp_tune.record.folder import SweepFolder
+from gsp_tune.record.outcome import Outcome
+from gsp_tune.search.candidates import (
+    Candidate,
+    Searches,
+    benefits_of,
+    unvalidated_candidates,
+    validated_candidates,
+)
+from gsp_tune.search.finals import Finals, keys_of_the_splits
+from gsp_tune.storage import digest
+from gsp_tune.training.calibration import HeldOut, answers_for_test
+from gsp_tune.training.inputs import Inputs
+
+NO_SCORES = "An earlier release kept no held-out scores to weigh by. Run the sweep with --fresh."
+
+
+@dataclass(eq=False)
+class _Draft:
+    """An ensemble whose members are chosen, and what their jobs have returned so far."""
+
+    key: str
+    candidates: list[Candidate]
+    weighing: Weighing | None
+    """None where there was no label to validate on."""
+    members: list[Candidate]
+    weights: list[float]
+    results: dict[tuple[Kind, int], Result] = field(default_factory=dict)
+    """By the kind of job and the member's place."""
+
+    @property
+    def config(self) -> Config:
+        """A member's configuration, for the data and the splits that all of them share."""
+        return self.members[0].config
+
+
+class Ensembles:
+    """Adds the role `ensemble` to the choices of one sweep's cells."""
+
+    def __init__(self, folder: SweepFolder, inputs: Inputs, space: Space, finals: Finals) -> None:
+        self._folder, self._inputs, self._finals = folder, inputs, finals
+        self._settings, self._shown = space.settings, space.shown
+        self._metric = space.settings.search.metric
+
+    def add(
+        self,
+        choice: Choice,
+        winner: Config,
+        searches: Searches,
+        before: Choice | None,
+        on_end: Callable[[Choice], None],
+    ) -> list[Callable[[Jobs], Task]]:
+        """Returns a maker for each task that the ensemble still needs.
+
+        `on_end` gets the choice with its ensemble after the last task, or at once if there is none.
+        `before` is the cell's choice in an earlier run of the sweep.
+        """
+        choice = choice.model_copy(deep=True)
+        choice.warnings |= _failures_in_portfolio(searches)
+        if (draft := self._drafted(choice, winner, searches)) is None:
+            choice.errors[ENSEMBLE] = NO_SCORES
+        elif before and self._is_stored(draft, before):
+            choice = choice.with_ensemble_of(before)
+        elif needed := self._jobs_needed(draft):
+
+            def store(job: tuple[Kind, int], results: dict[int, Result]) -> None:
+                (draft.results[job],) = results.values()
+                if len(draft.results) == len(needed):
+                    on_end(self._completed(choice, draft))
+
+            def task(job: tuple[Kind, int], jobs: Jobs) -> Task:
+                kind, place = job
+                return Task(jobs.job(kind, draft.members[place].config), partial(store, job))
+
+            return [partial(task, job) for job in needed]
+        else:
+            choice = self._completed(choice, draft)
+        on_end(choice)
+        return []
+
+    def _drafted(self, choice: Choice, winner: Config, searches: Searches) -> _Draft | None:
+        splits, weighing = self._inputs.splits(winner), None
+        if splits.can_validate:
+            candidates = validated_candidates(self._folder, searches, choice, winner)
+            if not any(candidate.source == "trial" for candidate in candidates):
+                return None
+            scores = [each.scores for each in candidates if each.scores is not None]
+            kinds = [candidate.kind for candidate in candidates]
+            weighing = Weighing(scores, kinds, Questions.of(splits), self._metric)
+            weights = weighing.weights
+        else:
+            candidates = unvalidated_candidates(searches, choice, winner)[:MOST_MEMBERS]
+            weights = np.full(len(candidates), 1 / len(candidates))
+        places = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+        # The estimate depends on all that the members were chosen among, and so does the key.
+        key = digest(ENSEMBLE, [self._finals.key(each.config.values) for each in candidates])
+        members = [candidates[place] for place in places]
+        return _Draft(key, candidates, weighing, members, weights[places].tolist())
+
+    def _is_stored(self, draft: _Draft, before: Choice) -> bool:
+        if before.roles.get(ENSEMBLE) != draft.key or not self._folder.evaluation(draft.key):
+            return False
+        if not self._settings.checkpoints:
+            return ENSEMBLE not in before.models
+        configs = [member.config for member in draft.members]
+        return ENSEMBLE in before.models and self._finals.keeper.find_model(draft.key, configs)
+
+    def _jobs_needed(self, draft: _Draft) -> list[tuple[Kind, int]]:
+        is_tested = len(self._inputs.splits(draft.config).test) > 0
+        needed: list[tuple[Kind, int]] = []
+        for place, member in enumerate(draft.members):
+            if is_tested:
+                needed.append(("score", place))
+            if self._settings.checkpoints and not self._finals.keeper.fit(self._key(member)):
+                needed.append(("refit", place))
+        return needed
+
+    def _key(self, member: Candidate) -> str:
+        return self._finals.key(member.config.values)
+
+    def _completed(self, choice: Choice, draft: _Draft) -> Choice:
+        """Stores the evaluation and the model, and enters the ensemble in the choice."""
+        for (kind, place), result in draft.results.items():
+            if result.outcome.error:
+                choice.errors[ENSEMBLE] = f"In member {place + 1}: {result.outcome.error}"
+            elif kind == "refit":
+                self._finals.keeper.store_fit(self._key(draft.members[place]), result)
+        if ENSEMBLE in choice.errors:
+            return choice
+        self._evaluate(draft)
+        choice.roles[ENSEMBLE], choice.compared = draft.key, len(draft.candidates)
+        choice.members = [
+            Member(
+                source=member.source,
+                number=member.number,
+                values=self._shown(member.config.values),
+                weight=weight,
+                score=member.score,
+            )
+            for member, weight in zip(draft.members, draft.weights, strict=True)
+        ]
+        luck, assessment = self._judge(choice, draft)
+        if self._settings.checkpoints:
+            assessment = self._save_model(choice, draft, luck, assessment)
+        if assessment:
+            choice.estimates[ENSEMBLE] = assessment.estimate
+        return choice
+
+    def _evaluate(self, draft: _Draft) -> None:
+        splits, outcome = self._inputs.splits(draft.config), Outcome(metric=self._metric)
+        arrays, temperature = {}, 1.0
+        if weighing := draft.weighing:
+            held_out = HeldOut.of_kept(splits, averaged(weighing.scores, weighing.weights))
+            (temperature, log_loss), arrays = held_out.calibration, held_out.arrays()
+            scores = held_out.scores(self._metric)
+            outcome = Outcome.of(
+                scores, self._metric, log_loss=log_loss, held_out=held_out.distinct
+            )
+        if len(splits.test):
+            results = (draft.results["score", place] for place in range(len(draft.members)))
+            weighted = zip(results, draft.weights, strict=True)
+            mean = sum(weight * result.arrays["scores"] for result, weight in weighted)
+            arrays |= answers_for_test(np.asarray(mean), temperature, self._metric)
+        seconds = sum(result.outcome.seconds for result in draft.results.values())
+        values = keys_of_the_splits(draft.config) | {"method": ENSEMBLE}
+        result = Result(replace(outcome, seconds=seconds), arrays)
+        self._finals.write(draft.key, draft.config, values, encoder="", result=result)
+
+    def _judge(self, choice: Choice, draft: _Draft) -> tuple[Luck, Assessment | None]:
+        """Enters what the held-out scores show. It assesses only if they speak for the model."""
+        if not (weighing := draft.weighing):
+            return Luck(), None
+        questions, fair = weighing.questions, weighing.without_luck()
+        scores = averaged(weighing.scores, weighing.weights)
+        luck = Luck.between(questions.at_face_value(self._metric, scores), fair)
+        choice.note_answers(fair.recalls, fair.confusion)
+        features_are_degrees = self._inputs.labelled(draft.config).columns == STRUCTURAL_COLUMNS
+        choice.benefits = benefits_of(draft.candidates, weighing, features_are_degrees)
+        splits = self._inputs.splits(draft.config)
+        if not splits.trains_on_most:  # Trials from a few shots say little of a model with more.
+            return luck, None
+        return luck, Assessment.of(scores, questions, luck, splits.label_counts, self._metric)
+
+    def _save_model(
+        self, choice: Choice, draft: _Draft, luck: Luck, assessment: Assessment | None
+    ) -> Assessment | None:
+        """Returns the model's assessment: the given one, or else one from its own folds."""
+        fitted = []
+        for member in draft.members:
+            fit = self._finals.keeper.fit(self._key(member))
+            assert fit
+            fitted.append((Material.of(member.config, self._inputs), fit))
+        model = ensemble_of(fitted, draft.weights, luck, self._metric)
+        model.assessment = assessment or model.assessment
+        model.save(self._folder.file("models", draft.key))
+        choice.models[ENSEMBLE] = draft.key
+        if warnings := dict.fromkeys(fit.warning for _, fit in fitted if fit.warning):
+            choice.warnings[f"{ENSEMBLE} model"] = " ".join(warnings)
+        return model.assessment
+
+
+def _failures_in_portfolio(searches: Searches) -> dict[str, str]:
+    """Returns a warning, since a portfolio's settings are in no table of trials."""
+    trials = [trial for cell in searches if cell.role for trial in searches[cell]]
+    errors = [trial.outcome.error for trial in trials if trial.outcome.error]
+    if not errors:
+        return {}
+    return {PORTFOLIO: f"{len(errors)} of its {len(trials)} settings failed: {errors[0]}"}
