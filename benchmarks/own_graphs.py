@@ -1,81 +1,72 @@
-"""`recommended` against simple baselines, on labelled graphs whose labels are mostly hidden.
+"""`recommended` against simple baselines, and whether the figure that it says to expect comes true.
 
-Each run gives the sweep a few labels a class, and scores what `predict` says of all other nodes.
-Finished runs are kept in the output folder, so that the same command resumes.
+Each run gives the whole search a few labels a class, and scores its model on all other nodes.
 """
-
-import argparse
-import json
-from dataclasses import replace
-from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-import gsp_tune
-from benchmarks.simple import baselines
-from gsp_tune.cluster.connection import connect
-from gsp_tune.config.settings import Resources
-from gsp_tune.config.space import dataset_from
-from gsp_tune.data.graph import UNLABELLED, Dataset
-from gsp_tune.data.load import load_dataset
-from gsp_tune.metrics import calibration_error
+from benchmarks.draws import KEYS, Draw, parser_for, runs
+from benchmarks.simple import BASELINES, baselines
+from gsp_tune.config.space import load_space
+from gsp_tune.in_process import search_here
+from gsp_tune.inference.average import load_predictor
+from gsp_tune.record.folder import SweepFolder
+from gsp_tune.search.plan import Plan
+from gsp_tune.training.inputs import Inputs
 from gsp_tune.workspace import Workspace
 
-
-def with_few_labels(data: Dataset, count: int, seed: int) -> Dataset:
-    """At most `count` of each class, and a fifth of it at least is hidden."""
-    rng, labels = np.random.default_rng([seed, count]), np.full_like(data.labels, UNLABELLED)
-    for own in range(len(data.classes)):
-        members = rng.permutation(np.flatnonzero(data.labels == own))
-        labels[members[: min(count, 4 * len(members) // 5)]] = own
-    return replace(data, labels=labels, parts=None, folds=None)
-
-
-def measured(data: Dataset, count: int, seed: int, folder: Path, workers: int | None) -> dict:
-    given = with_few_labels(data, count, seed)
-    hidden = (given.labels == UNLABELLED) & (data.labels != UNLABELLED)
-    # As a split of its own, so that the sweep seals none of the labels that the baselines have.
-    replace(given, parts=np.zeros_like(given.labels)).bundle().write(folder / "data.safetensors")
-    keys = {"dataset": folder / "data.safetensors", "seed": seed, "resources.workers": workers}
-    keys["controls"] = ["propagate", "logistic"]
-    swept = gsp_tune.sweep("recommended", keys, out=folder / "sweep", progress=False)
-    model = gsp_tune.load(swept.folder)
-    scores = model.predict().filter(regex="^score_").to_numpy()[hidden]
-    right = scores.argmax(1) == data.labels[hidden]
-    found = {name: (own == data.labels)[hidden].mean() for name, own in baselines(given).items()}
-    found |= {"ours": right.mean(), "calibration error": calibration_error(scores.max(1), right)}
-    percents = {name: 100 * value for name, value in found.items()}
-    return {"graph": data.name, "labels": count, "method": model.config.method} | percents
+OF_THE_ESTIMATE = [
+    "validation - truth",
+    "estimate - truth",
+    "|estimate - truth|",
+    "interval holds it",
+    "interval's width",
+    "beats chance",
+]
 
 
-def table(runs: pd.DataFrame) -> pd.DataFrame:
+def measured(draw: Draw) -> dict[str, float]:
+    space = load_space("recommended", KEYS | {"dataset": draw.saved()})
+    plan = Plan.of(space, Inputs(Workspace.from_environment()))
+    results = search_here(plan, SweepFolder(draw.folder))
+    model, winner = (load_predictor(results.model(None, role)[0]) for role in (None, "winner"))
+    (cell,), scores, estimate = results.cells, model.scores(), model.estimate
+    # The estimate assumes the labels' shares of the classes, so the truth is weighed by those.
+    truth = np.average(draw.recalls(scores.argmax(1)), weights=estimate.label_counts)
+    of_the_estimate = (
+        cell.roles[cell.predicting_role].outcome.score - truth,
+        estimate.value - truth,
+        abs(estimate.value - truth),
+        estimate.low <= truth <= estimate.high,
+        estimate.high - estimate.low,
+        estimate.beats_chance,
+    )
+    others = baselines(draw.given) | {"winner": winner.scores().argmax(1)}
+    figures = {name: draw.recalls(answers).mean() for name, answers in others.items()}
+    return figures | draw.figures(scores) | dict(zip(OF_THE_ESTIMATE, of_the_estimate, strict=True))
+
+
+def accuracy_table(rows: pd.DataFrame) -> pd.DataFrame:
     """Means over the seeds. The best baseline is chosen by its figure on the hidden labels."""
-    means = runs.groupby(["graph", "labels"], sort=False).mean(numeric_only=True)
-    ours = means[["ours", "calibration error"]]
-    simple = means.drop(columns=ours.columns)
-    found = ours.assign(simple=simple.max(axis=1), gain=ours["ours"] - simple.max(axis=1))
-    mean = found.mean().to_frame(("mean", "")).T
-    return pd.concat([found.assign(best=simple.idxmax(axis=1)), mean]).round(1).fillna("")
+    means = rows.groupby(["graph", "labels"], sort=False).mean()
+    table, simple = means[["balanced accuracy", "winner", "calibration error"]], means[BASELINES]
+    table = table.assign(simple=simple.max(axis=1))
+    table["gain"] = table["balanced accuracy"] - table["simple"]
+    mean = table.mean().to_frame(("mean", "")).T
+    return pd.concat([table.assign(best=simple.idxmax(axis=1)), mean]).round(1).fillna("")
+
+
+def estimate_table(rows: pd.DataFrame, by: str) -> pd.DataFrame:
+    groups = pd.concat([rows, rows.assign(**{by: "all"})]).groupby(by, sort=False)
+    means = groups[OF_THE_ESTIMATE].mean().assign(runs=groups.size())
+    return means.assign(**{"standard error": groups["estimate - truth"].sem()}).round(1).T
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.own_graphs", description=__doc__)
-    parser.add_argument("datasets", nargs="+", help="each a path, or a mapping as in a space")
-    parser.add_argument("--labels", nargs="+", type=int, default=[5, 20, 500], help="of a class")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[20, 21, 22])
-    parser.add_argument("--workers", type=int)
-    parser.add_argument("--out", type=Path, required=True)
-    arguments, runs, workspace = parser.parse_args(), [], Workspace.from_environment()
-    datasets = [load_dataset(dataset_from([spec], None), workspace) for spec in arguments.datasets]
-    with connect(None, Resources()):  # One Ray for all the sweeps.
-        for seed, data, count in product(arguments.seeds, datasets, arguments.labels):
-            folder = arguments.out / f"{data.name}-{count}-{seed}"
-            if not (path := folder / "measured.json").exists():
-                path.write_text(json.dumps(measured(data, count, seed, folder, arguments.workers)))
-            runs.append(json.loads(path.read_text()))
-    print(table(pd.DataFrame(runs)).to_string())
+    rows = runs(parser_for("own_graphs", __doc__).parse_args(), measured)
+    for table in (accuracy_table(rows), *(estimate_table(rows, by) for by in ("labels", "graph"))):
+        print(table.to_string(), end="\n\n")
 
 
 if __name__ == "__main__":

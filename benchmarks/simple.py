@@ -11,6 +11,7 @@ from gsp_tune.data.graph import Dataset, dense, symmetrised
 
 # With more columns than this, the features are taken for words.
 MOST_MEASUREMENTS = 200
+BASELINES = ["logistic", "extra trees", "label spreading"]
 
 
 def baselines(data: Dataset) -> dict[str, np.ndarray]:

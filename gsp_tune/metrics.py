@@ -14,6 +14,8 @@ METRIC_WORDS = {
     "macro-f1": "macro-F1",
     "roc-auc": "ROC AUC",
 }
+BY_CLASS = ("balanced-accuracy", "macro-f1")
+"""The metrics which ask that a rare class is answered as readily as a common one."""
 CALIBRATION_BINS = 10
 NORMAL_95 = 1.959964
 """How many standard errors a 95% interval reaches to each side."""
@@ -104,6 +106,11 @@ def class_weights(labels: np.ndarray) -> np.ndarray:
     """For each item, the weight under which every class counts alike. Their mean is one."""
     counts = np.bincount(labels)
     return len(labels) / (np.count_nonzero(counts) * counts[labels])
+
+
+def item_weights(labels: np.ndarray, metric: str) -> np.ndarray:
+    """How much each item counts when scores are fitted for that metric. Their mean is one."""
+    return class_weights(labels) if metric in BY_CLASS else np.ones(len(labels))
 
 
 def sparsity_of(untouched: np.ndarray) -> float:

@@ -67,6 +67,7 @@ def _model_5(meta: Meta, arrays: Arrays) -> None:
     """Version 5 did not calibrate or assess an average."""
     if "members" in meta:
         meta |= {"temperature": 1.0, "assessment": None}
+        arrays["tilt"] = np.zeros(len(meta["members"][0]["classes"]), np.float32)
 
 
 def _preset_keys(method: str, preset: int) -> Meta:

@@ -10,7 +10,7 @@ lr: {loguniform: [1e-3, 2e-2]}
 weight_decay: 0
 epochs: 30
 features: standardised
-head: {choice: [prototypes, kernel, logistic, forest]}
+head: {choice: [prototypes, kernel, logistic, column-logistic, forest]}
 refinements: {choice: [10, 0]}
 views:
   choice:
@@ -25,14 +25,14 @@ views:
     - raw+direction+incoming+outgoing
     - raw+smoothed+similar+neighbours+structure
 hops: {choice: [10, 2]}
-whitening: {choice: [-0.4, -1.1, 0.1, 1]}
+whitening: {choice: [-0.4, -1.1, 0.1]}
 diffusion: {choice: [0.5, 0, 0.8, 0.95]}
 spreading: {choice: [0.2, 0.5, 1]}
 spread_by: {choice: [edges, place]}
 backbone: {choice: [gcn, sage]}
 layers: 2
 hidden: 128
-pretrain: {dataset: target, objective: graphmae, epochs: 50, lr: 1e-2}
+pretrain: {dataset: target, objective: graphmae, epochs: 50, batches: 1, lr: 1e-2}
 search:
   trials: 16
   sampler: stepwise
@@ -57,7 +57,8 @@ search:
     - {views: smoothed+encoded, head: kernel}
     - {views: smoothed+encoded, head: logistic, whitening: 0.1, diffusion: 0, backbone: sage}
     - {views: raw+neighbours, head: logistic, whitening: 0.1, diffusion: 0}
-    - {views: raw+neighbours+structure, head: logistic, whitening: 1, diffusion: 0}
+    - {views: raw, head: column-logistic, diffusion: 0}
+    - {views: raw+neighbours+structure, head: column-logistic, diffusion: 0}
     - {views: raw+neighbours+structure, head: forest, diffusion: 0}
     - {views: raw+direction+incoming+outgoing, head: logistic, whitening: 0.1, diffusion: 0}
     - {views: raw+smoothed+similar+neighbours+structure, hops: 2, head: logistic, whitening: 0.1, diffusion: 0}

@@ -95,11 +95,11 @@ POOLS = _on_views(
 )
 REFINES = _on_views("with `head: prototypes`", lambda draft: draft.head.refines)
 CHOOSES_AXES = _on_views(
-    "with `views`, and any head but `logistic`, `kernel` and `forest`",
+    "with `views`, and the head `linear` or `prototypes`",
     lambda draft: draft.head.components is None and not draft.head.keeps_columns,
 )
 WHITENS = _on_views(
-    "with `views`, and any head but `forest`", lambda draft: not draft.head.keeps_columns
+    "with `views`, and any head but `column-logistic` and `forest`", lambda draft: not draft.head.keeps_columns
 )
 ON_NODES = _on_views("on a node task, with `views`")
 DIFFUSES = _on_views("with `diffusion`", lambda draft: draft["diffusion"])

@@ -115,6 +115,7 @@ HEADS = Registry(
         "prototypes": "gsp_tune.heads.prototypes:Prototypes",
         "logistic": "gsp_tune.heads.logistic:Logistic",
         "kernel": "gsp_tune.heads.logistic:KernelLogistic",
+        "column-logistic": "gsp_tune.heads.logistic:ColumnLogistic",
         "forest": "gsp_tune.heads.forest:Forest",
     },
 )

@@ -117,8 +117,8 @@ class Views(Part):
     when = conditions.WITH_VIEWS
     head: str = key(
         "linear",
-        "The classifier: `linear`, `prototypes`, `logistic`, `kernel`, `forest`, or "
-        "`file.py:Class`. Any but `linear` implies `views: encoded` if that key is unset.",
+        "The classifier: a name from `gsp-tune list heads`, or `file.py:Class`. Any but "
+        "`linear` implies `views: encoded` if that key is unset.",
         conditions.TAKES_VIEWS,
         DECIDES,
         IMPOSED,
@@ -240,6 +240,12 @@ class Pretraining(Part):
 
     prefix, when = "pretrain.", conditions.PRETRAINS
     epochs: int = key(100, "How many times pre-training passes over the graph's nodes.", ge=1)
+    batches: int | None = key(
+        None,
+        "The most batches in an epoch, which then takes a sample of a large graph. A batch has up "
+        "to 8,192 nodes.",
+        ge=1,
+    )
     lr: float = key(1e-3, "The learning rate of pre-training, which uses Adam.", gt=0)
     weight_decay: float = key(
         1e-5, "The share of each weight that is added to its gradient in pre-training.", ge=0

@@ -8,8 +8,6 @@ from torch import Tensor
 from gsp_tune.heads.linear import Linear
 from gsp_tune.models.prototypes import SHARPNESS
 
-# The penalty is on the summed loss, so it weighs less as the labels grow.
-INVERSE_PENALTY = 10 / SHARPNESS**2
 MOST_SOLVER_STEPS = 2000
 LOGIT_WITHOUT_LABELS = -1e4
 NOT_CONVERGED = (
@@ -21,6 +19,8 @@ NOT_CONVERGED = (
 class Logistic(Linear):
     """scikit-learn's logistic regression."""
 
+    # The penalty is on the summed loss, so it weighs less as the labels grow.
+    inverse_penalty = 10 / SHARPNESS**2
     trains = False
     components = 128  # Its penalty keeps it from the small axes, so it can be given more of them.
     stackable = True
@@ -30,7 +30,7 @@ class Logistic(Linear):
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
-        solver = LogisticRegression(C=INVERSE_PENALTY, max_iter=MOST_SOLVER_STEPS)
+        solver = LogisticRegression(C=self.inverse_penalty, max_iter=MOST_SOLVER_STEPS)
         # Its only other warning is that one label a class looks like a regression.
         with warnings.catch_warnings(record=True, action="always") as warned:
             solver.fit(z.cpu().numpy(), labels.cpu().numpy())
@@ -45,6 +45,14 @@ class Logistic(Linear):
         weights_above_bias[:, solver.classes_] = solved
         self.weight.copy_(z.new_tensor(weights_above_bias[:-1]))
         self.bias.copy_(z.new_tensor(weights_above_bias[-1:]))
+
+
+class ColumnLogistic(Logistic):
+    """Logistic regression on the views' own columns, in which an outlying item stays far out."""
+
+    inverse_penalty = 1.0
+    keeps_columns = True
+    stackable = True
 
 
 class KernelLogistic(Logistic):

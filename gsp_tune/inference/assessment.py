@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from gsp_tune.estimate import Estimate
 from gsp_tune.inference.luck import Luck, Questions
-from gsp_tune.metrics import NORMAL_95
+from gsp_tune.metrics import BY_CLASS, NORMAL_95
 from gsp_tune.training.calibration import tempered
 
 # Folds share their training labels, and another draw of labels would choose another model. So a
@@ -74,8 +74,8 @@ class Assessment:
     def with_doubt(self, scores: np.ndarray) -> np.ndarray:
         """Moves `scores`, items × classes, towards the classes' shares by the doubt."""
         counts = np.array(self.estimate.label_counts, np.float32)
-        if self.estimate.metric in ("balanced-accuracy", "macro-f1"):
-            counts = np.ones_like(counts)  # They ask that a rare class is answered as readily.
+        if self.estimate.metric in BY_CLASS:
+            counts = np.ones_like(counts)
         return (1 - self.doubt) * scores + self.doubt * counts / counts.sum()
 
 

@@ -16,6 +16,7 @@ from gsp_tune.inference.input_form import InputForm
 from gsp_tune.inference.predictor import Predictor, read_trusted
 from gsp_tune.inference.prepared import Prepared
 from gsp_tune.inference.stored import members_of
+from gsp_tune.inference.tilt import tilted
 from gsp_tune.storage import Bundle, prefixed
 
 
@@ -54,6 +55,8 @@ class Average(Predictor):
             )
         self.weights: list[float] = (shares / shares.sum()).tolist()
         self.classes = first.classes
+        self.tilt = np.zeros(len(self.classes), np.float32)
+        """What is added to the logarithm of each class's mean score, for a rare class's sake."""
         self.temperature = 1.0
         """What calibrates the mean, which is usually less sure of itself than it should be."""
         self.assessment: Assessment | None = None
@@ -71,7 +74,7 @@ class Average(Predictor):
         prepared = Prepared(data)
         scores = [member.scores_in(prepared, items) for member in self.members]
         mean = np.average(scores, axis=0, weights=self.weights).astype(np.float32)
-        return calibrated(mean, self.temperature, self.assessment)
+        return calibrated(tilted(mean, self.tilt), self.temperature, self.assessment)
 
     def embeddings_of(self, data: Dataset, items: np.ndarray) -> np.ndarray:
         """Joins the members' embeddings, so that a dot product is the weighted mean of theirs."""
@@ -85,7 +88,7 @@ class Average(Predictor):
 
     def bundle(self) -> Bundle:
         bundles = [member.bundle() for member in self.members]
-        arrays: dict[str, np.ndarray] = {}
+        arrays = {"tilt": self.tilt}
         sources: dict[str, str] = {}
         for index, member in enumerate(bundles):
             arrays |= prefixed(f"member{index}.", member.arrays)
@@ -99,7 +102,7 @@ class Average(Predictor):
     def from_bundle(cls, bundle: Bundle) -> Self:
         meta = bundle.meta
         average = cls(list(map(FittedModel.from_bundle, members_of(bundle))), meta["weights"])
-        average.temperature = meta["temperature"]
+        average.tilt, average.temperature = bundle.arrays["tilt"], meta["temperature"]
         average.assessment = meta["assessment"] and Assessment.from_stored(meta["assessment"])
         return average
 

@@ -6,7 +6,7 @@ EM for a mixture then move weight to those that are right where the others are w
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
@@ -14,7 +14,8 @@ import numpy as np
 from scipy.special import softmax
 
 from gsp_tune.inference.luck import Judgement, Questions, evidence_of_best
-from gsp_tune.metrics import class_weights
+from gsp_tune.inference.tilt import fit_tilt
+from gsp_tune.metrics import item_weights
 
 # Each member has to be fitted, stored and asked, and more than these were no more accurate.
 MOST_MEMBERS = 8
@@ -22,6 +23,17 @@ LEAST_WEIGHT = 0.01
 # More steps than these fit the luck of a few labels.
 EM_STEPS = 3
 LEAST_SCORE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """One choice of an ensemble."""
+
+    weights: np.ndarray
+    """Each candidate's. At most `MOST_MEMBERS` are above zero, and they sum to one."""
+    tilt: np.ndarray
+    scores: np.ndarray
+    """Its log scores for the held-out items."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,17 +46,19 @@ class Weighing:
     """Candidates of one kind are near copies, of which a search makes many. All but the best of
     each kind give way to other kinds, or they would crowd those out."""
     questions: Questions
+    label_counts: np.ndarray
+    """How many labels of each class the candidates trained on."""
     metric: str
 
     def among(self, wanted: Sequence[bool]) -> "Weighing":
         """Returns the same for only those candidates that are wanted."""
         scores, kinds = list(compress(self.scores, wanted)), list(compress(self.kinds, wanted))
-        return Weighing(scores, kinds, self.questions, self.metric)
+        return replace(self, scores=scores, kinds=kinds)
 
     @cached_property
-    def weights(self) -> np.ndarray:
-        """Each candidate's weight. At most `MOST_MEMBERS` are above zero, and they sum to one."""
-        return self._weights_on(np.ones(len(self.questions.labels), bool))
+    def blend(self) -> Blend:
+        """The ensemble that all the held-out items choose."""
+        return self._blend_on(np.ones(len(self.questions.labels), bool))
 
     @cached_property
     def repeats(self) -> list[np.ndarray]:
@@ -53,14 +67,11 @@ class Weighing:
         A repeat halves the items, and scores each half with the weights of the other.
         """
         if self.questions.class_counts.sum() < 2:
-            return [averaged(self.scores, self.weights)]
-        repeats = []
-        for half in self.questions.halved():
-            of_first, of_second = (
-                averaged(self.scores, self._weights_on(s)) for s in (half, ~half)
-            )
-            repeats.append(np.where(half[:, None], of_second, of_first))
-        return repeats
+            return [self.blend.scores]
+        return [
+            np.where(half[:, None], self._blend_on(~half).scores, self._blend_on(half).scores)
+            for half in self.questions.halved()
+        ]
 
     def without_luck(self) -> Judgement:
         """Judges this way of weighing on items that the weights have not seen."""
@@ -76,11 +87,17 @@ class Weighing:
         of_labels = [softmax(s.astype(np.float32), 1)[rows, columns] for s in self.scores]
         return np.where(is_known, np.stack(of_labels), 1).astype(float).clip(LEAST_SCORE)
 
+    def _blend_on(self, seen: np.ndarray) -> Blend:
+        weights = self._weights_on(seen)
+        scores = averaged(self.scores, weights)
+        tilt = fit_tilt(scores[seen], self.questions.labels[seen], self.label_counts, self.metric)
+        return Blend(weights, tilt, scores + tilt)
+
     def _weights_on(self, seen: np.ndarray) -> np.ndarray:
         likelihoods, labels = self._likelihoods[:, seen], self.questions.labels[seen]
-        shares = np.ones(len(labels)) if self.metric == "accuracy" else class_weights(labels)
-        shares /= shares.sum()
-        merits = np.log(likelihoods) @ shares * len(np.unique(self.questions.items[seen])) ** 0.5
+        shares = item_weights(labels, self.metric) / len(labels)
+        n_items = len(np.unique(self.questions.items[seen]))
+        merits = np.log(likelihoods) @ shares * n_items**0.5
         entered = self._best_of_each_kind(merits)
         likelihoods, mixture = likelihoods[entered], softmax(merits[entered])
         for _ in range(EM_STEPS):

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,7 @@ def pretrain(
         ]
         for epoch in range(1, settings.epochs + 1):
             batch_losses = []
-            for batch in _taking_turns(batches):
+            for batch in _taking_turns(batches, settings.batches):
                 loss = objective.loss(encoder, batch)
                 optimizer.step(loss)
                 batch_losses.append(loss.detach())
@@ -73,6 +73,6 @@ def pretrain(
     return encoder.bundle(losses=losses, started=started, ended=time.time())
 
 
-def _taking_turns(sources: list[Batches]) -> Iterator[Batch]:
-    """Yields a batch of each source in turn, until the longest has run out."""
-    return filter(None, chain.from_iterable(zip_longest(*sources)))
+def _taking_turns(sources: list[Batches], most: int | None) -> Iterator[Batch]:
+    """Yields a batch of each source in turn, until the longest has run out or given `most`."""
+    return filter(None, chain.from_iterable(islice(zip_longest(*sources), most)))

@@ -38,6 +38,8 @@ class Candidate:
     def kind(self) -> str:
         """What it shares with its near copies, which differ only in a prompt or in some numbers."""
         values = self.config.values
+        if values.get("spreading") == 1:  # The labels alone decide, whatever the head says.
+            return digest(values.get("spread_by"), values["diffusion"])
         keys = values.keys() - {*TRAINING_KEYS, "hops", "prompt_init", "prompt_space"}
         shape = {k: bool(values[k]) if isinstance(values[k], float) else values[k] for k in keys}
         return digest(self.config.method if self.config.baseline else shape)

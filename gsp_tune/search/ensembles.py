@@ -16,7 +16,8 @@ from gsp_tune.inference.assessment import Assessment
 from gsp_tune.inference.ensemble import ensemble_of
 from gsp_tune.inference.fitting import Material
 from gsp_tune.inference.luck import Luck, Questions
-from gsp_tune.inference.weighing import MOST_MEMBERS, Weighing, averaged
+from gsp_tune.inference.tilt import tilted
+from gsp_tune.inference.weighing import MOST_MEMBERS, Weighing
 from gsp_tune.record.documents import ENSEMBLE, PORTFOLIO, Choice, Member
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.outcome import Outcome
@@ -106,8 +107,10 @@ class Ensembles:
                 return None
             scores = [each.scores for each in candidates if each.scores is not None]
             kinds = [candidate.kind for candidate in candidates]
-            weighing = Weighing(scores, kinds, Questions.of(splits), self._metric)
-            weights = weighing.weights
+            trained_on = splits.pool if splits.trains_on_most else splits.train[0]
+            counts = np.bincount(splits.labels[trained_on])[: splits.n_classes]
+            weighing = Weighing(scores, kinds, Questions.of(splits), counts, self._metric)
+            weights = weighing.blend.weights
         else:
             candidates = unvalidated_candidates(searches, choice, winner)[:MOST_MEMBERS]
             weights = np.full(len(candidates), 1 / len(candidates))
@@ -168,9 +171,10 @@ class Ensembles:
 
     def _evaluate(self, draft: _Draft) -> None:
         splits, outcome = self._inputs.splits(draft.config), Outcome(metric=self._metric)
-        arrays, temperature = {}, 1.0
+        arrays, temperature, tilt = {}, 1.0, np.zeros(splits.n_classes, np.float32)
         if weighing := draft.weighing:
-            held_out = HeldOut.of_kept(splits, averaged(weighing.scores, weighing.weights))
+            tilt = weighing.blend.tilt
+            held_out = HeldOut.of_kept(splits, weighing.blend.scores)
             (temperature, log_loss), arrays = held_out.calibration, held_out.arrays()
             scores = held_out.scores(self._metric)
             outcome = Outcome.of(
@@ -180,7 +184,7 @@ class Ensembles:
             results = (draft.results["score", place] for place in range(len(draft.members)))
             weighted = zip(results, draft.weights, strict=True)
             mean = sum(weight * result.arrays["scores"] for result, weight in weighted)
-            arrays |= answers_for_test(np.asarray(mean), temperature, self._metric)
+            arrays |= answers_for_test(tilted(np.asarray(mean), tilt), temperature, self._metric)
         seconds = sum(result.outcome.seconds for result in draft.results.values())
         values = keys_of_the_splits(draft.config) | {"method": ENSEMBLE}
         result = Result(replace(outcome, seconds=seconds), arrays)
@@ -191,7 +195,7 @@ class Ensembles:
         if not (weighing := draft.weighing):
             return Luck(), None
         questions, fair = weighing.questions, weighing.without_luck()
-        scores = averaged(weighing.scores, weighing.weights)
+        scores = weighing.blend.scores
         luck = Luck.between(questions.at_face_value(self._metric, scores), fair)
         choice.note_answers(fair.recalls, fair.confusion)
         features_are_degrees = self._inputs.labelled(draft.config).columns == STRUCTURAL_COLUMNS
@@ -210,7 +214,8 @@ class Ensembles:
             fit = self._finals.keeper.fit(self._key(member))
             assert fit
             fitted.append((Material.of(member.config, self._inputs), fit))
-        model = ensemble_of(fitted, draft.weights, luck, self._metric)
+        tilt = draft.weighing.blend.tilt if draft.weighing and assessment else None
+        model = ensemble_of(fitted, draft.weights, luck, self._metric, tilt)
         model.assessment = assessment or model.assessment
         model.save(self._folder.file("models", draft.key))
         choice.models[ENSEMBLE] = draft.key

@@ -16,7 +16,7 @@ from torch_geometric.utils import remove_self_loops
 from gsp_tune.data.features import Preprocessing
 from gsp_tune.data.graph import UNLABELLED, Dataset, Graph, adjacency_of, symmetrised
 from gsp_tune.data.splits import make_splits
-from gsp_tune.heads.logistic import INVERSE_PENALTY
+from gsp_tune.heads.logistic import Logistic
 from gsp_tune.training.pack import Pack
 from gsp_tune.views.kernel import KERNEL_GAMMA, Kernel
 from tests.helpers import config_of, graph_dataset, learner, node_dataset, trained
@@ -94,7 +94,7 @@ def test_the_logistic_head_is_scikit_learns_and_stays_while_the_prompt_trains(cl
     data = replace(NODES, labels=NODES.labels % classes, classes=NODES.classes[:classes])
     made = learner(data, head="logistic", views="smoothed", shots="all", lam=0)
     z, train = embedded(made), made.problem.splits.train[2]
-    reference = LogisticRegression(C=INVERSE_PENALTY).fit(z[train], data.labels[train])
+    reference = LogisticRegression(C=Logistic.inverse_penalty).fit(z[train], data.labels[train])
     assert made.probabilities(EVERY)[2] == pytest.approx(reference.predict_proba(z), abs=5e-3)
     before, after = made.weights(2), made.train_until(5).weights(2)
     assert np.array_equal(before["head.weight"], after["head.weight"])
