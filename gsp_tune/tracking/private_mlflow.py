@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from gsp_tune.errors import GspTuneError, one_line
-from gsp_tune.tracking.changes import CONTEXT_TAG, DATASET_SOURCE, Change
+from gsp_tune.tracking.changes import CONTEXT_TAG, DATASET_SOURCE, NO_END, Change
 
 if TYPE_CHECKING:
     from mlflow.models import ModelSignature
@@ -29,7 +29,7 @@ STATEMENTS = {
     "create": "INSERT INTO runs VALUES "
     "(?, ?, 'UNKNOWN', '', '', 'unknown', 'RUNNING', ?, NULL, '', 'active', ?, ?, NULL)",
     "update": "UPDATE runs SET name = coalesce(?, name), status = coalesce(?, status), "
-    "end_time = coalesce(?, end_time) WHERE run_uuid = ?",
+    f"end_time = nullif(coalesce(?, end_time), {NO_END}) WHERE run_uuid = ?",
     "param": "INSERT INTO params VALUES (?, ?, ?)",
     "tag": "INSERT OR REPLACE INTO tags VALUES (?, ?, ?)",
     "untag": "DELETE FROM tags WHERE key = ? AND run_uuid = ?",

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from gsp_tune.storage import digest
-from gsp_tune.tracking.changes import Change, Point
+from gsp_tune.tracking.changes import NO_END, Change, Point
 from gsp_tune.tracking.steps import OPEN, Run
 
 INCOMPLETE_TAG = "gsp_tune.incomplete"
@@ -76,6 +76,8 @@ class Stored:
     def end(self, change: Change, status: str | None, ended: float | None, whole: bool) -> Change:
         """Adds a status to the change. A run that is not `whole` is written again next time."""
         end = None if ended is None else milliseconds(ended)
+        if status in OPEN and self.ended:  # It is resumed, so its earlier end no longer holds.
+            end = NO_END
         if status and (status != self.status or end not in (None, self.ended)):
             change.status, change.ended = status, end
         if not whole:
@@ -87,7 +89,9 @@ class Stored:
     def note(self, change: Change) -> None:
         """Takes note that the change has been written."""
         self.run_id, self.name = change.run_id, change.name or self.name
-        self.status, self.ended = change.status or self.status, change.ended or self.ended
+        self.status = change.status or self.status
+        if change.ended is not None:
+            self.ended = change.ended
         self.tags = {k: v for k, v in (self.tags | change.tags).items() if k not in change.untag}
         self.params.update(change.params)
         self.has_datasets |= bool(change.datasets)

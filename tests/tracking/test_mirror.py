@@ -58,15 +58,19 @@ def test_runs_are_live_and_one_that_is_run_again_keeps_its_run(client, workspace
     runs = runs_by_key(workspace)
     assert {runs[key].info.status for key in ("sweep", "trial/main/2", "encoder/new")} == {"KILLED"}
     assert runs["trial/main/2"].data.tags["state"] == "interrupted"
+    assert runs["trial/main/2"].info.end_time and runs["sweep"].info.end_time
 
     with running(folder, workspace) as mirror:
         mirror.trial_progressed(trial_of(folder, 2, epochs=1))
         mirror.flush()
-        assert client.get_run(first.info.run_id).info.status == "RUNNING"
+        for run in (first, sweep):
+            resumed = client.get_run(run.info.run_id).info
+            assert (resumed.status, resumed.end_time) == ("RUNNING", None)
         mirror.trial_ended(trial_of(folder, 2, 5, "complete"))
         mirror.flush()
     again = runs_by_key(workspace)["trial/main/2"]
     assert (again.info.run_id, again.info.status) == (first.info.run_id, "FINISHED")
+    assert again.info.end_time == round(1000 * trial_of(folder, 2, 5).ended)
     assert again.data.tags["state"] == "complete" and "gsp_tune.incomplete" not in again.data.tags
     assert curve(client, again, "train_loss") == [(step, 1 / step) for step in range(1, 6)]
 
