@@ -13,7 +13,7 @@ CONTEXT_TAG = "mlflow.data.context"
 # A path would say nothing on another machine, and a user may not want it known there.
 DATASET_SOURCE = ("code", json.dumps({"tags": {"mlflow.source.name": "gsp-tune"}}))
 NO_END = 0
-"""MLflow has no call that removes an end time, but its UI and its REST client take this as none."""
+"""MLflow has no call that removes an end time, but its UI takes this one as none."""
 
 
 class Point(NamedTuple):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 TESTED_MLFLOW, TESTED_REVISION = "3.19", "a8f7c2d654e9"
 """The release of MLflow on which this file was tested, and the revision of its schema."""
-# In the order in which they run.
+# In the order in which they run. They remove an end time where the client can only store NO_END.
 STATEMENTS = {
     "create": "INSERT INTO runs VALUES "
     "(?, ?, 'UNKNOWN', '', '', 'unknown', 'RUNNING', ?, NULL, '', 'active', ?, ?, NULL)",

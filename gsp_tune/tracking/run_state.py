@@ -11,7 +11,7 @@ from typing import Any
 
 from gsp_tune.storage import digest
 from gsp_tune.tracking.changes import NO_END, Change, Point
-from gsp_tune.tracking.steps import OPEN, Run
+from gsp_tune.tracking.steps import COLOUR_TAG, OPEN, Run
 
 INCOMPLETE_TAG = "gsp_tune.incomplete"
 LONGEST_VALUE = 5000
@@ -56,6 +56,8 @@ class Stored:
         A curve only grows: a trial that is run again retraces the steps that it had.
         """
         change = self.retagged(tags)
+        if COLOUR_TAG in self.tags:  # The user may have chosen it in the UI.
+            change.tags.pop(COLOUR_TAG, None)
         if not self.run_id:
             change.name, change.started = run.name, milliseconds(run.started)
         change.params = {k: v for k, v in params_of(run).items() if k not in self.params}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gsp_tune.inference.disclosure import rows_held
+from gsp_tune.record.documents import CellEntry
 from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.record.folder import SweepFolder, slug
 from gsp_tune.record.outcome import Outcome
@@ -19,7 +20,10 @@ from gsp_tune.report.tables import estimate_metrics
 from gsp_tune.report.verdict import overall, settings_of, verdict
 from gsp_tune.storage import Bundle, copy_arrays
 from gsp_tune.tracking import readmes
+from gsp_tune.tracking.legend import SWEEP_COLOUR, cell_colours, cell_labels
+from gsp_tune.tracking.members import MEMBERS_FILE, member_lines
 from gsp_tune.tracking.steps import (
+    COLOUR_TAG,
     SWEEP,
     DatasetInput,
     ModelFile,
@@ -30,12 +34,13 @@ from gsp_tune.tracking.steps import (
     trial_key,
 )
 from gsp_tune.tracking.tally import Tally
-from gsp_tune.wording import listed
+from gsp_tune.wording import counted, listed
 
 LONGEST_NAME = 230
 NOTE = "mlflow.note.content"
 ARTIFACTS = ["report.html", "best*.yaml", "tables.*", "figures/**/*.png"]
 ARTIFACTS += ["trials.csv", "results.csv", "classes.csv", "lambda.csv", "selected_features.csv"]
+ARTIFACTS += ["confusion.csv", "ensemble.csv"]
 STATUS = {"running": "RUNNING", "complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 # Parameters are text to the UI's charts, so these are metrics as well.
 CHARTED = ("lam", "nonzeros")
@@ -57,17 +62,20 @@ class Runs:
         self._folder, self.manifest = folder, folder.manifest()
         self._cells = {cell.name: cell for cell in self.manifest.cells}
         self.has_cell_runs = len(self._cells) > 1
+        self._labels = cell_labels(self.manifest.cells)
+        self._colours = cell_colours(self.manifest.cells)
 
     def sweep(self, tally: Tally, status: str | None = None) -> Run:
         """Returns the sweep's own run, as it is while the sweep goes on."""
         manifest = self.manifest
         tags = {"stage": "sweep", "folder": str(self._folder.path)}
-        tags |= {"fingerprint": manifest.fingerprint}
+        tags |= {"space": manifest.name, "fingerprint": manifest.fingerprint}
+        tags |= {"progress": _progress(tally, manifest.cells), COLOUR_TAG: SWEEP_COLOUR}
         tags |= {f"version.{name}": version for name, version in manifest.versions.items()}
         return Run(
             SWEEP,
             None,
-            manifest.name,
+            self._folder.path.name[:LONGEST_NAME],
             manifest.created,
             None,
             status,
@@ -90,7 +98,7 @@ class Runs:
         metrics = {"trials": float(sum(len(cell.trials) for cell in cells))}
         if not self.has_cell_runs:
             metrics |= {f"winner_{name}": value for name, value in _won(cells[0]).items()}
-            metrics |= estimate_metrics(cells[0].estimate)
+            metrics |= estimate_metrics(cells[0].estimate) | _ensemble_figures(cells[0])
         return replace(
             run,
             ended=self._end_of(cells),
@@ -103,17 +111,18 @@ class Runs:
     def cell(self, name: str, tally: Tally, status: str | None = None) -> Run:
         """Returns the run of an unfinished cell. Only a sweep with several cells has such runs."""
         entry = self._cells[name]
+        tags = {"stage": "cell", "cell": name, "progress": _progress(tally, [entry])}
         return Run(
             cell_key(name),
             SWEEP,
-            name[:LONGEST_NAME],
+            self._labels[name][:LONGEST_NAME],
             # Sorted by start, all cells come above the first, which the UI shows unfolded.
             self.manifest.created + (len(self._cells) - list(self._cells).index(name)) / 1000,
             None,
             status,
             entry.keys,
             curves=tally.curves(),
-            tags={"stage": "cell", "cell": name},
+            tags=tags | {COLOUR_TAG: self._colours[name]},
             datasets=(self._dataset(entry.fixed["dataset"], "training"),),
         )
 
@@ -124,7 +133,7 @@ class Runs:
         return replace(
             run,
             ended=max(self._end_of([cell]), run.started),
-            metrics=estimate_metrics(cell.estimate) | _won(cell),
+            metrics=estimate_metrics(cell.estimate) | _won(cell) | _ensemble_figures(cell),
             tags=run.tags | {NOTE: _note(verdict(cell))},
             files=self._files(patterns),
         )
@@ -174,7 +183,7 @@ class Runs:
         return Run(
             trial_key(trial.cell, trial.number),
             self._parent_in(trial.cell),
-            self._named(f"trial {trial.number}: {tried}", trial.cell),
+            self._named(f"trial {trial.number}", trial.cell, tried),
             trial.started,
             None if running else trial.ended,
             STATUS[trial.state],
@@ -186,7 +195,7 @@ class Runs:
         )
 
     def finals(self, cell: CellResult) -> tuple[list[Run], Winners]:
-        """Returns the runs of the winner and each control, and which runs of the cell count."""
+        """Returns the run of each of the cell's roles, and which runs of the cell count."""
         runs = [self._final(cell, role, scored) for role, scored in cell.roles.items()]
         winners = {run.key for run in runs if run.tags["role"] == "winner"}
         if cell.winner and cell.choice.trial is not None:
@@ -195,11 +204,16 @@ class Runs:
 
     def _final(self, cell: CellResult, role: str, scored: Evaluation) -> Run:
         tags = self._tags("final", cell.name, scored.encoder, scored.outcome) | {"role": role}
-        name, files = f"control: {role}", dict[str, Any]()
+        name, files = self._named("control", cell.name, role), dict[str, Any]()
         key, has_model = cell.choice.roles[role], role in cell.choice.models
         if role == "winner":
-            name = f"winner: {settings_of(scored.values, [])}"
+            name = self._named(role, cell.name, settings_of(scored.values, []))
             tags[NOTE] = _note(verdict(cell))
+        elif role == "ensemble":
+            members = cell.choice.members
+            name = self._named(role, cell.name, counted(len(members), "model"))
+            tags[NOTE] = self._description(cell, role, scored)
+            files[MEMBERS_FILE] = _json([member.model_dump(mode="json") for member in members])
         # The splits' weights hold whatever rows the model does.
         if role == "winner" and has_model and not self._holds_rows(cell.choice.models[role]):
             # The evaluation also holds the test set's labels, which stay in the folder.
@@ -215,7 +229,7 @@ class Runs:
         return Run(
             run_key,
             self._parent_in(cell.name),
-            self._named(name, cell.name),
+            name,
             scored.ended - scored.outcome.seconds,
             scored.ended,
             "FINISHED",
@@ -237,14 +251,21 @@ class Runs:
         name = self.manifest.tracking.register_as if role == cell.predicting_role else None
         if name and self.has_cell_runs:
             name += f"-{slug(cell.name)}"
+        path = self._folder.file("models", cell.choice.models[role])
+        return ModelFile(path, self._description(cell, role, scored), name)
+
+    def _description(self, cell: CellResult, role: str, scored: Evaluation) -> str:
+        """What to expect of a role's model, and what it is made of."""
         data, estimate = self.manifest.datasets[cell.dataset], cell.choice.estimates.get(role)
         lines = estimate.sentences(data.task) if estimate else []
-        lines += [
-            f"{settings_of(scored.values, cell.entry.searched)}, for the {data.task}s of "
-            f"{cell.dataset}.",
-            f"Classes: {listed(data.classes)}.",
-        ]
-        return ModelFile(self._folder.file("models", cell.choice.models[role]), _note(lines), name)
+        purpose = f"for the {data.task}s of {cell.dataset}"
+        if role == "ensemble":
+            members = cell.choice.members
+            lines.append(f"A weighted average of {counted(len(members), 'model')}, {purpose}.")
+            lines += member_lines(members)
+        else:
+            lines.append(f"{settings_of(scored.values, cell.entry.searched)}, {purpose}.")
+        return _note([*lines, f"Classes: {listed(data.classes)}."])
 
     def _dataset(self, name: str, context: str) -> DatasetInput:
         data = self.manifest.datasets[name]
@@ -264,13 +285,18 @@ class Runs:
     def _parent_in(self, cell: str) -> str:
         return cell_key(cell) if self.has_cell_runs else SWEEP
 
-    def _named(self, name: str, cell: str) -> str:
-        return (f"{name} ({cell})" if self.has_cell_runs else name)[:LONGEST_NAME]
+    def _named(self, kind: str, cell: str, content: str) -> str:
+        """The cell comes before the content, which can be so long that the UI cuts it off."""
+        if self.has_cell_runs:
+            kind += f" ({self._labels[cell]})"
+        return f"{kind}: {content}"[:LONGEST_NAME]
 
     def _tags(self, stage: str, cell: str, encoder: str, outcome: Outcome) -> dict[str, Any]:
         data = self.manifest.datasets[self._cells[cell].fixed["dataset"]].fingerprint
         known = {"encoder_fingerprint": encoder, "device": outcome.device, "node": outcome.node}
         known |= {"stage": stage, "cell": cell, "data_fingerprint": data}
+        if self.has_cell_runs:
+            known[COLOUR_TAG] = self._colours[cell]
         return {name: value for name, value in known.items() if value}
 
 
@@ -280,6 +306,24 @@ def _won(cell: CellResult) -> dict[str, float]:
         return {}
     withdrawn = dict.fromkeys((*CHARTED, "sparsity"), math.nan)
     return withdrawn | _charted(cell.winner.metrics, cell.winner.values)
+
+
+def _ensemble_figures(cell: CellResult) -> dict[str, float]:
+    """The ensemble's validation and test figures. It withdraws those of one that is gone."""
+    figures = dict.fromkeys(cell.winner.metrics, math.nan) if cell.winner else {}
+    if ensemble := cell.roles.get("ensemble"):
+        figures |= ensemble.metrics
+    return {
+        f"ensemble_{name}": value
+        for name, value in figures.items()
+        if name.startswith(("val_", "test_"))
+    }
+
+
+def _progress(tally: Tally, cells: Iterable[CellEntry]) -> str:
+    # A sweep that is resumed with a smaller budget keeps the trials that it has.
+    planned = max(sum(cell.budget for cell in cells), tally.ended)
+    return f"{tally.ended:,} of {counted(planned, 'trial')}"
 
 
 def _charted(metrics: dict[str, float], values: dict[str, Any]) -> dict[str, float]:

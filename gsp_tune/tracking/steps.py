@@ -9,6 +9,7 @@ SWEEP = "sweep"
 """The key of the sweep's own run."""
 RUN_ID = "RUN_ID"
 """In a README.md, this stands for the id of its run."""
+COLOUR_TAG = "mlflow.runColor"
 OPEN = ("SCHEDULED", "RUNNING")
 
 

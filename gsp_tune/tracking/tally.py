@@ -30,6 +30,12 @@ class Tally:
             self._kept.append(self._latest)
             self._kept_at = trial.ended
 
+    @property
+    def ended(self) -> int:
+        """How many trials have finished or failed."""
+        _, finished, failed = self._latest
+        return finished + failed
+
     def curves(self) -> dict[str, list[tuple[int, float]]]:
         """Returns each curve's steps and values, up to the trial that ended last."""
         by_step = {

@@ -182,7 +182,7 @@ class Writer:
         keys = [SWEEP, cell_key(first["name"])] if others else [SWEEP]
         if not self._has_layout and all(key in self._stored for key in keys):
             unfolded = [self._stored[key].run_id for key in keys]
-            layout = saved_layout(self._ours, self._manifest, unfolded)
+            layout = saved_layout(self._ours, self._manifest, unfolded, store.is_server(self._uri))
             with self._unless_refused("prepare the UI's view"):
                 self._client.set_experiment_tag(self._experiment_id, LAYOUT_TAG, layout)
             self._has_layout = True

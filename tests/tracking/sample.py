@@ -33,12 +33,18 @@ def edited(path):
     path.write_text(json.dumps(content))
 
 
+def keys_in(cell_name):
+    return dict(part.split("=") for part in cell_name.split(",") if "=" in part)
+
+
 def sweep_folder(path, cells=("main",), **tracking):
     """Its cells are alike, and their winner is the model that predicts."""
     folder = SweepFolder(shutil.copytree(ROOT / "tests/released/format-1", path))
     with edited(folder.manifest_path) as manifest:
         manifest["tracking"] |= tracking
-        manifest["cells"] = [manifest["cells"][0] | {"name": name} for name in cells]
+        manifest["cells"] = [
+            manifest["cells"][0] | {"name": name, "keys": keys_in(name)} for name in cells
+        ]
     with edited(folder.selection_path) as selection:
         del selection["cells"]["main"]["models"]["propagate"]
         selection["cells"] = dict.fromkeys(cells, selection["cells"]["main"])

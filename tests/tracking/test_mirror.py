@@ -112,7 +112,8 @@ def test_the_writer_dies_with_a_killed_script_and_report_closes_its_runs(
 def test_cells_nest_and_follow_a_winner_that_changes_and_changes_back(client, workspace, tmp_path):
     folder = sweep_folder(tmp_path / "sweep", ("main", "other"), register_as="shops", alias="best")
     (folder.path / "figures/main").mkdir(parents=True)
-    for name in ("lambda.csv", "figures/main/lambda.png"):
+    tables = {"lambda.csv", "confusion.csv", "ensemble.csv"}
+    for name in (*tables, "figures/main/lambda.png"):
         (folder.path / name).touch()
     original = folder.selection_path.read_text()
 
@@ -126,8 +127,8 @@ def test_cells_nest_and_follow_a_winner_that_changes_and_changes_back(client, wo
         superseded = sum(run.info.run_name.startswith("superseded") for run in own)
         return tagged, runs["cell/main"].data.metrics["lam"], aliased.info.run_name, superseded
 
-    winner = "winner: gsmfp with λ = 0.03 (main)"
-    first = {"trial 1: gsmfp with λ = 0.03 (main)", winner}, 0.03, winner
+    winner = "winner (main): gsmfp with λ = 0.03"
+    first = {"trial 1 (main): gsmfp with λ = 0.03", winner}, 0.03, winner
     assert state() == (*first, 0)
     runs = runs_by_key(workspace)
     keys = {run.info.run_id: key for key, run in runs.items()}
@@ -143,20 +144,22 @@ def test_cells_nest_and_follow_a_winner_that_changes_and_changes_back(client, wo
     assert runs["cell/main"].data.metrics["test_accuracy"] == final.data.metrics["test_accuracy"]
     for key in ("sweep", "cell/main"):
         assert client.list_artifacts(runs[key].info.run_id, "figures/main")
-    assert "lambda.csv" in {a.path for a in client.list_artifacts(runs["sweep"].info.run_id)}
+    assert tables <= {a.path for a in client.list_artifacts(runs["sweep"].info.run_id)}
 
     with edited(folder.selection_path) as selection:
         selection["cells"]["main"] = choice = json.loads(json.dumps(selection["cells"]["main"]))
         choice["trial"], choice["roles"]["winner"] = 0, choice["roles"]["propagate"]
         choice["models"]["winner"] = choice["roles"]["propagate"]
     tagged, lam, aliased, superseded = state()
-    assert tagged == {"trial 0: gsmfp with λ = 0.001 (main)", "winner: propagate (main)"}
-    assert math.isnan(lam) and (aliased, superseded) == ("winner: propagate (main)", 1)
+    assert tagged == {"trial 0 (main): gsmfp with λ = 0.001", "winner (main): propagate"}
+    assert math.isnan(lam) and (aliased, superseded) == ("winner (main): propagate", 1)
     folder.selection_path.write_text(original)
-    # Nor does a report take back an alias that someone has moved, as in the other cell.
+    # Nor does a report take back a colour or an alias that someone has changed.
+    client.set_tag(runs["cell/other"].info.run_id, "mlflow.runColor", "#123456")
     theirs = client.create_model_version("shops-other", str(tmp_path))
     client.set_registered_model_alias("shops-other", "best", theirs.version)
     assert state() == (*first, 1)
+    assert runs_by_key(workspace)["cell/other"].data.tags["mlflow.runColor"] == "#123456"
     assert len(client.search_model_versions("name = 'shops-main'")) == 2
     assert client.get_model_version_by_alias("shops-other", "best").version == theirs.version
 

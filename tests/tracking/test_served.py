@@ -1,27 +1,20 @@
 """MLflow's UI in a real browser, and its model server, on real sweeps."""
 
 import json
-import os
-import shutil
 import signal
-import socket
 import sys
 
 import pandas as pd
 import pytest
 import requests
-from selenium import webdriver
-from selenium.webdriver.support.wait import WebDriverWait
 
-from gsp_tune.tracking.layout import LAYOUT_TAG
 from gsp_tune.tracking.store import open_client
 from gsp_tune.workspace import Workspace
 from tests.cluster.harness import ROOT, until
 from tests.helpers import COMMAND, SMALL, free_port
+from tests.tracking.servers import is_listening
 
 pytestmark = pytest.mark.served
-FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-FLAGS += " disable-component-update disable-sync window-size=1920,1200"
 SLOW = """
 import time
 from pathlib import Path
@@ -49,63 +42,6 @@ def note(event, arguments):
                 print(event, file=file)
 sys.addaudithook(note)
 """
-COLUMNS = {f"metrics.`{name}`" for name in ("val_accuracy", "sparsity", "lam")}
-
-
-class Page:
-    """What a user sees of the table of runs and of the charts."""
-
-    def __init__(self, browser, pictures):
-        self.browser, self._pictures = browser, pictures
-
-    def all(self, selector, part="innerText"):
-        return self.browser.execute_script(
-            "return [...document.querySelectorAll(arguments[0])]"
-            ".map(e => e.getAttribute(arguments[1]) ?? e[arguments[1]] ?? e.textContent)",
-            selector,
-            part,
-        )
-
-    def names(self):
-        return self.all('.ag-cell[col-id="attributes.`Run Name`"] a')
-
-    def shows(self, condition, picture="last"):
-        try:
-            WebDriverWait(self.browser, 90, 0.3).until(lambda _: condition())
-        finally:
-            self.browser.save_screenshot(self._pictures / f"{picture}.png")
-
-    def has_columns(self):
-        return set(self.all(".ag-header-cell", "col-id")) >= COLUMNS
-
-    def has_lambda_charts(self, points):
-        titles = self.all(".js-plotly-plot .xtitle", "textContent")
-        drawn = len(self.all(".js-plotly-plot .scatterlayer .point", "id"))
-        return titles.count("log10_lam") == 2 and drawn >= 2 * points
-
-    def click(self, selector):
-        self.shows(lambda: self.all(selector))
-        self.browser.execute_script("document.querySelector(arguments[0]).click()", selector)
-
-
-@pytest.fixture
-def page(tmp_path, monkeypatch):
-    """Its screenshots stay in pytest's temporary folder."""
-    browser = shutil.which("chromium") or shutil.which("google-chrome")
-    driver = shutil.which("chromedriver")
-    assert browser and driver, "Install Chromium and its driver: chromium, chromium-driver."
-    monkeypatch.setenv("no_proxy", "*")
-    options = webdriver.ChromeOptions()
-    options.binary_location = browser
-    for flag in FLAGS.split() + ["no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
-        yield Page(opened, tmp_path)
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def test_a_browser_follows_a_sweep_and_keeps_its_view(harness, page):
@@ -114,7 +50,7 @@ def test_a_browser_follows_a_sweep_and_keeps_its_view(harness, page):
     (harness.home / "slow.py").write_text(SLOW.format(gate=str(gate)))
     space = SMALL | {"dataset": str(harness.data), "method": "slow.py:Slow", "splits": 1}
     space |= {"shots": {"each": [1, 2]}, "lam": {"grid": [0.001, 0.005, 0.02]}, "epochs": 600}
-    space |= {"controls": ["majority"], "resources": {"workers": 1}, "name": "watched"}
+    space |= {"controls": ["majority"], "resources": {"workers": 1}}
     space |= {"checkpoints": False}
     space |= {"pretrain.objective": "slow.py:SlowEncoder", "pretrain.epochs": 400}
     (harness.home / "space.yaml").write_text(json.dumps(space))
@@ -137,8 +73,8 @@ def test_a_browser_follows_a_sweep_and_keeps_its_view(harness, page):
     (run,), bare = slow(), f"http://127.0.0.1:{port}"
     page.browser.get(bare)
     page.shows(lambda: run.info.run_name in page.names() and page.has_columns(), "running")
-    assert "λ = 0.02" in run.info.run_name and {"watched", "shots=1", "shots=2"} < {*page.names()}
-    assert "2" in page.all('.ag-cell[col-id="metrics.`trials_finished`"]')
+    assert "λ = 0.02" in run.info.run_name and {"out", "shots=1", "shots=2"} < {*page.names()}
+    assert {"2 of 6 trials", "2 of 3 trials"} < {*page.column("tags.`progress`")}
     seen = points()
     until(lambda: points() > seen)
     page.click(f'a[href*="{run.info.run_id}"]')
@@ -155,8 +91,8 @@ def test_a_browser_follows_a_sweep_and_keeps_its_view(harness, page):
     assert run.info.run_id in [own.info.run_id for own in slow()] and len(slow()) == 2
 
     def finished():
-        winner = any(name.startswith("winner: ") for name in page.names())
-        tested = page.all('.ag-cell[col-id="metrics.`test_accuracy`"]')
+        winner = any(name.startswith("winner (shots=1): ") for name in page.names())
+        tested = page.column("metrics.`test_accuracy`")
         return winner and page.has_columns() and sum("0" in c or "1" in c for c in tested) == 4
 
     page.browser.refresh()
@@ -168,14 +104,6 @@ def test_a_browser_follows_a_sweep_and_keeps_its_view(harness, page):
     page.browser.get("about:blank")
     page.browser.get(bare)
     page.shows(finished)
-
-    # A new sweep brings a new layout, which the filter in a reloaded address must not undo.
-    page.shows(lambda: "searchFilter" in page.browser.current_url)
-    experiment = client.get_experiment(run.info.experiment_id)
-    layout = json.loads(experiment.tags[LAYOUT_TAG]) | {"searchFilter": "tags.stage = 'sweep'"}
-    client.set_experiment_tag(experiment.experiment_id, LAYOUT_TAG, json.dumps(layout))
-    page.browser.refresh()
-    page.shows(lambda: page.names() == ["watched"], "next")
 
     ui.send_signal(signal.SIGHUP)
     harness.finish(ui)
