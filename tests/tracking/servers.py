@@ -13,14 +13,14 @@ def is_listening(port):
 
 
 def _started(harness, module, *arguments, **environment):
-    """Returns the server's process and address, once it listens."""
+    """Returns the server's address, once it listens."""
     port = free_port()
     (folder := harness.root / f"server-{port}").mkdir()
     command = [sys.executable, "-m", module, *arguments, "--host", "127.0.0.1", "--port", port]
     server = harness.start(command, folder, **environment)
     until(lambda: is_listening(port) or server.poll() is not None)
     assert server.poll() is None, harness.said(server)
-    return server, f"http://127.0.0.1:{port}"
+    return f"http://127.0.0.1:{port}"
 
 
 def s3_server(harness):

@@ -3,10 +3,8 @@
 import json
 import os
 
-import boto3
 import pandas as pd
 import pytest
-from botocore.config import Config
 
 import gsp_tune
 from gsp_tune.errors import GspTuneError
@@ -34,7 +32,11 @@ class Bucket:
     """The bucket `runs` on a server of its own. It is not made yet."""
 
     def __init__(self, harness):
-        self.server, address = s3_server(harness)
+        # Imported here, so that the default tests, which collect this file, do not need them.
+        import boto3
+        from botocore.config import Config
+
+        address = s3_server(harness)
         self.environment = {"MLFLOW_S3_ENDPOINT_URL": address}
         self.environment |= {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
         session = boto3.Session("test", "test", region_name="us-east-1")
@@ -54,9 +56,7 @@ def test_a_sweep_is_recorded_on_a_server_and_its_model_predicts_elsewhere(
     bucket = Bucket(harness)
     bucket.make()
     # Only the server has the bucket's address and keys.
-    _, address = tracking_server(
-        harness, "--artifacts-destination", "s3://runs", **bucket.environment
-    )
+    address = tracking_server(harness, "--artifacts-destination", "s3://runs", **bucket.environment)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
     space = SMALL | {"dataset": str(harness.data), "shots": 2, "lam": {"grid": [0.001, 0.01]}}
     space |= {"method": "gsfp", "controls": ["majority"], "resources": {"workers": 1}}
