@@ -10,8 +10,8 @@ from functools import cache
 from typing import Any
 
 from gsp_tune.storage import digest
-from gsp_tune.tracking.changes import Change, Point
-from gsp_tune.tracking.steps import OPEN, Run
+from gsp_tune.tracking.changes import NO_END, Change, Point
+from gsp_tune.tracking.steps import COLOUR_TAG, OPEN, Run
 
 INCOMPLETE_TAG = "gsp_tune.incomplete"
 LONGEST_VALUE = 5000
@@ -56,6 +56,8 @@ class Stored:
         A curve only grows: a trial that is run again retraces the steps that it had.
         """
         change = self.retagged(tags)
+        if COLOUR_TAG in self.tags:  # The user may have chosen it in the UI.
+            change.tags.pop(COLOUR_TAG, None)
         if not self.run_id:
             change.name, change.started = run.name, milliseconds(run.started)
         change.params = {k: v for k, v in params_of(run).items() if k not in self.params}
@@ -76,6 +78,8 @@ class Stored:
     def end(self, change: Change, status: str | None, ended: float | None, whole: bool) -> Change:
         """Adds a status to the change. A run that is not `whole` is written again next time."""
         end = None if ended is None else milliseconds(ended)
+        if status in OPEN and self.ended:  # It is resumed, so its earlier end no longer holds.
+            end = NO_END
         if status and (status != self.status or end not in (None, self.ended)):
             change.status, change.ended = status, end
         if not whole:
@@ -87,7 +91,9 @@ class Stored:
     def note(self, change: Change) -> None:
         """Takes note that the change has been written."""
         self.run_id, self.name = change.run_id, change.name or self.name
-        self.status, self.ended = change.status or self.status, change.ended or self.ended
+        self.status = change.status or self.status
+        if change.ended is not None:
+            self.ended = change.ended
         self.tags = {k: v for k, v in (self.tags | change.tags).items() if k not in change.untag}
         self.params.update(change.params)
         self.has_datasets |= bool(change.datasets)

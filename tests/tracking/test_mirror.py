@@ -58,15 +58,19 @@ def test_runs_are_live_and_one_that_is_run_again_keeps_its_run(client, workspace
     runs = runs_by_key(workspace)
     assert {runs[key].info.status for key in ("sweep", "trial/main/2", "encoder/new")} == {"KILLED"}
     assert runs["trial/main/2"].data.tags["state"] == "interrupted"
+    assert runs["trial/main/2"].info.end_time and runs["sweep"].info.end_time
 
     with running(folder, workspace) as mirror:
         mirror.trial_progressed(trial_of(folder, 2, epochs=1))
         mirror.flush()
-        assert client.get_run(first.info.run_id).info.status == "RUNNING"
+        for run in (first, sweep):
+            resumed = client.get_run(run.info.run_id).info
+            assert (resumed.status, resumed.end_time) == ("RUNNING", None)
         mirror.trial_ended(trial_of(folder, 2, 5, "complete"))
         mirror.flush()
     again = runs_by_key(workspace)["trial/main/2"]
     assert (again.info.run_id, again.info.status) == (first.info.run_id, "FINISHED")
+    assert again.info.end_time == round(1000 * trial_of(folder, 2, 5).ended)
     assert again.data.tags["state"] == "complete" and "gsp_tune.incomplete" not in again.data.tags
     assert curve(client, again, "train_loss") == [(step, 1 / step) for step in range(1, 6)]
 
@@ -108,7 +112,8 @@ def test_the_writer_dies_with_a_killed_script_and_report_closes_its_runs(
 def test_cells_nest_and_follow_a_winner_that_changes_and_changes_back(client, workspace, tmp_path):
     folder = sweep_folder(tmp_path / "sweep", ("main", "other"), register_as="shops", alias="best")
     (folder.path / "figures/main").mkdir(parents=True)
-    for name in ("lambda.csv", "figures/main/lambda.png"):
+    tables = {"lambda.csv", "confusion.csv", "ensemble.csv"}
+    for name in (*tables, "figures/main/lambda.png"):
         (folder.path / name).touch()
     original = folder.selection_path.read_text()
 
@@ -122,8 +127,8 @@ def test_cells_nest_and_follow_a_winner_that_changes_and_changes_back(client, wo
         superseded = sum(run.info.run_name.startswith("superseded") for run in own)
         return tagged, runs["cell/main"].data.metrics["lam"], aliased.info.run_name, superseded
 
-    winner = "winner: gsmfp with λ = 0.03 (main)"
-    first = {"trial 1: gsmfp with λ = 0.03 (main)", winner}, 0.03, winner
+    winner = "winner (main): gsmfp with λ = 0.03"
+    first = {"trial 1 (main): gsmfp with λ = 0.03", winner}, 0.03, winner
     assert state() == (*first, 0)
     runs = runs_by_key(workspace)
     keys = {run.info.run_id: key for key, run in runs.items()}
@@ -139,20 +144,22 @@ def test_cells_nest_and_follow_a_winner_that_changes_and_changes_back(client, wo
     assert runs["cell/main"].data.metrics["test_accuracy"] == final.data.metrics["test_accuracy"]
     for key in ("sweep", "cell/main"):
         assert client.list_artifacts(runs[key].info.run_id, "figures/main")
-    assert "lambda.csv" in {a.path for a in client.list_artifacts(runs["sweep"].info.run_id)}
+    assert tables <= {a.path for a in client.list_artifacts(runs["sweep"].info.run_id)}
 
     with edited(folder.selection_path) as selection:
         selection["cells"]["main"] = choice = json.loads(json.dumps(selection["cells"]["main"]))
         choice["trial"], choice["roles"]["winner"] = 0, choice["roles"]["propagate"]
         choice["models"]["winner"] = choice["roles"]["propagate"]
     tagged, lam, aliased, superseded = state()
-    assert tagged == {"trial 0: gsmfp with λ = 0.001 (main)", "winner: propagate (main)"}
-    assert math.isnan(lam) and (aliased, superseded) == ("winner: propagate (main)", 1)
+    assert tagged == {"trial 0 (main): gsmfp with λ = 0.001", "winner (main): propagate"}
+    assert math.isnan(lam) and (aliased, superseded) == ("winner (main): propagate", 1)
     folder.selection_path.write_text(original)
-    # Nor does a report take back an alias that someone has moved, as in the other cell.
+    # Nor does a report take back a colour or an alias that someone has changed.
+    client.set_tag(runs["cell/other"].info.run_id, "mlflow.runColor", "#123456")
     theirs = client.create_model_version("shops-other", str(tmp_path))
     client.set_registered_model_alias("shops-other", "best", theirs.version)
     assert state() == (*first, 1)
+    assert runs_by_key(workspace)["cell/other"].data.tags["mlflow.runColor"] == "#123456"
     assert len(client.search_model_versions("name = 'shops-main'")) == 2
     assert client.get_model_version_by_alias("shops-other", "best").version == theirs.version
 
