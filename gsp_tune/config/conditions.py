@@ -99,7 +99,8 @@ CHOOSES_AXES = _on_views(
     lambda draft: draft.head.components is None and not draft.head.keeps_columns,
 )
 WHITENS = _on_views(
-    "with `views`, and any head but `column-logistic` and `forest`", lambda draft: not draft.head.keeps_columns
+    "with `views`, and any head but `column-logistic` and `forest`",
+    lambda draft: not draft.head.keeps_columns,
 )
 ON_NODES = _on_views("on a node task, with `views`")
 DIFFUSES = _on_views("with `diffusion`", lambda draft: draft["diffusion"])

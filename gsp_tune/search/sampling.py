@@ -13,6 +13,10 @@ from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from gsp_tune.config.dimensions import LISTS
+from gsp_tune.config.portfolio import TRAINING_KEYS
+from gsp_tune.config.trial_keys import changes_encoder
+from gsp_tune.record.selection import ranked
+from gsp_tune.record.trials import TrialRecord
 from gsp_tune.search.cells import Cell
 from gsp_tune.search.parameters import Drawn, Parameters
 from gsp_tune.storage import digest
@@ -64,6 +68,18 @@ def first_steps(cell: Cell, portfolio: Sequence[Drawn] = ()) -> list[Drawn]:
         if not any(setting.get(key) == value for setting in portfolio)
     ]
     return list({digest(cell.applying(step)): step for step in (*starts, *changed)}.values())
+
+
+def kept_while_refining(cell: Cell, trials: Sequence[TrialRecord], n_started: int) -> Drawn:
+    """Returns the values that a trial after a portfolio's first steps takes from the best so far.
+
+    A few trials cannot teach TPE a dozen keys. So at first it is left only those of the prompt, of
+    the training and of the encoder.
+    """
+    if n_started >= 2 * MOST_LEADERS or not (best_first := ranked(trials)):
+        return {}
+    best = cell.drawn_in(best_first[0].values)
+    return {key: best[key] for key in best if key not in TRAINING_KEYS and not changes_encoder(key)}
 
 
 class CellSampler(BaseSampler):

@@ -19,7 +19,7 @@ from gsp_tune.record.trials import RECORD, STATES, TrialRecord, record_of, recor
 from gsp_tune.search.cells import Cell
 from gsp_tune.search.lambdas import Lambdas
 from gsp_tune.search.parameters import Drawn, Parameters
-from gsp_tune.search.sampling import CellSampler, first_steps, pruner_of
+from gsp_tune.search.sampling import CellSampler, first_steps, kept_while_refining, pruner_of
 from gsp_tune.storage import digest
 from gsp_tune.training.sizing import NUMBERS, shape_of
 
@@ -85,7 +85,7 @@ class CellStudy:
     def start_from(self, portfolio: Sequence[Drawn]) -> None:
         """Plans the first trials of a sampled search. `portfolio` starts with its best setting."""
         earlier = self._study.get_trials(deepcopy=False)
-        steps = first_steps(self.cell, portfolio)
+        steps, self._has_portfolio = first_steps(self.cell, portfolio), bool(portfolio)
         self._steps = [step for step in steps if not self._was_taken(step, earlier)]
 
     def ask(self, size: Callable[[Config], int]) -> dict[int, Config]:
@@ -222,6 +222,9 @@ class CellStudy:
 
         def propose() -> Drawn:
             step = self._steps.pop(0) if self._steps else {}
+            if self._has_portfolio and not step:
+                n_started = len(self.records) + len(self.open)
+                step = kept_while_refining(self.cell, self.records, n_started)
             sample = self._sampler.proposal(self._study, self.cell.searched)
             return self._parameters.draw(step, sample)
 

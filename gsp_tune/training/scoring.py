@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -34,19 +35,16 @@ class Scorer:
         views, graph = self.config.views, self.cutter.graph
         if not (views and views.diffusion):
             return self._of_heads(items)
-        by_copy = self._of_heads(np.arange(graph.n_items))
         with np.errstate(all="ignore"):  # A trial that has diverged is NaN throughout.
-            return np.stack([spread(each, seeds, graph, views)[:, items] for each in by_copy])
+            return np.stack([spread(each, seeds, graph, views)[:, items] for each in self._of_all])
 
     @torch.no_grad()
     def embeddings(self, items: np.ndarray) -> list[Tensor]:
         """Returns each model's items × embedding, which is what its head reads."""
-        first = self.models[0]
-        embed_alike = first.views and not first.prompts
-        distinct = [first] if embed_alike else self.models
+        distinct = self.models[:1] if self._embed_alike else self.models
         chunks = [[model.eval()(field) for model in distinct] for field in self._fields(items)]
         embeddings = [torch.cat(parts, -2) for parts in zip(*chunks, strict=True)]
-        return embeddings * len(self.models) if embed_alike else embeddings
+        return embeddings * len(self.models) if self._embed_alike else embeddings
 
     @torch.no_grad()
     def refining(self, label_counts: Sequence[np.ndarray]) -> "Scorer":
@@ -56,7 +54,7 @@ class Scorer:
         model's training labels by class.
         """
         if not (rounds := self.config.views and self.config.views.refinements):
-            return self
+            return replace(self)  # A copy forgets what the models said before they trained on.
         embeddings, refined = self.embeddings(np.arange(self.cutter.graph.n_items)), []
         for model, z, counts in zip(self.models, embeddings, label_counts, strict=True):
             assert model.head
@@ -64,6 +62,16 @@ class Scorer:
                 (z, model.head.refined(z, counts if self.config.epochs else None, rounds))
             )
         return replace(self, refined=refined)
+
+    @property
+    def _embed_alike(self) -> bool:
+        first = self.models[0]
+        return bool(first.views and not first.prompts)
+
+    @cached_property
+    def _of_all(self) -> np.ndarray:
+        """What the heads say of every item, which is smoothed again for each set of seeds."""
+        return self._of_heads(np.arange(self.cutter.graph.n_items))
 
     @torch.no_grad()
     def _of_heads(self, items: np.ndarray) -> np.ndarray:
@@ -73,11 +81,13 @@ class Scorer:
             chunks = [torch.stack(logits, -3)]
         else:
             # A field is cut once for all models, and no embedding outlives its field.
-            chunks = [
-                torch.stack([model.eval().logits(model(field)) for model in self.models], -3)
-                for field in self._fields(items)
-            ]
+            chunks = [torch.stack(self._logits(field), -3) for field in self._fields(items)]
         return torch.cat(chunks, -2).softmax(-1).expand(self.copies, -1, -1, -1).cpu().numpy()
+
+    def _logits(self, field: Field) -> list[Tensor]:
+        shared = self.models[0].eval()(field) if self._embed_alike else None
+        models = (model.eval() for model in self.models)
+        return [model.logits(model(field) if shared is None else shared) for model in models]
 
     def _fields(self, items: np.ndarray) -> Iterator[Field]:
         return fields_for(self.models[0], self.cutter, items, self.copies)

@@ -26,7 +26,7 @@ VARIANCE_FLOOR = 1e-3
 # A spread this small beside the mean is rounding, and scaling it up would make it a feature.
 CONSTANT = 1e-5
 # A view with at most this many numbers is remembered for the graph's next trial.
-MOST_FLOATS_REMEMBERED = 2**22
+MOST_FLOATS_REMEMBERED = 2**24
 
 Added = Callable[[slice], Tensor | float]
 """What the prompt adds to the features of a range of the items, after the adapter."""
