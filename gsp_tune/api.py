@@ -27,7 +27,8 @@ from gsp_tune.record.sweep import SweepRecord
 from gsp_tune.report.formats import TextTable
 from gsp_tune.report.progress import showing_progress
 from gsp_tune.report.results import Results
-from gsp_tune.report.tables import cells_table, results_frame, roles_table, trials_frame
+from gsp_tune.report.tables import results_frame, trials_frame
+from gsp_tune.report.text_tables import summary_table
 from gsp_tune.report.verdict import overall
 from gsp_tune.search.plan import Plan
 from gsp_tune.tracking.store import locate
@@ -50,22 +51,21 @@ class SweepResult:
     ok: bool
     """Whether every cell has a winner."""
     verdict: list[str]
-    """The sweep's findings, a line at a time."""
+    """The sweep's findings in at most eight lines, and then any failures and warnings."""
     trials: pd.DataFrame
     """A row for each trial, as in `trials.csv`."""
     results: pd.DataFrame
-    """A row for each winner and control, as in `results.csv`."""
+    """A row for each winner, ensemble and control, as in `results.csv`."""
     run_id: str | None
     """The id of the sweep's run in MLflow."""
-    _summary: TextTable
+    _summary: TextTable | None
 
     @classmethod
     def of(
         cls, results: Results, run_ids: Mapping[tuple[str, int], str], run_id: str | None
     ) -> "SweepResult":
         """Summarises a sweep's record. `run_ids` are the MLflow runs of its trials."""
-        first, *others = results.cells
-        summary = roles_table(first) if first.winner and not others else cells_table(results)
+        summary = summary_table(results)
         frames = trials_frame(results, run_ids), results_frame(results)
         return cls(results.folder.path, results.ok, overall(results), *frames, run_id, summary)
 
@@ -74,7 +74,8 @@ class SweepResult:
 
     def _repr_html_(self) -> str:
         findings = "".join(f"<li>{escape(line)}</li>" for line in self.verdict)
-        return f"<p>{escape(self._heading())}</p><ul>{findings}</ul>{self._summary.html()}"
+        table = self._summary.html() if self._summary else ""
+        return f"<p>{escape(self._heading())}</p><ul>{findings}</ul>{table}"
 
     def _heading(self) -> str:
         return f"A sweep of {counted(len(self.trials), 'trial')}, in {self.folder}"

@@ -51,7 +51,9 @@ def shell(harness, script, **environment):
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
 def test_the_quickstart_runs_from_a_git_url(harness, tmp_path):
     environment = installed(f"git+{ROOT.as_uri()}", tmp_path / "site")
-    assert "Chosen on validation" in shell(harness, "gsp-tune sweep quickstart", **environment)
+    assert "The model that predicts is" in shell(
+        harness, "gsp-tune sweep quickstart", **environment
+    )
 
 
 def test_the_page_on_methods_runs_on_a_node_that_lacks_the_file(harness, from_wheel):

@@ -202,7 +202,10 @@ def select(
     cell: CellOption = None,
     address: Address = None,
 ) -> None:
-    """Choose another winner among a sweep's trials, and test it."""
+    """Choose another winner among a sweep's trials, and test it.
+
+    Where the sweep has an ensemble, that still predicts by default.
+    """
     from gsp_tune.record.folder import SweepFolder
     from gsp_tune.report.progress import showing_progress
 
@@ -253,7 +256,10 @@ def predict(
     ] = None,
     role: Annotated[
         str | None,
-        typer.Option(help="Use winner, propagate or logistic, instead of the best on validation."),
+        typer.Option(
+            help="Use ensemble, winner, propagate or logistic. The default is the model that the "
+            "sweep's verdict names."
+        ),
     ] = None,
     cell: CellOption = None,
     refit: Annotated[

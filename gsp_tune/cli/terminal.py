@@ -44,31 +44,26 @@ def print_rows(headers: list[str], rows: Iterable[list[str]]) -> None:
 
 
 def print_summary(finished: "Finished", workspace: "Workspace") -> None:
-    """Prints a sweep's table and verdict, and where to find the rest."""
-    from gsp_tune.report.tables import cells_table, roles_table
-    from gsp_tune.report.verdict import expectation, overall
+    """Prints a sweep's table, verdict and warnings, and where to find the rest."""
+    from gsp_tune.report.text_tables import summary_table
+    from gsp_tune.report.verdict import findings, warnings_of
     from gsp_tune.tracking.store import is_server, runs_page, tracking_uri, without_credentials
 
     results = finished.results
     path, cells = results.folder.path, results.cells
     say("")
-    lines = overall(results)
-    leading = [] if cells[1:] else expectation(cells[0])
-    if leading:
-        say(*leading, "")
     if len(cells) > MOST_CELLS_LISTED:
-        say(f"The table of all {len(cells)} cells is in the report.")
-    elif cells[1:] or (cells[0].winner and cells[0].winner.outcome.score is not None):
-        table = cells_table(results) if cells[1:] else roles_table(cells[0])
+        say(f"The table of all {len(cells)} cells is in the report.", "")
+    elif table := summary_table(results):
         say(table.title)
         print_rows(table.headers, table.rows)
-    say(*lines[len(leading) :])
-    trials = [trial for cell in cells for trial in cell.trials]
-    if failed := sum(trial.state == "failed" for trial in trials):
-        say(f"{failed} of {len(trials)} trials failed; trials.csv says why.")
+    say(*findings(results))
+    if warnings := warnings_of(results):
+        say("", "Warnings:", *(f"  {line}" for line in warnings))
+    n_trials = sum(len(cell.trials) for cell in cells)
     budget = sum(cell.entry.budget for cell in cells)
-    if len(trials) < budget and results.ok:
-        say(f"{len(trials)} of {budget} trials have run. The same command runs any that are left.")
+    if n_trials < budget and results.ok:
+        say("", f"{n_trials} of {budget} trials have run. The same command runs any that are left.")
     say("", f"Report: {path / 'report.html'}")
     uri = tracking_uri(workspace)
     if finished.tracking_error:
@@ -84,7 +79,7 @@ def print_summary(finished: "Finished", workspace: "Workspace") -> None:
 
 def print_choice(cell: str, path: "LambdaPath") -> None:
     """Prints a choice that has just been made, with its validation figures alone."""
-    say("", f"{cell}: trial {path.chosen} is chosen. {path.sentence()}".strip())
+    say("", " ".join([f"{cell}: trial {path.chosen} is chosen.", *path.sentences()]))
     if path.points[1:]:
         table = path.table()
         print_rows(table.headers, table.rows)

@@ -12,9 +12,9 @@ from scipy.stats import rankdata
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.report.formats import TextTable, number, table_files
+from gsp_tune.report.naming import pretraining_of
 from gsp_tune.report.outputs import Outputs
-from gsp_tune.report.results import CellResult, Results
-from gsp_tune.report.verdict import mean_over, pretraining_of
+from gsp_tune.report.results import CellResult, Results, mean_over
 from gsp_tune.workspace import Workspace
 
 AVERAGED = ("seed", "fold")
@@ -62,7 +62,8 @@ class Comparison:
         for (row, by_dataset), rank in zip(self.grid.items(), self._mean_ranks(), strict=True):
             accuracies = [_accuracy(by_dataset.get(name)) for name in self.datasets]
             rows.append([*_labels(row), *accuracies, rank, _budget(by_dataset)])
-        title = f"Test accuracy in %, mean ± standard deviation over splits; {self._pretraining}"
+        title = "The winners' test accuracy in %, mean ± standard deviation over splits; "
+        title += self._pretraining
         return TextTable(title, [*self.keys, *self.datasets, "Mean rank", "Trials"], rows)
 
     def difference_table(self, baseline: str) -> TextTable:

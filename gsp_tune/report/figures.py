@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +15,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from gsp_tune.metrics import METRIC_WORDS
 from gsp_tune.record.selection import mean_and_error
@@ -33,13 +34,13 @@ STYLE: dict[Any, Any] = {
     "legend.frameon": False,
 }
 CAPTIONS = {
-    "lambda": "Validation {} and the prompt's sparsity at each λ or nonzeros. Bars are standard "
+    "lambda": "Validation {} and the prompt's sparsity in each trial. Bars are standard "
     "errors over the splits. The marks show the best trial, and the sparsest within one standard "
     "error of it (one-se).",
     "shots": "Test accuracy against the number of training labels per class.",
     "front": "Each trial's validation {} and sparsity. The line joins the trials that no other "
     "beats on both, and the star is the winner.",
-    "loss": "Training loss and sparsity at each epoch, averaged over the splits.",
+    "loss": "How training went at each epoch, averaged over the splits.",
     "prompt": "Above, the prompt that the first split learned. Below, what it adds to the "
     "features of the first few nodes. White is zero.",
     "selected": "The share of the splits in which the prompt changed each feature. Under a learned "
@@ -54,6 +55,7 @@ MOST_FEATURES = 30
 LEAST_TRIALS_FOR_EFFECTS = 10
 MOST_KEYS = 9
 MOST_LINES = 6
+LEGEND_CHARACTERS = 120
 _STAR: dict[str, Any] = {"marker": "*", "s": 170, "edgecolors": "black", "zorder": 5}
 _RING: dict[str, Any] = {"color": "none", "edgecolors": "black", "zorder": 6}
 _MARKS = {
@@ -109,26 +111,34 @@ def _paths(results: Results, cells: Sequence[CellResult]) -> Figure | None:
     for cell in cells:
         for key in (key for key in AXES if any(key in t.values for t in cell.path.points)):
             panels[cell.dataset, key].append(cell)
-    if not panels:
+    points = {
+        (dataset, key): [t for cell in in_panel for t in cell.path.points if key in t.values]
+        for (dataset, key), in_panel in panels.items()
+    }
+    # A single point is no path.
+    shown = [(panel, panels[panel]) for panel in panels if points[panel][1:]][:MOST_PANELS]
+    if not shown:
         return None
-    shown = list(panels.items())[:MOST_PANELS]
+    # A user's own method may have a λ and report no sparsity.
+    has_sparsity = any(t.outcome.sparsity is not None for panel, _ in shown for t in points[panel])
     figure = Figure((9, 2.6 * len(shown) + 0.7))
     colours: dict[str, str] = {}
-    rows = figure.subplots(len(shown), 2, squeeze=False)
+    rows = figure.subplots(len(shown), 2 if has_sparsity else 1, squeeze=False)
     for ((dataset, key), in_panel), axes in zip(shown, rows, strict=True):
         for cell in in_panel:
             _draw_path(cell, key, axes, colours)
-        values = [t.values[key] for cell in in_panel for t in cell.path.points if key in t.values]
-        for ax, title in zip(axes, (_validation(results), "sparsity"), strict=True):
+        values = [trial.values[key] for trial in points[dataset, key]]
+        for ax, title in zip(axes, (_validation(results), "sparsity"), strict=False):
             _lambda_axis(ax, values)
             ax.set(title=f"{dataset}: {title}", xlabel=AXES[key])
             ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
         _widen(axes[0])
-        axes[1].set_ylim(-0.06, 1.08)
+        if has_sparsity:
+            axes[1].set_ylim(-0.06, 1.08)
     for name, style in _MARKS.items():
         if any(c.get_label() == name for ax in figure.axes for c in ax.collections):
             marker = {"marker": style["marker"], "markersize": style["s"] ** 0.5 * 0.8}
-            axes[1].plot([], [], "k", linestyle="", fillstyle="none", label=name, **marker)
+            axes[0].plot([], [], "k", linestyle="", fillstyle="none", label=name, **marker)
     _legend(figure)
     return figure
 
@@ -138,7 +148,8 @@ def _draw_path(cell: CellResult, key: str, axes: Sequence[Axes], colours: dict[s
     points = [trial for trial in path.points if key in trial.values]
     others = [str([trial.values.get(other) for other in path.others]) for trial in points]
     # Points are joined only where nothing but λ differs between them, and few such lines cross.
-    joined = len(set(others)) <= MOST_LINES
+    joined = len(set(others)) <= max(1, min(MOST_LINES, len(points) // 2))
+    differing = [k for k in path.others if len({str(t.values.get(k)) for t in points}) > 1]
     for trial, rest in zip(points, others, strict=True):
         lines[rest if joined else trial.values["method"]].append(trial)
     marks: dict[int | None, list[str]] = defaultdict(list)
@@ -147,7 +158,7 @@ def _draw_path(cell: CellResult, key: str, axes: Sequence[Axes], colours: dict[s
     marks[cell.choice.trial] = marks[cell.choice.trial] or ["chosen"]
     for trials in lines.values():
         values = trials[0].values
-        apart = [f"{k} = {number(values[k])}" for k in path.others if k in values and k != "method"]
+        apart = [f"{k} = {number(values[k])}" for k in differing if k in values and k != "method"]
         label = ", ".join(
             [values["method"], *_named(cell, "method", key), *(apart if joined else [])]
         )
@@ -156,7 +167,7 @@ def _draw_path(cell: CellResult, key: str, axes: Sequence[Axes], colours: dict[s
         scores, errors = np.transpose([mean_and_error(trial.outcome.val) for trial in trials])
         axes[0].errorbar(x, scores, errors, fmt="none", ecolor=colour, alpha=0.35)
         sparsities = np.array([trial.outcome.sparsity for trial in trials], float)
-        for ax, y in zip(axes, (scores, sparsities), strict=True):
+        for ax, y in zip(axes, (scores, sparsities), strict=False):
             ax.plot(x, y, style, color=colour, markersize=4, label=label)
             for index, trial in enumerate(trials):
                 for name in marks[trial.number]:
@@ -168,6 +179,9 @@ def _lambda_axis(ax: Axes, lams: Sequence[float]) -> None:
     positive = [lam for lam in lams if lam > 0]
     if not positive:
         return
+    if 0 not in lams and max(positive) < 3 * min(positive):
+        ax.xaxis.set_major_locator(MaxNLocator(5))  # So narrow a range needs no logarithm.
+        return
     least = 10 ** math.floor(math.log10(min(positive)))
     if 0 in lams:
         ax.set_xscale("symlog", linthresh=least, linscale=0.5)
@@ -175,6 +189,8 @@ def _lambda_axis(ax: Axes, lams: Sequence[float]) -> None:
     else:
         ax.set_xlim(min(positive) / 1.5, max(positive) * 1.5)
         ax.set_xscale("log")
+        if max(positive) < 30 * min(positive):  # So short an axis may hold no power of ten.
+            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     # The default labels are mathtext, which is off so that users' names stay text.
     ax.xaxis.set_major_formatter(lambda x, _: f"{x:g}")
     ax.xaxis.set_minor_formatter("")
@@ -227,11 +243,14 @@ def _front(results: Results, cell: CellResult) -> Figure | None:
 
 
 def _loss_curves(results: Results, cell: CellResult) -> Figure | None:
-    curves = {role: s.outcome.curves for role, s in cell.roles.items() if s.outcome.curves}
-    if not curves:
+    recorded = {role: evaluation.outcome.curves for role, evaluation in cell.roles.items()}
+    # A line needs two epochs.
+    curves = {role: curve for role, curve in recorded.items() if curve.get("epoch", [])[1:]}
+    names = [name for name in ("loss", "sparsity") if any(name in c for c in curves.values())]
+    if not names:
         return None
     figure = Figure((9, 3.2))
-    for ax, name in zip(figure.subplots(1, 2), ("loss", "sparsity"), strict=True):
+    for ax, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         for index, (role, curve) in enumerate(curves.items()):
             if name in curve:
                 style = "-" if role == "winner" else "--"
@@ -243,7 +262,8 @@ def _loss_curves(results: Results, cell: CellResult) -> Figure | None:
 
 def _heat_maps(results: Results, cell: CellResult) -> Figure | None:
     arrays = cell.winner.arrays if cell.winner else {}
-    if not np.any(arrays.get("prompts", 0)):
+    # Only the first split is drawn, and its prompt can be empty where another's is not.
+    if "prompts" not in arrays or not (arrays["prompts"][0].any() and arrays["added"].any()):
         return None
     figure = Figure((9, 3.8))
     maps = (
@@ -321,5 +341,8 @@ def _widen(ax: Axes) -> None:
 
 def _legend(figure: Figure) -> None:
     lines = {str(line.get_label()): line for ax in figure.axes for line in ax.get_lines()}
-    if len(lines) <= 15:
-        figure.legend(lines.values(), lines, loc="outside lower center", ncols=min(4, len(lines)))
+    if 0 < len(lines) <= 15:
+        fitting = LEGEND_CHARACTERS // (max(map(len, lines)) + 8)  # A sample is 8 characters wide.
+        labels = [textwrap.fill(label, LEGEND_CHARACTERS) for label in lines]
+        columns = max(1, min(5, len(lines), fitting))
+        figure.legend(lines.values(), labels, loc="outside lower center", ncols=columns)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -65,6 +65,8 @@ class TextTable:
     title: str
     headers: list[str]
     rows: list[list[str]]
+    tints: dict[tuple[int, int], float] = field(default_factory=dict)
+    """By row and column, how the report shades a value: from -1 for bad to 1 for good."""
 
     @classmethod
     def of(cls, title: str, rows: list[dict[str, str]]) -> "TextTable":

@@ -1,25 +1,39 @@
 """Writes what a sweep leaves for people: its CSV files, `best.yaml` and `report.html`."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import jinja2
-import pandas as pd
 import yaml
 
 from gsp_tune.config.spacefile import nested
 from gsp_tune.record.documents import left_aside
 from gsp_tune.record.folder import slug
 from gsp_tune.report import tables
-from gsp_tune.report.formats import TextTable, table_files, write_csv
+from gsp_tune.report.formats import table_files, write_csv
 from gsp_tune.report.path import AXES
+from gsp_tune.report.questions.answer import joined
 from gsp_tune.report.results import CellResult, Results
-from gsp_tune.report.verdict import expectation, overall, verdict
+from gsp_tune.report.terms import Glossary
+from gsp_tune.report.verdict import cell_warnings, warnings_of
 from gsp_tune.storage import write_file
 
-# Every cell gets a verdict and tables, but a cell's plots take a second and some 300 kB.
+if TYPE_CHECKING:
+    from gsp_tune.report.figures import Picture
+
+# Every cell gets its answers and tables, but a cell's plots take a second and some 300 kB.
 MOST_CELLS_PICTURED = 12
+MOST_DATASETS_IN_TITLE = 4
+OPTIONAL_FILES = {
+    "classes.csv": tables.classes_frame,
+    "confusion.csv": tables.confusion_frame,
+    "ensemble.csv": tables.ensemble_frame,
+    "lambda.csv": tables.lambda_frame,
+    "selected_features.csv": tables.features_frame,
+}
+"""The CSV files that are written only where they have a row."""
 
 
 def write_trials(results: Results, run_ids: Mapping[tuple[str, int], str]) -> None:
@@ -30,70 +44,79 @@ def write_trials(results: Results, run_ids: Mapping[tuple[str, int], str]) -> No
 def write_report(results: Results, detailed: str | None = None) -> None:
     """Writes everything but `trials.csv`. The report opens on the cell named `detailed`."""
     # These are imported late, so that the first trial does not wait for Matplotlib and SciPy.
-    from gsp_tune.report.comparison import Comparison
-    from gsp_tune.report.figures import CAPTIONS, cell_pictures, sweep_pictures
+    from gsp_tune.report.figures import cell_pictures, sweep_pictures
+    from gsp_tune.report.sections import cell_sections, overview_sections
 
-    folder, several = results.folder.path, len(results.cells) > 1
-    write_csv(tables.results_frame(results), folder / "results.csv")
+    folder = results.folder.path
+    _write_csv_files(results)
     _write_best(results)
-    selected = {cell: tables.selected_features(results, cell) for cell in results.cells}
-    if frames := [frame for frame in selected.values() if frame is not None]:
-        write_csv(pd.concat(frames, ignore_index=True), folder / "selected_features.csv")
-
-    if len(classes := tables.classes_frame(results)):
-        write_csv(classes, folder / "classes.csv")
-    if len(path := tables.lambda_frame(results)):
-        write_csv(path, folder / "lambda.csv")
 
     first = results.cell(detailed) if detailed else _most_telling(results)
-    overview = [*tables.datasets_tables(results), tables.cells_table(results)] if several else []
-    if several and (comparison := Comparison([results])).grid:
-        overview.insert(0, comparison.accuracy_table())
-    sections = {cell: _tables_of(cell, selected[cell]) for cell in results.cells}
-    shown = [*(overview or [tables.cells_table(results)]), *sections[first]]
+    pictured = list(dict.fromkeys([first, *results.cells]))[:MOST_CELLS_PICTURED]
+    drawn = {cell: cell_pictures(results, cell) for cell in pictured}
+    of_sweep = sweep_pictures(results)
+    _write_figures(results, [*drawn[first], *of_sweep], drawn)
+
+    if results.cells[1:]:
+        opening = overview_sections(results, of_sweep)
+        cells = {cell: cell_sections(results, cell, drawn.get(cell, [])) for cell in results.cells}
+    else:
+        opening, cells = cell_sections(results, first, [*drawn[first], *of_sweep]), {}
+    shown = [table for section in (*opening, *cells.get(first, ())) for table in section.tables]
     for file, text in table_files(shown, folder / "tables").items():
         write_file(file, text)
+    page = _page(results, opening=opening, cells=cells, first=first, pictured=pictured)
+    write_file(folder / "report.html", page)
 
-    pictured = dict.fromkeys([first, *results.cells])
-    drawn = {cell: cell_pictures(results, cell) for cell in list(pictured)[:MOST_CELLS_PICTURED]}
-    opening = sweep_pictures(results)
-    files = {f"{picture.name}.png": picture for picture in (*drawn[first], *opening)}
-    for cell, pictures in drawn.items() if several else ():
+
+def _write_csv_files(results: Results) -> None:
+    write_csv(tables.results_frame(results), results.folder.path / "results.csv")
+    for name, frame_of in OPTIONAL_FILES.items():
+        path = results.folder.path / name
+        if len(frame := frame_of(results)):
+            write_csv(frame, path)
+        # An earlier report's file would describe another model. A user's own has other columns.
+        elif path.is_file() and path.read_bytes().startswith(b"cell,"):
+            path.unlink()
+
+
+def _write_figures(
+    results: Results, main: Sequence["Picture"], by_cell: Mapping[CellResult, Sequence["Picture"]]
+) -> None:
+    from gsp_tune.report.figures import CAPTIONS
+
+    figures = results.folder.path / "figures"
+    files = {f"{picture.name}.png": picture for picture in main}
+    for cell, pictures in by_cell.items() if results.cells[1:] else ():
         files |= {f"{slug(cell.name)}/{picture.name}.png": picture for picture in pictures}
     # Only files that a report writes are removed, since a user may keep pictures there too.
     for place in ("", *(f"{slug(cell.name)}/" for cell in results.cells)):
         for stale in {f"{place}{name}.png" for name in (*CAPTIONS, "importance")} - files.keys():
-            (folder / "figures" / stale).unlink(missing_ok=True)
+            (figures / stale).unlink(missing_ok=True)
     for name, picture in files.items():
-        write_file(folder / "figures" / name, picture.png)
+        write_file(figures / name, picture.png)
 
+
+def _page(results: Results, **content: Any) -> str:
     loader = jinja2.PackageLoader("gsp_tune", "report")
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
     manifest = results.manifest
+    names = list(dict.fromkeys(cell.dataset for cell in results.cells))
+    if len(names) > MOST_DATASETS_IN_TITLE:
+        kept = MOST_DATASETS_IN_TITLE - 1
+        names[kept:] = [f"{len(names) - kept} more datasets"]
     notes = [note for dataset in manifest.datasets.values() for note in dataset.notes]
-    page = templates.get_template("page.html").render(
-        manifest=results.manifest,
-        answer=overall(results),
+    return templates.get_template("page.html").render(
+        manifest=manifest,
+        data=joined(names),
+        warnings=warnings_of(results, most=None),
+        cell_warnings=cell_warnings,
+        glossary=Glossary(),
         notes=notes + left_aside(manifest.skipped, manifest.lapsed),
-        overview=overview,
-        opening=opening,
-        expected=[] if several else expectation(first),
-        sentence="" if several else first.path.sentence(),
-        first=first,
-        sections=[(c, verdict(c), its_tables, drawn.get(c)) for c, its_tables in sections.items()],
-        space=_yaml(results.manifest.identity),
+        space=_yaml(manifest.identity),
+        **content,
     )
-    write_file(folder / "report.html", page)
-
-
-def _tables_of(cell: CellResult, selected: pd.DataFrame | None) -> list[TextTable]:
-    shown = [tables.roles_table(cell)] if cell.winner else []
-    if cell.winner and (classes := tables.classes_table(cell)):
-        shown.append(classes)
-    if cell.winner and cell.winner.values.get("prompt_space") == "attributes":
-        shown.append(tables.features_table(selected))
-    return [*shown, cell.path.table()] if cell.path.points[1:] else shown
 
 
 def _write_best(results: Results) -> None:

@@ -16,6 +16,7 @@ from gsp_tune.report.formats import TextTable, number, percent
 AXES = {"lam": "λ", "nonzeros": "nonzeros"}
 RULES = ("best", "one-se")
 MOST_ROWS = 40
+MOST_KEY_COLUMNS = 3
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class LambdaPath:
         """The keys that were searched beside λ or `nonzeros`."""
         return [key for key in self.searched if key not in AXES]
 
+    @property
+    def is_whole_search(self) -> bool:
+        """Whether several values of λ or `nonzeros` were tried, and nothing else was."""
+        return len(self.points) > 1 and not self.others
+
     def rows(self) -> list[dict[str, Any]]:
         """The cell's rows of `lambda.csv`."""
         rows = []
@@ -62,30 +68,47 @@ class LambdaPath:
         rows = []
         for trial in (trial for trial in self.points if trial.number in kept):
             row = {"Trial": str(trial.number)}
-            row |= {AXES.get(k, k): number(trial.values.get(k)) for k in (*AXES, *self.others)}
-            row["Validation"] = _with_error(trial)
+            row |= {name: number(trial.values.get(key)) for key, name in AXES.items()}
+            score, error = mean_and_error(trial.outcome.val)
+            row["Validation"] = percent(score)
+            row["Standard error"] = "" if np.isnan(error) else f"{100 * error:.1f}"
             row["Sparsity"] = percent(trial.outcome.sparsity)
             overlap = stability_of(trial)
             row["Stability (by chance)"] = "{:.0%} ({:.0%})".format(*overlap) if overlap else ""
-            rows.append(row | {"Selected by": ", ".join(self._marked(trial))})
-        title = "Validation results from the densest prompt to the sparsest, ± one standard error"
+            row["Selected by"] = ", ".join(self._marked(trial))
+            rows.append(row | self._other_columns(trial))
+        axes = [name for key, name in AXES.items() if any(key in t.values for t in self.points)]
+        title = f"Validation results at each {' or '.join(axes)}"
         if len(kept) < len(self.points):
             title += f": the best {len(kept)} of {len(self.points)} trials"
         return TextTable.of(title, rows)
 
-    def sentence(self) -> str:
+    def sentences(self) -> list[str]:
         """Says which λ was chosen, how sure that choice is, and what a sparser prompt would cost.
 
         It is empty where there is no path.
         """
         chosen = next((trial for trial in self.points if trial.number == self.chosen), None)
         if chosen is None or len(self.points) < 2 or chosen.outcome.sparsity is None:
-            return ""
+            return []
+        score, error = mean_and_error(chosen.outcome.val)
         choice = (
-            f"With {_named(chosen)} the prompt's sparsity is {percent(chosen.outcome.sparsity)}, "
-            f"and {_validation(chosen)} is {_with_error(chosen)}."
+            f"With {_named(chosen)} the winner's prompt {leaves_untouched(chosen.outcome.sparsity)}"
+            f", and {_validation(chosen)} is {percent(score)}{_standard_error(error)}."
         )
-        return f"{choice} {self._sureness()} {self._cost_of_sparser(chosen)}".strip()
+        return list(filter(None, [choice, self._sureness(), self._cost_of_sparser(chosen)]))
+
+    def _other_columns(self, trial: TrialRecord) -> dict[str, str]:
+        """The trial's other keys. Many of them share one column, so that the table fits a page."""
+        if len(self.others) <= MOST_KEY_COLUMNS:
+            return {key: number(trial.values.get(key)) for key in self.others}
+        winner = next((t.values for t in self.trials if t.number == self.chosen), {})
+        changed = [
+            f"{key} = {number(trial.values[key])}"
+            for key in self.others
+            if key in trial.values and trial.values[key] != winner.get(key)
+        ]
+        return {"Where its settings differ from the winner's": ", ".join(changed)}
 
     def _marked(self, trial: TrialRecord) -> list[str]:
         marks = [rule for rule, selected in self.marks.items() if selected is trial]
@@ -96,17 +119,15 @@ class LambdaPath:
         tried = f"the {len(scores)} {'trials' if self.others else 'values tried'}"
         close = sum(within_one_se(self.marks["best"], trial) for trial in self.points)
         if scores.shape[1] < 2:
-            sureness = f"With only one split, validation cannot tell {tried} apart."
+            sureness = f"With only one split, validation cannot tell {tried} apart"
         elif chance_of_no_difference(scores) > 0.05:
             low, high = map(percent, (scores.mean(1).min(), scores.mean(1).max()))
-            sureness = f"The differences between {tried} ({low} to {high}) could be chance."
+            sureness = f"The differences between {tried} ({low} to {high}) could be chance"
         elif close == 1:
-            sureness = f"The best of {tried} leads all others by more than one standard error."
+            sureness = f"The best of {tried} leads all others by more than one standard error"
         else:
-            sureness = f"Of {tried}, {close} are within one standard error of the best."
-        if self.others:
-            sureness += " Those trials differ in other settings too."
-        return sureness
+            sureness = f"Of {tried}, {close} are within one standard error of the best"
+        return sureness + ("; those trials differ in other settings too." if self.others else ".")
 
     def _cost_of_sparser(self, chosen: TrialRecord) -> str:
         sparsity = chosen.outcome.sparsity or 0
@@ -127,11 +148,20 @@ class LambdaPath:
                 f"{percent(sparser.outcome.sparsity)})"
             )
         loss, error = gap(chosen, sparser)
-        points = f"{abs(100 * loss):.1f}{_plus_minus(error)}"
-        if points in ("0.0", "0.0 ± 0.0"):
+        points = f"{abs(100 * loss):.1f} points{_standard_error(error)}"
+        if points in ("0.0 points", "0.0 points (standard error 0.0)"):
             return f"{change} would not change {_validation(chosen)}."
         direction = "raise" if loss < -1e-12 else "lower"
-        return f"{change} would {direction} {_validation(chosen)} by {points} points."
+        return f"{change} would {direction} {_validation(chosen)} by {points}."
+
+
+def leaves_untouched(sparsity: float) -> str:
+    """Says what a prompt of that sparsity does, as the end of a sentence about it."""
+    if sparsity == 1:
+        return "changes no feature"
+    if sparsity == 0:
+        return "changes every feature"
+    return f"leaves {percent(sparsity)} of the features untouched"
 
 
 def stability_of(trial: TrialRecord) -> Sequence[float] | None:
@@ -184,10 +214,6 @@ def _validation(trial: TrialRecord) -> str:
     return f"validation {METRIC_WORDS[trial.outcome.metric]}"
 
 
-def _with_error(trial: TrialRecord) -> str:
-    mean, error = mean_and_error(trial.outcome.val)
-    return percent(mean) + _plus_minus(error)
-
-
-def _plus_minus(error: float) -> str:
-    return "" if np.isnan(error) else f" ± {100 * error:.1f}"
+def _standard_error(error: float) -> str:
+    """In words, because ± stands for a standard deviation wherever results are shown."""
+    return "" if np.isnan(error) else f" (standard error {100 * error:.1f})"

@@ -1,16 +1,37 @@
 """A sweep's record with the comparisons that tables, plots and verdicts are made from."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from gsp_tune.config.baselines import BASELINES
+from gsp_tune.record.documents import Rule
+from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.sweep import CellRecord, SweepRecord
+from gsp_tune.report.confusion import Confusion
 from gsp_tune.report.path import LambdaPath
-from gsp_tune.report.statistics import Difference, paired_difference
+from gsp_tune.report.statistics import Difference, over_cells, paired_difference
+
+YARDSTICKS = (*BASELINES, "majority")
+"""The controls that share nothing with the winner. An ensemble is compared with these too."""
+RIVALS = {"no-prompt": "without a prompt", "dense": "with λ = 0"}
+"""The controls against which a gain is claimed only if they were tuned equally."""
 
 
+@dataclass(frozen=True, eq=False)
 class CellResult(CellRecord):
-    """A cell's record, its path of λ, and its winner's gains over the controls."""
+    """A cell's record, its path of λ, and the differences between its roles."""
+
+    sweep_rule: str = "best"
+    """How the sweep itself selects."""
+
+    @property
+    def rule(self) -> Rule:
+        """The rule that chose the winner."""
+        return self.choice.rule or Rule.model_validate({"select": self.sweep_rule})
 
     @cached_property
     def path(self) -> LambdaPath:
@@ -18,16 +39,39 @@ class CellResult(CellRecord):
         return LambdaPath(self.complete, self.entry.searched, self.choice.trial)
 
     @cached_property
+    def confusion(self) -> Confusion | None:
+        """The held-out answers of the model that predicts, if they were counted."""
+        return Confusion.of(self.choice.confusion, self.classes)
+
+    @cached_property
+    def benefits(self) -> dict[str, Difference]:
+        """What each part adds to the model that predicts, on held-out labels."""
+        benefits = self.choice.benefits.items()
+        return {part: Difference(**benefit.model_dump()) for part, benefit in benefits}
+
+    @cached_property
     def gains(self) -> dict[str, Difference]:
         """The winner minus each control on the test set, in the winner's `compared_in`."""
-        tested = [role for role, evaluation in self.roles.items() if evaluation.is_tested]
-        controls = [role for role in tested if role != "winner"]
-        return {role: paired_difference([[self.gaps(role)]]) for role in controls}
+        controls = [role for role in self.roles if role not in ("winner", "ensemble")]
+        return self._gains_of("winner", controls)
 
-    def gaps(self, role: str) -> np.ndarray:
-        """An array of splits × test items, whose mean is the winner's gain over `role`."""
-        winner = self.roles["winner"]
-        return winner.credit(winner.compared_in) - self.roles[role].credit(winner.compared_in)
+    @cached_property
+    def ensemble_gains(self) -> dict[str, Difference]:
+        """Likewise the ensemble, if there is one, minus the winner and each of the `YARDSTICKS`."""
+        return self._gains_of("ensemble", ["winner", *YARDSTICKS])
+
+    def _gains_of(self, role: str, others: Sequence[str]) -> dict[str, Difference]:
+        tested = [name for name, evaluation in self.roles.items() if evaluation.is_tested]
+        return {
+            other: paired_difference([[self.gaps(other, role)]])
+            for other in others
+            if role in tested and other in tested
+        }
+
+    def gaps(self, other: str, role: str = "winner") -> np.ndarray:
+        """An array of splits × test items, whose mean is the gain of `role` over the `other`."""
+        metric = self.roles["winner"].compared_in
+        return self.roles[role].credit(metric) - self.roles[other].credit(metric)
 
     def is_tuned(self, role: str) -> bool:
         """Whether a control was tuned equally: it had a search of its own, or none of its settings
@@ -43,3 +87,19 @@ class Results(SweepRecord[CellResult]):
     """The cells of a sweep, finished or not, as a report reads them."""
 
     cell_class = CellResult
+
+    @classmethod
+    def read(cls, folder: SweepFolder, only: str | None = None) -> Self:
+        results = super().read(folder, only)
+        cells = [replace(cell, sweep_rule=results.manifest.rule) for cell in results.cells]
+        return cls(folder, results.manifest, cells)
+
+
+def mean_over(pairs: Sequence[tuple[CellResult, np.ndarray]]) -> Difference:
+    """The mean over datasets of each cell's array of splits × test items, with its interval."""
+    return over_cells((cell.entry.fixed, array) for cell, array in pairs)
+
+
+def mean_gain(cells: Sequence[CellResult], role: str, other: str) -> Difference:
+    """The test result of `role` minus that of the `other`, on average over the cells."""
+    return mean_over([(cell, cell.gaps(other, role)) for cell in cells])

@@ -1,27 +1,24 @@
-"""The tables of one sweep."""
+"""A sweep's CSV files, as DataFrames. Users' programs rely on their columns."""
 
 from collections.abc import Mapping
+from dataclasses import astuple
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from gsp_tune.config.baselines import BASELINES
 from gsp_tune.estimate import Estimate
-from gsp_tune.metrics import METRIC_WORDS, column
-from gsp_tune.record.evaluation import Evaluation
-from gsp_tune.report.formats import TextTable, percent
+from gsp_tune.metrics import column
+from gsp_tune.report.members import differing_keys
+from gsp_tune.report.naming import pretrained_on
 from gsp_tune.report.path import AXES
-from gsp_tune.report.results import CellResult, Results
-from gsp_tune.report.verdict import RIVALS, mean_over, pretrained_on, pretraining_of, settings_of
+from gsp_tune.report.results import RIVALS, CellResult, Results
 
 TESTED = ("test_accuracy", "test_accuracy_std", "test_balanced_accuracy", "test_macro_f1")
 CALIBRATION = ("val_calibration_error", "test_calibration_error")
 COUNTS = ("n_train", "n_val", "n_test")
 DIFFERENCE = ("winner_minus_this", "winner_minus_this_low", "winner_minus_this_high")
+ENSEMBLE_DIFFERENCE = ("ensemble_minus_this", "ensemble_minus_this_low", "ensemble_minus_this_high")
 ESTIMATE = ("estimate", "estimate_low", "estimate_high")
-EXPECTED = "Expected [95%]"
-MOST_NAMED_FEATURES = MOST_NAMED_CLASSES = 50
 
 
 def trials_frame(results: Results, run_ids: Mapping[tuple[str, int], str]) -> pd.DataFrame:
@@ -42,9 +39,11 @@ def results_frame(results: Results) -> pd.DataFrame:
     for cell in results.cells:
         for role, evaluation in cell.roles.items():
             row = evaluation.values | {"cell": cell.name, "role": role}
-            gain = vars(cell.gains[role]).values() if role in cell.gains else ()
-            row |= dict(zip(DIFFERENCE, gain, strict=False)) | evaluation.metrics
-            row |= estimate_metrics(cell.choice.estimates.get(role))
+            if gain := cell.gains.get(role):
+                row |= zip(DIFFERENCE, astuple(gain), strict=True)
+            if gain := cell.ensemble_gains.get(role):
+                row |= zip(ENSEMBLE_DIFFERENCE, astuple(gain), strict=True)
+            row |= evaluation.metrics | estimate_metrics(cell.choice.estimates.get(role))
             row["tuned"] = cell.is_tuned(role) if role in RIVALS else None
             row["pretrained_on"] = pretrained_on(evaluation.values)
             row["test_reads"] = len(cell.choice.earlier) + 1 if evaluation.is_tested else 0
@@ -54,6 +53,8 @@ def results_frame(results: Results) -> pd.DataFrame:
     if results.manifest.metric == "roc-auc":
         last.append("test_roc_auc")
     last += [*ESTIMATE, "tuned"]
+    if any("ensemble" in cell.roles for cell in results.cells):
+        last += ENSEMBLE_DIFFERENCE
     return _frame(rows, ["cell", "role", *_shared_columns(results), *last])
 
 
@@ -76,19 +77,34 @@ def classes_frame(results: Results) -> pd.DataFrame:
     return _frame(rows, ["cell", "role", "class", "val_recall", "test_recall"])
 
 
-def classes_table(cell: CellResult) -> TextTable | None:
-    """Each class's recall under the roles that can predict, the winner's worst class first."""
-    part = "test" if cell.roles["winner"].is_tested else "val"
-    roles = [role for role in ("winner", *BASELINES) if role in cell.roles]
-    recalls = {r: cell.roles[r].recalls[part] for r in roles if part in cell.roles[r].recalls}
-    if "winner" not in recalls:
-        return None
-    n_shown = min(np.isfinite(recalls["winner"]).sum(), MOST_NAMED_CLASSES)
-    worst = np.argsort(recalls["winner"])[:n_shown]
-    rows = [[cell.classes[i], *(percent(recall[i]) for recall in recalls.values())] for i in worst]
-    words = "the test set" if part == "test" else "validation"
-    title = f"The share of each class that is recognised on {words} (recall), lowest first"
-    return TextTable(title, ["Class", *recalls], rows)
+def confusion_frame(results: Results) -> pd.DataFrame:
+    """`confusion.csv`: a row for each cell, class and answer that the model gave to that class."""
+    rows = [
+        {"cell": cell.name, "role": cell.predicting_role} | row
+        for cell in results.cells
+        if cell.winner and cell.confusion
+        for row in cell.confusion.rows()
+    ]
+    return _frame(rows, ["cell", "role", "class", "predicted", "count"])
+
+
+def ensemble_frame(results: Results) -> pd.DataFrame:
+    """`ensemble.csv`: a row for each member of each cell's ensemble."""
+    score, rows = column("val", results.manifest.metric), []
+    keys = ["dataset", "method"]
+    for cell in results.cells:
+        keys += differing_keys(cell.choice.members)
+        for member in cell.choice.members:
+            row = member.values | {"cell": cell.name, "dataset": cell.dataset, score: member.score}
+            rows.append(row | member.model_dump(include={"source", "number", "weight"}))
+    return _frame(rows, ["cell", "source", "number", "weight", score, *dict.fromkeys(keys)])
+
+
+def features_frame(results: Results) -> pd.DataFrame:
+    """`selected_features.csv`: the `selected_features` of every cell."""
+    selected = (selected_features(results, cell) for cell in results.cells)
+    frames = [frame for frame in selected if frame is not None]
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
 def lambda_frame(results: Results) -> pd.DataFrame:
@@ -115,101 +131,6 @@ def selected_features(results: Results, cell: CellResult) -> pd.DataFrame | None
     table = table.assign(frequency=touched.mean(0), chance=touched.mean())
     table["mean_magnitude"] = ((prompts.astype(float) ** 2).sum(-1) ** 0.5).mean(0)
     return table.sort_values(["frequency", "mean_magnitude"], ascending=False, kind="stable")
-
-
-def features_table(selected: pd.DataFrame) -> TextTable:
-    """The columns that the prompt selected most often, from `selected_features`."""
-    top = (chosen := selected[selected["frequency"] > 0]).head(MOST_NAMED_FEATURES)
-    title = (
-        f"The first {len(top)} of the {len(chosen)} columns that the prompt selected. By chance, "
-        f"a column would be selected in {percent(selected['chance'].iloc[0])} of the splits"
-    )
-    rows = [[r.feature, percent(r.frequency), f"{r.mean_magnitude:.2g}"] for r in top.itertuples()]
-    headers = ["Column", "Share of splits", "Mean magnitude"]
-    return TextTable(title, headers, rows)
-
-
-def roles_table(cell: CellResult) -> TextTable:
-    """A cell's winner beside its controls."""
-    rows = [
-        {
-            "Role": role,
-            EXPECTED: _expected(cell.choice.estimates.get(role)),
-            **_measurements(evaluation),
-        }
-        | {"Winner minus this [95%]": str(cell.gains.get(role, ""))}
-        for role, evaluation in cell.roles.items()
-    ]
-    return TextTable.of(
-        f"The winner ({pretraining_of([cell])}) and the controls that it is compared with", rows
-    )
-
-
-def cells_table(results: Results) -> TextTable:
-    """A row for each cell."""
-    rows = []
-    for cell in results.cells:
-        row = {"Cell": cell.name.replace(",", ", "), "Trials": str(len(cell.trials))}
-        row["Winner"] = "no winner"
-        if winner := cell.winner:
-            row["Winner"] = settings_of(winner.values, cell.entry.searched)
-            row |= {EXPECTED: _expected(cell.estimate), **_measurements(winner)}
-            row["Pre-trained on"] = pretrained_on(winner.values)
-        counts = " / ".join(str(getattr(cell.entry, count)) for count in COUNTS)
-        rows.append(row | {"Labels: train / validation / test": counts})
-    return TextTable.of("Each cell's winner", rows)
-
-
-def datasets_tables(results: Results) -> list[TextTable]:
-    """The winner beside the baselines, where cells differ in nothing but dataset, seed and fold."""
-    cells = [cell for cell in results.cells if cell.winner and cell.winner.is_tested]
-    if not cells or any(set(cell.entry.keys) - {"dataset", "seed", "fold"} for cell in cells):
-        return []
-    groups = {cell.dataset: [c for c in cells if c.dataset == cell.dataset] for cell in cells}
-    named = list(groups.items())
-    if len(groups) > 1:
-        named.append(("Mean", cells))
-    baselines = [r for r in (*BASELINES, "majority") if all(r in cell.roles for cell in cells)]
-
-    def row(name: str, group: list[CellResult], metric: str) -> dict[str, str]:
-        credits = [(cell, cell.roles["winner"].credit(metric)) for cell in group]
-        won = mean_over(credits)
-        interval = f"[{100 * max(won.low, 0):.1f}, {100 * won.high:.1f}]"
-        texts = {"Dataset": name, "Winner": f"{100 * won.mean:.1f} {interval}"}
-        for role in baselines:
-            gain = mean_over([(c, credit - c.roles[role].credit(metric)) for c, credit in credits])
-            texts[role] = f"{100 * (won.mean - gain.mean):.1f}"
-            texts[f"Winner minus {role}"] = str(gain)
-        return texts
-
-    folds = ", folds" if any("fold" in cell.entry.keys for cell in cells) else ""
-    how = f"in %, over seeds{folds} and splits, with 95% intervals; {pretraining_of(cells)}"
-    return [
-        TextTable.of(
-            f"Test {METRIC_WORDS[metric]} {how}",
-            [row(name, group, metric) for name, group in named],
-        )
-        for metric in dict.fromkeys(["accuracy", cells[0].roles["winner"].compared_in])
-    ]
-
-
-def _expected(estimate: Estimate | None) -> str:
-    if estimate is None:
-        return ""
-    return f"{percent(estimate.value)} [{100 * estimate.low:.1f}, {100 * estimate.high:.1f}]"
-
-
-def _measurements(evaluation: Evaluation) -> dict[str, str]:
-    metrics, words = evaluation.metrics, METRIC_WORDS[metric := evaluation.outcome.metric]
-    if accuracy := percent(metrics.get("test_accuracy")):
-        accuracy += f" ± {100 * metrics['test_accuracy_std']:.1f}"
-    texts = {"Validation": percent(evaluation.outcome.score), "Test": accuracy}
-    if metric != "accuracy":
-        texts = {f"Validation {words}": texts["Validation"], "Test accuracy": accuracy}
-        texts[f"Test {words}"] = percent(metrics.get(column("test", metric)))
-    error = metrics.get("test_calibration_error")
-    texts["Calibration error"] = "" if error is None else f"{100 * error:.1f}"
-    return texts | {"Sparsity": percent(metrics.get("sparsity"))}
 
 
 def _shared_columns(results: Results) -> list[str]:

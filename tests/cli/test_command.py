@@ -254,7 +254,7 @@ def test_the_report_is_one_page_with_every_figure(swept):
         "selected",
     }
     assert page.count('src="data:image/png') == page.count("src=") == 5
-    assert page.index("Chosen on validation") < page.index("<table")
+    assert page.index("Which λ") < page.index("<img") < page.index("Which model predicts?")
 
 
 def test_new_data_is_predicted_in_any_column_order_and_refitted_on_its_labels(swept, tmp_path):

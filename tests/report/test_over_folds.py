@@ -13,10 +13,9 @@ from gsp_tune.record.documents import Rule
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.outcome import Outcome
 from gsp_tune.report.comparison import Comparison
-from gsp_tune.report.results import Results
+from gsp_tune.report.results import Results, mean_over
 from gsp_tune.report.statistics import paired_difference
-from gsp_tune.report.tables import datasets_tables
-from gsp_tune.report.verdict import mean_over
+from gsp_tune.report.text_tables import datasets_tables
 from gsp_tune.search.decision import Decision
 from gsp_tune.search.finals import Finals
 from tests.search.test_plan import plan

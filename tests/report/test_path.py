@@ -36,33 +36,36 @@ def test_rows_have_errors_and_both_rules():
 
 
 def test_the_sentence_says_which_how_sure_and_what_less_costs():
-    assert path_of(FALLING, 1).sentence() == (
-        "With λ = 0.2 the prompt's sparsity is 60.0%, and validation accuracy is 79.7% ± 5.5. "
-        "Of the 4 values tried, 2 are within one standard error of the best. A prompt on half as "
-        "many features or fewer (λ = 0.3, sparsity 90.0%) would lower validation accuracy by "
-        "4.7 ± 0.9 points."
-    )
-    empty = path_of(FALLING, 3, "nonzeros", (100, 40, 10, 0)).sentence()
-    assert empty.startswith("With nonzeros = 0 ") and empty.endswith("error of the best.")
+    assert path_of(FALLING, 1).sentences() == [
+        "With λ = 0.2 the winner's prompt leaves 60.0% of the features untouched, and validation "
+        "accuracy is 79.7% (standard error 5.5).",
+        "Of the 4 values tried, 2 are within one standard error of the best.",
+        "A prompt on half as many features or fewer (λ = 0.3, sparsity 90.0%) would lower "
+        "validation accuracy by 4.7 points (standard error 0.9).",
+    ]
+    empty, _ = path_of(FALLING, 3, "nonzeros", (100, 40, 10, 0)).sentences()
+    assert empty.startswith("With nonzeros = 0 the winner's prompt changes no feature")
 
 
 @pytest.mark.parametrize(
     ("change", "said"),
     [
         (0, "would not change validation accuracy."),
-        (0.02, "would raise validation accuracy by 2.0 ± 0.0 points."),
-        (-0.02, "would lower validation accuracy by 2.0 ± 0.0 points."),
+        (0.02, "would raise validation accuracy by 2.0 points (standard error 0.0)."),
+        (-0.02, "would lower validation accuracy by 2.0 points (standard error 0.0)."),
     ],
 )
 def test_an_empty_prompt_is_spoken_of_as_removed(change, said):
     scores = np.array([*FALLING[:3], FALLING[2] + change])
-    assert path_of(scores, 2).sentence().endswith(f"Removing the prompt (λ = 0.4) {said}")
+    assert path_of(scores, 2).sentences()[-1].endswith(f"Removing the prompt (λ = 0.4) {said}")
 
 
 def test_the_cost_of_sparsity_is_only_between_trials_that_differ_in_nothing_else():
     def sentence(rates):
         values = [{"lam": lam, "lr": lr} for lam, lr in zip((1, 2, 3, 4), rates, strict=True)]
-        return LambdaPath(trials(values, FALLING, [0, 0.6, 0.9, 1]), ["lam", "lr"], 1).sentence()
+        return LambdaPath(trials(values, FALLING, [0, 0.6, 0.9, 1]), ["lam", "lr"], 1).sentences()[
+            -1
+        ]
 
     assert "(λ = 4) would lower validation accuracy by 29.3" in sentence([1, 2, 1, 2])
     assert sentence([1, 2, 3, 4]).endswith("differs from the winner in sparsity alone.")
@@ -85,10 +88,17 @@ def test_stability_is_shown_where_it_means_something(values, sparsity, is_shown)
     assert ("Stability (by chance)" in path.table().headers) == is_shown
 
 
+def test_many_other_keys_share_a_column_after_the_results():
+    values = [dict.fromkeys("abcd", 0) | {"lam": 1}, dict.fromkeys("abcd", 0) | {"lam": 2, "c": 5}]
+    table = LambdaPath(trials(values, FALLING[:2], [0, 1]), ["lam", *"abcd"], 0).table()
+    assert table.headers[:3] == ["Trial", "λ", "Validation"]
+    assert [row[-1] for row in table.rows] == ["", "c = 5"]
+
+
 @pytest.mark.parametrize("scores", [np.full((4, 3), 0.5), FALLING[:, :1], FALLING[[0, 1, 0, 1]]])
 def test_it_says_so_where_validation_cannot_tell(scores):
     said = "cannot tell the 4 values tried apart" if scores.shape[1] == 1 else "could be chance"
-    assert said in path_of(scores, 1).sentence()
+    assert said in path_of(scores, 1).sentences()[1]
 
 
 @pytest.mark.parametrize("splits", [2, 5, 20])

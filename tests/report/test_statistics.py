@@ -3,8 +3,8 @@ import pytest
 from scipy.special import expit
 from scipy.stats import ttest_1samp
 
+from gsp_tune.report.questions.answer import in_words
 from gsp_tune.report.statistics import Difference, over_cells, paired_difference
-from gsp_tune.report.verdict import in_words
 
 COMPARISONS = 1500
 

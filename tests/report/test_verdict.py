@@ -7,7 +7,7 @@ import pytest
 
 import gsp_tune
 from gsp_tune.api import SweepResult
-from gsp_tune.report.statistics import Difference
+from gsp_tune.report.naming import role_in_words
 from gsp_tune.report.verdict import verdict
 from tests.helpers import node_dataset, searched, tables_of, write_graph
 
@@ -18,15 +18,14 @@ QUICK = {"views": "raw", "epochs": 3, "lr": {"grid": [0.01, 0.1]}, "controls": [
 @pytest.mark.parametrize(
     ("keys", "sets", "said"),
     [
-        ({}, None, "scored by 5-fold cross-validation on 90 labels. There is no test set."),
+        ({}, None, "scored by 5-fold cross-validation on 90 labels."),
         ({"splits": 3}, None, "scored by 3-fold cross-validation on 90 labels."),
         ({"splits": 10}, None, "scored by repeated 5-fold cross-validation on 90 labels."),
-        ({"splits": 1}, None, "A trial trains on 72 labels and validates on 18. There is no"),
+        ({"splits": 1}, None, "A trial trains on 72 labels and validates on 18."),
         (
             {"splits": 2},
             ["train"] * 45 + ["val"] * 30 + ["test"] * 15,
-            "A trial trains on 45 labels and validates on 30, in each of 2 splits. The test set "
-            "has another 15 labels,",
+            "A trial trains on 45 labels and validates on 30, in each of 2 splits.",
         ),
     ],
 )
@@ -36,14 +35,12 @@ def test_it_says_how_the_labels_were_used(keys, sets, said, tmp_path):
         tables["nodes"]["split"] = sets
     data = write_graph(tmp_path / "data", tables=tables)
     (cell,) = searched(QUICK | keys, dataset=str(data)).cells
-    assert said in " ".join(verdict(cell))
+    assert verdict(cell)[0].endswith(said)
+    assert ("On a test set of 15 labels" in " ".join(verdict(cell))) == bool(sets)
 
 
-def test_a_view_of_any_name_can_be_left_out(graph_folder):
-    (cell,) = searched(QUICK, dataset=str(graph_folder), splits=2).cells
-    vars(cell)["gains"] = {"no-Mine-view": Difference(0.02, 0.01, 0.03)}
-    said = "The winner against itself without the Mine view: 2.0 points better"
-    assert verdict(cell)[-1].startswith(said)
+def test_a_view_of_any_name_can_be_left_out():
+    assert role_in_words("no-Mine-view") == "itself without the Mine view"
 
 
 @pytest.fixture

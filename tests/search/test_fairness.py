@@ -13,6 +13,7 @@ from gsp_tune.driver import folder_for
 from gsp_tune.heads import logistic
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.report.page import write_report
+from gsp_tune.report.questions import cell_answers
 from gsp_tune.report.results import Results
 from gsp_tune.report.statistics import Difference
 from gsp_tune.report.verdict import verdict
@@ -27,7 +28,7 @@ BRIEF = {"views": "raw", "epochs": 15, "splits": 2, "shots": 3, "controls": ["no
 
 def said_of(cell, role, gain):
     vars(cell)["gains"] = {role: gain}
-    return verdict(cell)[-1]
+    return cell_answers(cell)["parts"].details[-1]
 
 
 def test_the_prompt_is_held_against_a_search_without_one(graph_folder):
@@ -41,7 +42,7 @@ def test_the_prompt_is_held_against_a_search_without_one(graph_folder):
     assert table["tuned"].dropna().to_dict() == {"dense": False, "no-prompt": True}
     assert table.loc["winner", "estimate"] == pytest.approx(cell.estimate.value)
     page = (results.folder.path / "report.html").read_text()
-    assert page.index(cell.estimate.sentences("node")[0]) < page.index("Chosen on validation")
+    assert page.index("Chosen on validation") < page.index(cell.estimate.sentences("node")[0])
 
     gain = Difference(0.02, 0.01, 0.03)
     assert "equally tuned: 2.0 points better" in said_of(cell, "no-prompt", gain)

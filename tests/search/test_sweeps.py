@@ -243,4 +243,4 @@ def test_a_search_on_roc_auc_is_tested_in_it_and_keeps_a_users_pictures(graph_fo
     winner, majority = result.results.itertuples()
     assert winner.test_roc_auc > winner.test_accuracy > 0.5 == majority.test_roc_auc
     assert majority.winner_minus_this == pytest.approx(winner.test_roc_auc - 0.5)
-    assert "The differences below are in ROC AUC." in " ".join(result.verdict)
+    assert "the commonest class, in ROC AUC: " in " ".join(result.verdict)

@@ -267,7 +267,8 @@ def test_the_estimate_leads_the_sweeps_run_and_the_registered_model(
         logged = [run.data.metrics[f"estimate{end}"] for end in ("", "_low", "_high")]
         assert logged == [estimate.value, estimate.low, estimate.high]
     (version,) = client.search_model_versions("name = 'shops'")
-    for text in (runs["sweep"].data.tags["mlflow.note.content"], version.description):
+    note = runs["sweep"].data.tags["mlflow.note.content"]
+    for text in (note.splitlines()[1], version.description):
         assert text.startswith(f"- Expect {estimate}")
 
 
