@@ -1,6 +1,7 @@
 """The tables of results that people read, in the report, the terminal and a notebook."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -30,20 +31,24 @@ MOST_NAMED_FEATURES = MOST_NAMED_CLASSES = 50
 
 def summary_table(results: Results) -> TextTable | None:
     """The one table that goes with the verdict, unless nothing was measured."""
-    first, *others = results.cells
-    if others:
-        return cells_table(results)
-    if not _is_measured(first):
+    table = cells_table(results) if results.cells[1:] else _roles_table(results.cells[0])
+    if table and any("±" in text for row in table.rows for text in row):
+        return replace(table, title=f"{table.title}. ± is the standard deviation over the splits")
+    return table
+
+
+def _roles_table(cell: CellResult) -> TextTable | None:
+    if not _is_measured(cell):
         return None
     rows = [
-        {"Role": role, EXPECTED: _expected(first.choice.estimates.get(role))}
-        | _scores(first.roles[role])
-        | {"Sparsity": percent(first.roles[role].outcome.sparsity)}
-        | {WINNERS_GAIN: str(first.gains.get(role, ""))}
-        for role in _predicting_first(first, first.roles)
+        {"Role": role, EXPECTED: _expected(cell.choice.estimates.get(role))}
+        | _scores(cell.roles[role])
+        | {"Sparsity": percent(cell.roles[role].outcome.sparsity)}
+        | {WINNERS_GAIN: str(cell.gains.get(role, ""))}
+        for role in _predicting_first(cell, cell.roles)
     ]
-    title = f"The winner ({pretraining_of([first])}) and the models that it is compared with"
-    return TextTable.of(title + _unit_of_gains(first), rows)
+    title = f"The winner ({pretraining_of([cell])}) and the models that it is compared with"
+    return TextTable.of(title + _unit_of_gains(cell), rows)
 
 
 def models_table(cell: CellResult) -> TextTable | None:
@@ -134,10 +139,8 @@ def winners_table(results: Results) -> TextTable:
         parts.append("test")
     rows = []
     for cell in results.cells:
-        row = {"Cell": cell_in_words(cell), "Predicts": "no winner"}
-        row["Trials"] = str(len(cell.trials))
+        row = {"Cell": cell_in_words(cell), "Trials": str(len(cell.trials)), "Winner": "no winner"}
         if winner := cell.winner:
-            row["Predicts"] = cell.predicting_role
             row["Winner"] = settings_of(winner.values, cell.entry.searched)
             row |= _scores(winner)
             row["Pre-trained on"] = pretrained_on(winner.values)
