@@ -67,7 +67,7 @@ class ProgressDisplay(Listener):
 
     def rival_trial_ended(self) -> None:
         self._done += 1
-        self._show("tuning a control, for a fair comparison")
+        self._show("trying simpler models")
 
     def cell_searched(self, name: str) -> None:
         if self._title == "Searching" and self._done >= self._total:

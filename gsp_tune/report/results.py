@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from gsp_tune.config.baselines import BASELINES
+from gsp_tune.data.splits import MOST_OF_THE_POOL
 from gsp_tune.record.documents import Rule
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.sweep import CellRecord, SweepRecord
@@ -32,6 +33,12 @@ class CellResult(CellRecord):
     def rule(self) -> Rule:
         """The rule that chose the winner."""
         return self.choice.rule or Rule.model_validate({"select": self.sweep_rule})
+
+    @property
+    def trains_on_few(self) -> bool:
+        """Whether a split trains on many fewer labels than the model that predicts is fitted on."""
+        n_fitted = sum(self.estimate.label_counts) if self.estimate else 0
+        return self.entry.n_train < MOST_OF_THE_POOL * n_fitted
 
     @cached_property
     def path(self) -> LambdaPath:

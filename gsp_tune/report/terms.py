@@ -49,7 +49,7 @@ TERMS = [
     Term(
         "diffusion, spreading",
         "diffusion|spreading",
-        "How far predictions, and the known labels, are passed along the edges.",
+        "How far predictions, and the known labels, are passed on to nearby nodes.",
     ),
     Term(
         "95% interval",

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from gsp_tune.record.documents import Benefit, Member
-from gsp_tune.report.results import CellResult
 
 UNTRAINED = {"method": "no-prompt", "epochs": 0}
 BENEFITS = {
@@ -15,10 +14,6 @@ BENEFITS = {
 }
 
 
-class EnsembleCell(CellResult):
-    predicting_role = "ensemble"
-
-
 def with_choice(cell, **changes):
     return replace(cell, choice=cell.choice.model_copy(update=changes))
 
@@ -26,7 +21,7 @@ def with_choice(cell, **changes):
 def with_ensemble(cell):
     """The ensemble answers as the winner does, but gets every other test item right."""
     winner, choice = cell.winner, cell.choice
-    arrays = {name: winner.arrays[name] for name in ("test_labels",)}
+    arrays = {"test_labels": winner.arrays["test_labels"]}
     if winner.is_tested:
         predictions = winner.arrays["predictions"].copy()
         predictions[:, ::2] = arrays["test_labels"][::2]
@@ -55,5 +50,4 @@ def with_ensemble(cell):
         models=choice.models | {"ensemble": "key"},
         estimates=choice.estimates | estimates,
     )
-    fields = {name: getattr(cell, name) for name in cell.__dataclass_fields__}
-    return EnsembleCell(**fields | {"roles": cell.roles | {"ensemble": evaluation}})
+    return replace(cell, roles=cell.roles | {"ensemble": evaluation})

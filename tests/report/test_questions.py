@@ -124,6 +124,17 @@ def test_the_ensemble_has_its_own_row_and_is_no_control(tested):
     assert list(members["source"]) == ["trial", "portfolio", "portfolio", "control"]
 
 
+def test_no_model_is_said_to_predict_where_none_was_kept(tested):
+    answer = cell_answers(with_choice(complete(tested.cells[0]), models={}))["model"]
+    assert answer.brief[0].startswith("No model was kept, but the one that would predict is an ens")
+    assert "--role" not in " ".join(answer.details)
+
+
+def test_mistakes_from_a_few_shots_are_not_passed_off_as_the_fitted_models(tested, untested):
+    few, most = (cell_answers(complete(r.cells[0]))["classes"].details for r in (tested, untested))
+    assert "after training on 9 labels" in few[0] and few[1:] == most
+
+
 def test_files_of_a_model_that_is_gone_are_removed_but_not_a_users_own(tested):
     (cell,) = tested.cells
     write_report(of_cells(tested, complete(cell)))

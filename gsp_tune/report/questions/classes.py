@@ -9,6 +9,7 @@ from gsp_tune.report.formats import percent
 from gsp_tune.report.naming import cell_in_words
 from gsp_tune.report.questions.answer import Answer, quoted
 from gsp_tune.report.results import CellResult
+from gsp_tune.wording import counted
 
 QUESTION = "Which classes does it confuse?"
 CANNOT_TELL = "This sweep cannot tell which classes the model confuses."
@@ -23,6 +24,11 @@ def of_cell(cell: CellResult) -> Answer:
         sentences.append(f"The hardest class is {hardest[1]}.")
     elif recalls.size and not confusion:
         sentences.append(f"On {where}, every {cell.task} is recognised.")
+    if sentences and cell.trains_on_few:
+        details.append(
+            f"These mistakes were made after training on {counted(cell.entry.n_train, 'label')}. "
+            "The model that predicts has more labels, and is likely to make fewer mistakes."
+        )
     if confusion and not np.allclose(confusion.counts, confusion.counts.round()):
         details.append(
             f"A {cell.task} that was predicted several times is shared among its answers, so "

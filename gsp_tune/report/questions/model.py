@@ -44,6 +44,8 @@ def of_cells(cells: Sequence[CellResult]) -> Answer:
 def _predictor(cell: CellResult) -> str:
     choice, role, winner = cell.choice, cell.predicting_role, cell.roles["winner"]
     opening = "The model that predicts is"
+    if role not in choice.models:
+        opening = "No model was kept, but the one that would predict is"
     if role == "ensemble":
         n_models = len(choice.members)
         if choice.trial is None:
@@ -65,8 +67,6 @@ def _predictor(cell: CellResult) -> str:
     name = f"the winner of {counted(len(cell.trials), 'trial')}"
     if choice.trial is None:
         name = "the default one"
-    if role not in choice.models:
-        return f"No model was kept to predict with, but {name} is {settings}."
     return f"{opening} {name}: {settings}."
 
 
@@ -93,7 +93,7 @@ def _use_of_labels(cell: CellResult) -> str:
 
 def _about_other_model(cell: CellResult) -> list[str]:
     """What to know where the winner is not the model that predicts."""
-    if cell.predicting_role == "winner":
+    if cell.predicting_role == "winner" or "winner" not in cell.choice.models:
         return []
     lines = ["To predict with the winner alone, run: gsp-tune predict DIR --role winner"]
     if cell.predicting_role == "ensemble" and cell.choice.trial is not None:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from gsp_tune.config.baselines import BASELINES
-from gsp_tune.data.splits import MOST_OF_THE_POOL
 from gsp_tune.metrics import METRIC_WORDS, column
 from gsp_tune.report.formats import percent
 from gsp_tune.report.naming import cell_in_words, role_in_words
@@ -76,7 +75,7 @@ def _test_result(cell: CellResult) -> str:
     role, metric = cell.predicting_role, cell.roles["winner"].outcome.metric
     ours, winners = (cell.roles[name].metrics[column("test", metric)] for name in (role, "winner"))
     sentence = f"On a test set of {counted(cell.entry.n_test, 'label')}"
-    if _is_tested_with_fewer_labels(cell):
+    if cell.trains_on_few:
         sentence += f", after training on only {cell.entry.n_train:,}"
     sentence += f", {role_in_words(role)} scores {percent(ours)} {METRIC_WORDS[metric]}"
     return sentence + ("." if role == "winner" else f" and the winner {percent(winners)}.")
@@ -116,14 +115,8 @@ def _comparisons(cells: Sequence[CellResult]) -> list[str]:
     return lines
 
 
-def _is_tested_with_fewer_labels(cell: CellResult) -> bool:
-    """Whether the model that predicts is fitted on many more labels than the tested ones were."""
-    n_fitted = sum(cell.estimate.label_counts) if cell.estimate else 0
-    return cell.entry.n_train < MOST_OF_THE_POOL * n_fitted
-
-
 def _about_the_test(cell: CellResult) -> list[str]:
-    if not cell.estimate or not _is_tested_with_fewer_labels(cell):
+    if not cell.estimate or not cell.trains_on_few:
         return []
     return [
         f"The model that predicts is trained on all {sum(cell.estimate.label_counts):,} labels "
