@@ -43,7 +43,7 @@ def tested(tmp_path_factory, graph_folder):
 
 @pytest.fixture(scope="module")
 def untested(tmp_path_factory, graph_folder):
-    return swept(tmp_path_factory, graph_folder, controls=["no-prompt", "majority"])
+    return swept(tmp_path_factory, graph_folder, splits=5, controls=["no-prompt", "majority"])
 
 
 @pytest.fixture(autouse=True)
