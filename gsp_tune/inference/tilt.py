@@ -23,7 +23,8 @@ def fit_tilt(
     `label_counts` are the labels that the members trained on. Under a metric that counts all
     classes alike, so does that loss.
     """
-    log_shares = np.log(label_counts.clip(1) / label_counts.max())
+    counts = label_counts[: scores.shape[1]].clip(1)
+    log_shares = np.log(counts / counts.max())
     is_known = labels < scores.shape[1]
     if not (log_shares.any() and is_known.any()):
         return np.zeros(scores.shape[1], np.float32)

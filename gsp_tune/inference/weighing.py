@@ -13,7 +13,8 @@ from itertools import compress
 import numpy as np
 from scipy.special import softmax
 
-from gsp_tune.inference.luck import Judgement, Questions, evidence_of_best
+from gsp_tune.inference.assessment import Assessment
+from gsp_tune.inference.luck import Judgement, Luck, Questions, evidence_of_best
 from gsp_tune.inference.tilt import fit_tilt
 from gsp_tune.metrics import item_weights
 
@@ -73,6 +74,22 @@ class Weighing:
             for half in self.questions.halved()
         ]
 
+    @cached_property
+    def at_face_value(self) -> Judgement:
+        """Judges the `blend` on the items that chose it."""
+        return self.questions.at_face_value(self.metric, self.blend.scores)
+
+    @property
+    def luck(self) -> Luck:
+        """How much better the `blend` looks on those items than it is."""
+        return Luck.between(self.at_face_value, self.without_luck)
+
+    def assessed(self, luck: Luck) -> Assessment:
+        """Says what to expect of the `blend`, if it has had that luck."""
+        scores, counts = self.blend.scores, self.label_counts
+        return Assessment.of(scores, self.questions, luck, counts, self.metric)
+
+    @cached_property
     def without_luck(self) -> Judgement:
         """Judges this way of weighing on items that the weights have not seen."""
         evidence = evidence_of_best(self.scores, self.questions)
@@ -89,7 +106,7 @@ class Weighing:
 
     def _blend_on(self, seen: np.ndarray) -> Blend:
         weights = self._weights_on(seen)
-        scores = averaged(self.scores, weights)
+        scores = _averaged(self.scores, weights)
         tilt = fit_tilt(scores[seen], self.questions.labels[seen], self.label_counts, self.metric)
         return Blend(weights, tilt, scores + tilt)
 
@@ -117,7 +134,12 @@ class Weighing:
         return list(dict.fromkeys([*best.values(), *ranking]))[: max(len(best), MOST_MEMBERS)]
 
 
-def averaged(scores: Sequence[np.ndarray], weights: Sequence[float] | np.ndarray) -> np.ndarray:
+def heaviest_first(weights: np.ndarray) -> list[int]:
+    """Returns the places of the weights that are above zero."""
+    return np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)].tolist()
+
+
+def _averaged(scores: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
     """Returns the weighted mean of several models' kept scores, as logarithms like theirs."""
     pairs = zip(scores, weights, strict=True)
     parts = [float(weight) * softmax(s.astype(np.float32), 1) for s, weight in pairs if weight]

@@ -12,12 +12,11 @@ from gsp_tune.cluster.tasks import Task
 from gsp_tune.config.space import Space
 from gsp_tune.config.trial import Config
 from gsp_tune.data.features import STRUCTURAL_COLUMNS
-from gsp_tune.inference.assessment import Assessment
-from gsp_tune.inference.ensemble import ensemble_of
+from gsp_tune.inference.ensemble import Fitted, ensemble_of, warnings_of, weighed_on_folds
 from gsp_tune.inference.fitting import Material
 from gsp_tune.inference.luck import Luck, Questions
 from gsp_tune.inference.tilt import tilted
-from gsp_tune.inference.weighing import MOST_MEMBERS, Weighing
+from gsp_tune.inference.weighing import MOST_MEMBERS, Weighing, heaviest_first
 from gsp_tune.record.documents import ENSEMBLE, PORTFOLIO, Choice, Member
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.outcome import Outcome
@@ -108,13 +107,13 @@ class Ensembles:
             scores = [each.scores for each in candidates if each.scores is not None]
             kinds = [candidate.kind for candidate in candidates]
             trained_on = splits.pool if splits.trains_on_most else splits.train[0]
-            counts = np.bincount(splits.labels[trained_on])[: splits.n_classes]
+            counts = np.bincount(splits.labels[trained_on])
             weighing = Weighing(scores, kinds, Questions.of(splits), counts, self._metric)
             weights = weighing.blend.weights
         else:
             candidates = unvalidated_candidates(searches, choice, winner)[:MOST_MEMBERS]
             weights = np.full(len(candidates), 1 / len(candidates))
-        places = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+        places = heaviest_first(weights)
         # The estimate depends on all that the members were chosen among, and so does the key.
         key = digest(ENSEMBLE, [self._finals.key(each.config.values) for each in candidates])
         members = [candidates[place] for place in places]
@@ -125,7 +124,10 @@ class Ensembles:
             return False
         if not self._settings.checkpoints:
             return ENSEMBLE not in before.models
-        configs = [member.config for member in draft.members]
+        by_origin = {
+            (each.source, each.number, each.config.method): each for each in draft.candidates
+        }
+        configs = [by_origin[m.source, m.number, m.values["method"]].config for m in before.members]
         return ENSEMBLE in before.models and self._finals.keeper.find_model(draft.key, configs)
 
     def _jobs_needed(self, draft: _Draft) -> list[tuple[Kind, int]]:
@@ -152,7 +154,15 @@ class Ensembles:
             return choice
         self._evaluate(draft)
         choice.roles[ENSEMBLE], choice.compared = draft.key, len(draft.candidates)
-        choice.members = [
+        choice.members = self._listed(draft.members, draft.weights)
+        if draft.weighing:
+            self._judge(choice, draft, draft.weighing)
+        if self._settings.checkpoints:
+            self._save_model(choice, draft)
+        return choice
+
+    def _listed(self, members: list[Candidate], weights: list[float]) -> list[Member]:
+        return [
             Member(
                 source=member.source,
                 number=member.number,
@@ -160,14 +170,8 @@ class Ensembles:
                 weight=weight,
                 score=member.score,
             )
-            for member, weight in zip(draft.members, draft.weights, strict=True)
+            for member, weight in zip(members, weights, strict=True)
         ]
-        luck, assessment = self._judge(choice, draft)
-        if self._settings.checkpoints:
-            assessment = self._save_model(choice, draft, luck, assessment)
-        if assessment:
-            choice.estimates[ENSEMBLE] = assessment.estimate
-        return choice
 
     def _evaluate(self, draft: _Draft) -> None:
         splits, outcome = self._inputs.splits(draft.config), Outcome(metric=self._metric)
@@ -190,38 +194,44 @@ class Ensembles:
         result = Result(replace(outcome, seconds=seconds), arrays)
         self._finals.write(draft.key, draft.config, values, encoder="", result=result)
 
-    def _judge(self, choice: Choice, draft: _Draft) -> tuple[Luck, Assessment | None]:
-        """Enters what the held-out scores show. It assesses only if they speak for the model."""
-        if not (weighing := draft.weighing):
-            return Luck(), None
-        questions, fair = weighing.questions, weighing.without_luck()
-        scores = weighing.blend.scores
-        luck = Luck.between(questions.at_face_value(self._metric, scores), fair)
-        choice.note_answers(fair.recalls, fair.confusion)
+    def _judge(self, choice: Choice, draft: _Draft, weighing: Weighing) -> None:
+        """Enters what the held-out scores show."""
+        choice.note_answers(weighing.without_luck.recalls, weighing.without_luck.confusion)
         features_are_degrees = self._inputs.labelled(draft.config).columns == STRUCTURAL_COLUMNS
         choice.benefits = benefits_of(draft.candidates, weighing, features_are_degrees)
-        splits = self._inputs.splits(draft.config)
-        if not splits.trains_on_most:  # Trials from a few shots say little of a model with more.
-            return luck, None
-        return luck, Assessment.of(scores, questions, luck, splits.label_counts, self._metric)
+        if self._inputs.splits(draft.config).trains_on_most:
+            choice.estimates[ENSEMBLE] = weighing.assessed(weighing.luck).estimate
 
-    def _save_model(
-        self, choice: Choice, draft: _Draft, luck: Luck, assessment: Assessment | None
-    ) -> Assessment | None:
-        """Returns the model's assessment: the given one, or else one from its own folds."""
-        fitted = []
-        for member in draft.members:
-            fit = self._finals.keeper.fit(self._key(member))
-            assert fit
-            fitted.append((Material.of(member.config, self._inputs), fit))
-        tilt = draft.weighing.blend.tilt if draft.weighing and assessment else None
-        model = ensemble_of(fitted, draft.weights, luck, self._metric, tilt)
-        model.assessment = assessment or model.assessment
+    def _save_model(self, choice: Choice, draft: _Draft) -> None:
+        luck = draft.weighing.luck if draft.weighing else Luck()
+        if draft.weighing is None or self._inputs.splits(draft.config).trains_on_most:
+            fitted = self._fitted(draft.members)
+            model = ensemble_of(fitted, draft.weighing, luck)
+        else:
+            # What is best with a few shots is seldom best with all the labels. So the members are
+            # weighed again, beside the winner and the baselines, which have been fitted anyway.
+            others = (each for each in draft.candidates if each not in draft.members)
+            entered = draft.members + [each for each in others if _has_a_model(each, choice)]
+            fitted = self._fitted(entered)
+            model, places = weighed_on_folds(fitted, luck, self._metric)
+            choice.members = self._listed([entered[place] for place in places], model.weights)
         model.save(self._folder.file("models", draft.key))
         choice.models[ENSEMBLE] = draft.key
-        if warnings := dict.fromkeys(fit.warning for _, fit in fitted if fit.warning):
-            choice.warnings[f"{ENSEMBLE} model"] = " ".join(warnings)
-        return model.assessment
+        if model.estimate:
+            choice.estimates[ENSEMBLE] = model.estimate
+        if warning := warnings_of(fitted):
+            choice.warnings[f"{ENSEMBLE} model"] = warning
+
+    def _fitted(self, candidates: list[Candidate]) -> Fitted:
+        fits = (self._finals.keeper.fit(self._key(candidate)) for candidate in candidates)
+        materials = (Material.of(candidate.config, self._inputs) for candidate in candidates)
+        return list(zip(materials, filter(None, fits), strict=True))
+
+
+def _has_a_model(candidate: Candidate, choice: Choice) -> bool:
+    if candidate.source == "trial":
+        return candidate.number == choice.trial and "winner" in choice.models
+    return candidate.config.method in choice.models
 
 
 def _failures_in_portfolio(searches: Searches) -> dict[str, str]:

@@ -141,10 +141,12 @@ class Plan:
 
         Unlike `encoders` it reads no data, so two of them may turn out to share an encoder.
         """
-        cells = [*self.cells, *self.portfolios.values()]
+        cells = list(self.cells)
         for rivals in self.rivals.values():
             cells += rivals
-        searched = (config for cell in cells for config in cell.encoder_variants())
+        searched = [config for cell in cells for config in cell.encoder_variants()]
+        for portfolio in self.portfolios.values():
+            searched += map(portfolio.config, portfolio.points or ())
         configs: list[Config] = []
         for config in _distinct_pretrainings(searched):
             # Any of them may win, and some ablations of a winner need another encoder.
