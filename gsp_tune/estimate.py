@@ -47,15 +47,16 @@ class Estimate:
                 f"As far as these labels show, that is no better than chance: {guess} scores "
                 f"{self.chance:.1%}. More labels would show whether the model does better."
             )
-        if self.metric in BY_SHARES and counts.min() == counts.max():
+        assuming = "This figure and the scores" if self.metric in BY_SHARES else "The scores"
+        if counts.min() == counts.max():
             lines.append(
-                "Every class has the same number of labels, so this assumes that the classes are "
-                "equally common. If they are not, read it as the average over the classes."
+                "Every class has the same number of labels, so the run cannot know how common each "
+                f"is. {assuming} assume that they are equally common: a rare class scores too high."
             )
         elif self.metric in BY_SHARES:
             lines.append(
-                f"This assumes that each class is as common among other {task}s as it is among "
-                "the labelled ones."
+                f"{assuming} assume that each class is as common among other {task}s as it is "
+                "among the labelled ones."
             )
         if scarce := np.count_nonzero(counts <= FEW_LABELS):
             lines.append(

@@ -50,6 +50,8 @@ search:
     - {views: raw, refinements: 0, spreading: 1, spread_by: place}
     - {views: raw+neighbours, refinements: 0, diffusion: 0.95, spreading: 1}
     - {views: raw, whitening: -1.1, diffusion: 0}
+    - {views: smoothed, hops: 2, whitening: -1.1, diffusion: 0}
+    - {views: raw+neighbours, diffusion: 0}
     - {views: raw, head: kernel, diffusion: 0}
     - {views: raw, head: logistic, whitening: 0.1, diffusion: 0.8}
     - {views: smoothed, head: kernel, diffusion: 0}

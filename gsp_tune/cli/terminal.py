@@ -115,6 +115,8 @@ def print_plan(
     say(f"Cells: {len(rows)}. Trials: {total}. Encoders: {len(encoders)}.")
     if rivals:
         say(f"Further trials that tune the controls in search.rivals: {sum(rivals.values())}.")
+    if portfolios := {each.name: each.budget for each in plan.portfolios.values()}:
+        say(f"Settings of search.portfolio, which need no training: {sum(portfolios.values())}.")
     for config in encoders:
         state = "" if missing else " (cached)" if plan.inputs.encoder(config) else " (to train)"
         say(f"  {encoder_title(config)}, seed {config.seed}{state}")

@@ -23,6 +23,9 @@ MOST_MEMBERS = 8
 LEAST_WEIGHT = 0.01
 # More steps than these fit the luck of a few labels.
 EM_STEPS = 3
+# A right answer adds this to an item's log likelihood, since the answers are what users want. The
+# credit grows with the items, because among a few the count of right answers is mostly luck.
+CREDIT_PER_ITEM, MOST_CREDIT = 0.01, 2.0
 LEAST_SCORE = 1e-9
 
 
@@ -104,6 +107,10 @@ class Weighing:
         of_labels = [softmax(s.astype(np.float32), 1)[rows, columns] for s in self.scores]
         return np.where(is_known, np.stack(of_labels), 1).astype(float).clip(LEAST_SCORE)
 
+    @cached_property
+    def _is_right(self) -> np.ndarray:
+        return np.stack([scores.argmax(1) == self.questions.labels for scores in self.scores])
+
     def _blend_on(self, seen: np.ndarray) -> Blend:
         weights = self._weights_on(seen)
         scores = _averaged(self.scores, weights)
@@ -114,7 +121,8 @@ class Weighing:
         likelihoods, labels = self._likelihoods[:, seen], self.questions.labels[seen]
         shares = item_weights(labels, self.metric) / len(labels)
         n_items = len(np.unique(self.questions.items[seen]))
-        merits = np.log(likelihoods) @ shares * n_items**0.5
+        credit = min(MOST_CREDIT, n_items * CREDIT_PER_ITEM) * self._is_right[:, seen]
+        merits = (np.log(likelihoods) + credit) @ shares * n_items**0.5
         entered = self._best_of_each_kind(merits)
         likelihoods, mixture = likelihoods[entered], softmax(merits[entered])
         for _ in range(EM_STEPS):
