@@ -219,20 +219,15 @@ def packed_search() -> Iterator[str]:
 
 
 def files() -> Iterator[str]:
-    """from CSV files with 16 features and 60 labels to predictions, summed over all processes"""
-    keys = ["search.trials=1", "splits=2", "pretrain.epochs=1", "controls=[propagate]"]
-    # All that passes over the whole graph: the encoder, smoothing, refinement and spreading.
-    keys += ["views=smoothed+encoded", "hops=10", "refinements=10", "backbone=sage", "method=gsmfp"]
-    keys += ["head=prototypes", "diffusion=0.8"]
-    for n_nodes in (100_000, 1_000_000):
+    """`recommended`, from CSV files with 16 features to predictions, summed over all processes"""
+    for n_nodes, n_labels in ((20_000, 1000), (1_000_000, 60)):
         with scratch() as home:
-            write_files(planted(n_nodes, 10 * n_nodes, 16, 4), home / "graph", n_labels=60)
+            write_files(planted(n_nodes, 10 * n_nodes, 16, 4), home / "graph", n_labels)
             dataset, out = f"dataset={home / 'graph'}", home / "out"
-            swept = watch(home, "sweep", "recommended", dataset, *keys, "--out", out, totals=True)
-            predicted = watch(
-                home, "predict", out, "--role", "winner", "--to", home / "p.csv", totals=True
-            )
+            swept = watch(home, "sweep", "recommended", dataset, "--out", out, totals=True)
+            predicted = watch(home, "predict", out, "--to", home / "p.csv", totals=True)
             yield (
-                f"{n_nodes:,} nodes: sweep {swept.seconds:.0f} s, {swept.total_peak / GB:.1f} GB; "
+                f"{n_nodes:,} nodes, {n_labels:,} labels: "
+                f"sweep {swept.seconds:.0f} s, {swept.total_peak / GB:.1f} GB; "
                 f"predict {predicted.seconds:.0f} s, {predicted.total_peak / GB:.1f} GB"
             )

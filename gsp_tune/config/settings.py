@@ -149,7 +149,7 @@ class Sweep(Part):
 
     name: str = key(
         "sweep",
-        "The name of the sweep's folder and MLflow run. A space in a file has the file's name.",
+        "What the sweep's folder and MLflow run are named after. A space in a file has its name.",
         pattern=NAME,
     )
     controls: Roles = key(

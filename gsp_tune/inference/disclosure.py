@@ -13,6 +13,10 @@ PER_NODE = (
     "Its method has weights for single nodes or edges. They can tell which nodes are alike, and "
     "where there are few columns, the nodes' values."
 )
+FOREST = (
+    "Its forest stores ranges of the features, and the classes' shares among the labelled items in "
+    "each. No range has fewer than three of them."
+)
 
 
 def rows_held(meta: Mapping[str, Any]) -> str:
@@ -25,6 +29,12 @@ def rows_held(meta: Mapping[str, Any]) -> str:
         return f"What {listed(own_classes)} learned is stored in it, and may be rows of the data."
     is_old = meta.get("label_counts") is None
     return OLD_KERNEL if is_old and meta["config"].get("head") == "kernel" else ""
+
+
+def small_groups(meta: Mapping[str, Any]) -> str:
+    """Warns of a forest, which tells more of few items than weights do. It is empty if none."""
+    has_forest = any(m["config"].get("head") == "forest" for m in meta.get("members", [meta]))
+    return FOREST if has_forest else ""
 
 
 def single_labels(meta: Mapping[str, Any]) -> str:

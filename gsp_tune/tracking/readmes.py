@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gsp_tune.inference.disclosure import rows_held, single_labels
+from gsp_tune.inference.disclosure import rows_held, single_labels, small_groups
 from gsp_tune.report.formats import markdown_text
 from gsp_tune.tracking.steps import RUN_ID
 
@@ -56,6 +56,7 @@ def of_model(description: str, uri: str, has_graph: bool, meta: Mapping[str, Any
         )
     elif not any(holds):
         holds.append("It holds no id, row or edge of the graph that it was fitted on.")
+    holds.append(small_groups(meta))
     return f"""\
 # A fitted model
 

@@ -25,6 +25,12 @@ from tests.cluster.harness import ROOT
 from tests.helpers import COMMAND, optuna_storage
 
 EXAMPLE = ROOT / "docs/example"
+with_a_database = pytest.mark.parametrize(
+    "folder",
+    sorted(path.parent for path in ROOT.glob("tests/released/*/optuna.db")),
+    ids=lambda path: path.name,
+    indirect=True,
+)
 
 
 @pytest.fixture(params=sorted((ROOT / "tests/released").iterdir()), ids=lambda p: p.name)
@@ -114,6 +120,14 @@ def test_reading_it_writes_nothing(folder):
     assert files() == before
 
 
+def test_an_average_that_a_user_saved_predicts_as_it_did():
+    folder = ROOT / "tests/released/format-6"
+    before = pd.read_csv(folder / "predicted-average.csv").filter(like="score")
+    model = gsp_tune.load(folder / "average.safetensors")
+    assert model.scores(EXAMPLE) == pytest.approx(before.to_numpy(), abs=1e-4)
+
+
+@with_a_database
 def test_its_trials_move_to_a_journal_and_its_database_stays(folder):
     stored = SweepFolder(folder)
     database, records = stored.optuna_db.read_bytes(), stored.trials()
@@ -129,6 +143,7 @@ def test_its_trials_move_to_a_journal_and_its_database_stays(folder):
     assert stored.trials() == records
 
 
+@with_a_database
 @pytest.mark.parametrize("state", ["RUNNING", "WAITING"])
 def test_its_interrupted_trial_runs_again_under_its_number(folder, workspace, state):
     stored = SweepFolder(folder)

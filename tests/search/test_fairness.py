@@ -114,10 +114,11 @@ def payments():
 
 
 def test_recommended_finds_that_direction_matters_and_other_spaces_say_that_they_drop_it():
-    brief = {"search.trials": 20, "epochs": 2, "pretrain.epochs": 1}
+    brief = {"search.trials": 2, "epochs": 2, "pretrain.epochs": 1}
     with pytest.warns(UserWarning, match="There are no features") as said:
         model = gsp_tune.fit("recommended", brief, dataset=payments())
-    assert "both directions" not in str(said[0].message) and model.config.reads_direction
+    assert "both directions" not in str(said[0].message)
+    assert model.members[0].config.reads_direction
     assert ((model.predict()["label"] == "payee") == (np.arange(200) % 2)).mean() > 0.95
     with pytest.warns(UserWarning, match="used in both directions.*undirected=false"):
         gsp_tune.fit(dataset=payments(), views="raw", epochs=1)

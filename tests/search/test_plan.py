@@ -74,7 +74,8 @@ def test_one_trial_that_uses_a_key_is_enough(keys):
 
 def test_keys_of_the_space_may_lapse_under_overrides_and_are_listed():
     made = plan("recommended", dataset="digits", method="no-prompt", head="linear")
-    assert made.lapsed == ["lam", "refinements"] and made.notes()[-1].endswith("lam, refinements.")
+    assert made.lapsed == ["lam", "k", "refinements"]
+    assert made.notes()[-1].endswith("lam, k, refinements.")
 
 
 def test_a_method_that_does_not_suit_a_task_is_skipped_and_listed():

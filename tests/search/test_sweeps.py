@@ -99,6 +99,9 @@ def test_a_search_on_balanced_accuracy_selects_on_it_and_shows_it(tmp_path, work
         search={"trials": 3},
         pretrain={"epochs": 2},
         epochs=5,
+        whitening=-0.5,
+        head="prototypes",
+        backbone="gcn",
     )
     trials, results = result.trials, result.results
     assert (trials["state"] == "complete").all() and "failed" not in " ".join(result.verdict)

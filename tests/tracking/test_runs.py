@@ -8,7 +8,6 @@ from pathlib import Path
 
 from gsp_tune.record.documents import Member
 from gsp_tune.record.outcome import Outcome
-from gsp_tune.record.sweep import CellRecord
 from gsp_tune.report.results import Results
 from gsp_tune.tracking.legend import cell_colours, cell_labels
 from gsp_tune.tracking.members import member_lines
@@ -30,7 +29,7 @@ ESTIMATE = {"value": 0.8, "low": 0.7, "high": 0.9, "metric": "accuracy", "chance
 ESTIMATE |= {"label_counts": [6, 6, 6]}
 
 
-def add_ensemble(folder, monkeypatch):
+def add_ensemble(folder):
     """Gives each cell one that validates at 0.75, is always right on the test set, and predicts."""
     cell = Results.read(folder).cells[0]
     labels = cell.winner.arrays["test_labels"]
@@ -47,20 +46,15 @@ def add_ensemble(folder, monkeypatch):
         for choice in selection["cells"].values():
             choice["roles"]["ensemble"] = choice["models"]["ensemble"] = "averaged"
             choice |= {"members": MEMBERS, "estimates": {"ensemble": ESTIMATE}}
-    monkeypatch.setattr(CellRecord, "predicting_role", "ensemble")
-    # The verdict has its own tests, on records that hold all that it reads.
-    for name in ("verdict", "overall"):
-        monkeypatch.setattr(f"gsp_tune.tracking.runs.{name}", lambda _: ["A verdict."])
 
 
 def test_an_ensemble_has_a_run_and_a_model_that_list_its_members(
-    client, workspace, tmp_path, monkeypatch, no_report, shared_writer
+    client, workspace, tmp_path, no_report, shared_writer
 ):
     folder = sweep_folder(tmp_path / "sweep", register_as="shops")
     without_ensemble = folder.selection_path.read_text()
-    with monkeypatch.context() as patched:
-        add_ensemble(folder, patched)
-        assert not reported(folder, workspace)
+    add_ensemble(folder)
+    assert not reported(folder, workspace)
     runs = runs_by_key(workspace)
     run, (version,) = runs["final/main/ensemble/averaged/model"], client.search_model_versions()
     assert run.info.run_name == "ensemble: 3 models" and version.run_id == run.info.run_id
@@ -84,8 +78,8 @@ def test_an_ensemble_has_a_run_and_a_model_that_list_its_members(
     assert math.isnan(runs_by_key(workspace)["sweep"].data.metrics["ensemble_test_accuracy"])
 
 
-def test_each_of_several_cells_has_its_ensembles_figures(tmp_path, monkeypatch):
-    add_ensemble(folder := sweep_folder(tmp_path / "sweep", ("shots=1", "shots=2")), monkeypatch)
+def test_each_of_several_cells_has_its_ensembles_figures(tmp_path):
+    add_ensemble(folder := sweep_folder(tmp_path / "sweep", ("shots=1", "shots=2")))
     runs, cell = Runs(folder), Results.read(folder).cells[1]
     assert runs.cell_ended(cell, Tally("accuracy")).metrics["ensemble_val_accuracy"] == 0.75
     assert "ensemble (shots=2): 3 models" in [run.name for run in runs.finals(cell)[0]]
