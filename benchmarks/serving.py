@@ -58,12 +58,12 @@ def serving() -> Iterator[str]:
     """`mlflow models serve` on a registered model, from a client on the same machine"""
     with scratch() as home:
         write_files(planted(100_000, 1_000_000, 16, 4), home / "graph", n_labels=60)
-        cora = ["cora", "search.trials=1"]
+        cora = ["recommended", "dataset=Cora"]
         large = ["recommended", f"dataset={home / 'graph'}", "search.trials=1", "splits=2"]
         large += ["pretrain.epochs=1", "views=smoothed+encoded", "hops=10"]
-        large += ["features=weighted", "diffusion=0"]
+        large += ["features=weighted", "diffusion=0", "ensemble=false", "search.portfolio=[]"]
         for name, space, known, features in (
-            ("Cora", cora, "7", [1.0] * 20 + [0.0] * 1413),
+            ("Cora's ensemble", cora, "7", [1.0] * 20 + [0.0] * 1413),
             ("100,000 nodes", large, "n7", {f"x{i}": 0.5 for i in range(16)}),
         ):
             watch(home, "sweep", *space, *REGISTER)

@@ -21,7 +21,9 @@ def ensemble_of(members: Fitted, weighing: Weighing | None, luck: Luck) -> Avera
         return Average(models)
     blend = weighing.blend
     ensemble = Average(models, blend.weights[heaviest_first(blend.weights)].tolist())
-    ensemble.tilt, ensemble.temperature = blend.tilt, weighing.at_face_value.temperature
+    # A given validation set may have classes that the trials did not know, and the model does.
+    ensemble.tilt[: len(blend.tilt)] = blend.tilt
+    ensemble.temperature = weighing.at_face_value.temperature
     ensemble.assessment = weighing.assessed(luck)
     return ensemble
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import compress
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 from gsp_tune.inference.assessment import Assessment
 from gsp_tune.inference.luck import Judgement, Luck, Questions, evidence_of_best
@@ -115,7 +115,7 @@ class Weighing:
         weights = self._weights_on(seen)
         scores = _averaged(self.scores, weights)
         tilt = fit_tilt(scores[seen], self.questions.labels[seen], self.label_counts, self.metric)
-        return Blend(weights, tilt, scores + tilt)
+        return Blend(weights, tilt, log_softmax(scores + tilt, 1))
 
     def _weights_on(self, seen: np.ndarray) -> np.ndarray:
         likelihoods, labels = self._likelihoods[:, seen], self.questions.labels[seen]

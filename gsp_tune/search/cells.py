@@ -9,18 +9,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from gsp_tune.config.baselines import UNTRAINED
 from gsp_tune.config.catalog import benchmark_named
 from gsp_tune.config.conditions import view_names
 from gsp_tune.config.dimensions import AUTO, Dimension, shown
 from gsp_tune.config.keys import Mark
-from gsp_tune.config.portfolio import TRAINING_KEYS
 from gsp_tune.config.registry import METHODS, VIEWS
 from gsp_tune.config.space import Space
 from gsp_tune.config.trial import Config
 from gsp_tune.config.trial_keys import CORE_KEYS, changes_encoder, marked
 from gsp_tune.errors import GspTuneError
-from gsp_tune.record.documents import PORTFOLIO
 from gsp_tune.search.controls import controls_of
 from gsp_tune.storage import digest
 
@@ -48,7 +45,7 @@ class Cell:
     searched: dict[str, Dimension]
     space: Space = field(repr=False)
     role: str = ""
-    """If it serves another cell: the control that it is the search for, or `PORTFOLIO`."""
+    """If it serves another cell: the control that it is the search for, or `portfolio`."""
 
     @classmethod
     def of(cls, space: Space, each: dict[str, Any], task: str, skipped: list[str]) -> "Cell | None":
@@ -71,7 +68,7 @@ class Cell:
         if "method" in searched:
             methods = replace(searched["method"], values=suitable)
             draft = replace(draft, searched=searched | {"method": methods})
-        return draft._with_keys_in_use(each)
+        return draft.with_keys_in_use(each)
 
     def _check_views_suit(self, task: str, dataset: str) -> None:
         for views in self.values_of("views"):
@@ -96,40 +93,10 @@ class Cell:
         searched = {key: values for key, values in self.searched.items() if key not in dropped}
         each = {key: self.fixed[key] for key in self.keys if key not in dropped}
         draft = Cell(keys={}, fixed=fixed, searched=searched, space=self.space, role=role)
-        rival = draft._with_keys_in_use(each)
+        rival = draft.with_keys_in_use(each)
         return rival if rival.searched else None
 
-    def portfolio(self) -> "Cell | None":
-        """Returns the cell that validates `search.portfolio`, or None if no setting of it can run.
-
-        Its settings are this cell's without the prompt or any training.
-        """
-        if not (settings := self.space.settings.search.portfolio):
-            return None
-        named = {key for setting in settings for key in setting}
-        searched = {key: values for key, values in self.searched.items() if key in named}
-        defaults = {key: self._default_of(key) for key in self.searched if key not in named}
-        given = (self.fixed | defaults).items()
-        fixed = {key: value for key, value in given if key not in TRAINING_KEYS} | UNTRAINED
-        each = {key: fixed[key] for key in self.keys if key not in TRAINING_KEYS}
-        draft = Cell(keys={}, fixed=fixed, searched=searched, space=self.space, role=PORTFOLIO)
-        portfolio = draft._with_keys_in_use(each)
-        return portfolio if portfolio.points else None
-
-    def _default_of(self, key: str) -> Any:
-        return self.searched[key].nearest(self.default.values.get(key))
-
-    def _portfolio_points(self) -> list[dict[str, Any]]:
-        points = {}
-        for setting in self.space.settings.search.portfolio:
-            drawn = {key: setting.get(key, self._default_of(key)) for key in self.searched}
-            views = self.config(drawn).views
-            if views and views.head != "linear":  # Untrained, that head would stay random.
-                point = self.applying(drawn)
-                points[digest(point)] = point
-        return list(points.values())
-
-    def _with_keys_in_use(self, each: Mapping[str, Any]) -> "Cell":
+    def with_keys_in_use(self, each: Mapping[str, Any]) -> "Cell":
         """Returns the cell without the `each` keys and searched keys that no trial of it uses."""
         variants = [config.values for config in self.variants]
         shown_keys = {}
@@ -146,10 +113,12 @@ class Cell:
     @property
     def name(self) -> str:
         """The cell's name: `dataset=Cora,method=gsfp`, say, or `main`. A rival's has its role."""
-        name = ",".join(f"{key}={value}" for key, value in self.keys.items()) or "main"
-        if self.role == PORTFOLIO:
-            return f"portfolio of {name}"
-        return f"{self.role} rival of {name}" if self.role else name
+        return f"{self.role} rival of {self.name_of_keys}" if self.role else self.name_of_keys
+
+    @property
+    def name_of_keys(self) -> str:
+        """The part of its name that its `each` keys give."""
+        return ",".join(f"{key}={value}" for key, value in self.keys.items()) or "main"
 
     def values_of(self, key: str) -> list[Any]:
         """Returns every value that a core key may have here. The key must not have a range."""
@@ -219,8 +188,6 @@ class Cell:
     @cached_property
     def is_grid(self) -> bool:
         """Whether its points are tried in order, and not drawn."""
-        if self.role == PORTFOLIO:
-            return True
         forms = {dimension.form for dimension in self.searched.values()}
         return forms <= {"grid", AUTO} or self.space.settings.search.sampler == "grid"
 
@@ -235,8 +202,6 @@ class Cell:
 
         Under `lam: auto`, a point's `lam` is its step along the path, since λ is not known yet.
         """
-        if self.role == PORTFOLIO:
-            return self._portfolio_points()
         sizes = [
             len(dimension.finite) if dimension.finite else math.inf
             for dimension in self.searched.values()
@@ -260,8 +225,6 @@ class Cell:
     @cached_property
     def budget(self) -> int:
         """The number of trials that the cell will run."""
-        if self.role == PORTFOLIO:
-            return len(self.points or ())
         most = MOST_COMBINATIONS if self.is_grid else DEFAULT_TRIALS
         trials = self.space.settings.search.trials or most
         return trials if self.points is None else min(len(self.points), trials)
@@ -279,6 +242,10 @@ class Cell:
             if key in defaults and key not in DECIDING:
                 nearest[key] = dimension.nearest(defaults[key])
         return self.config(nearest)
+
+    def default_of(self, key: str) -> Any:
+        """Returns a searched key's value in `default`, or its first if it does not apply there."""
+        return self.searched[key].nearest(self.default.values.get(key))
 
     def _combinations_of(self, keys: list[str]) -> Iterator[dict[str, Any]]:
         """Yields every way to set those searched keys. A continuous range gives its two ends."""

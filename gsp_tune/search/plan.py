@@ -10,14 +10,11 @@ from typing import Any
 
 from gsp_tune.config.catalog import benchmark_named
 from gsp_tune.config.conditions import view_names
-from gsp_tune.config.dimensions import AUTO, DATASET_KEYS, PATH_KEYS, shown
+from gsp_tune.config.dimensions import PATH_KEYS, shown
 from gsp_tune.config.help import where_it_applies
-from gsp_tune.config.options import DenseOptions
-from gsp_tune.config.own_imports import own_imports
-from gsp_tune.config.registry import METHODS
 from gsp_tune.config.settings import Search, Settings, Sweep
 from gsp_tune.config.space import Space
-from gsp_tune.config.trial import RESULTS_VERSION, Config, DatasetSpec
+from gsp_tune.config.trial import Config, DatasetSpec
 from gsp_tune.data.folds import require_fold
 from gsp_tune.data.inspection import Inspection
 from gsp_tune.errors import GspTuneError
@@ -25,6 +22,8 @@ from gsp_tune.models.encoder import Architecture
 from gsp_tune.record.documents import CellEntry, DatasetEntry, Manifest, left_aside
 from gsp_tune.search.cells import DECIDING, Cell, combinations
 from gsp_tune.search.controls import controls_of
+from gsp_tune.search.identity import Identity
+from gsp_tune.search.portfolio import Portfolio
 from gsp_tune.search.rehearsal import rehearse
 from gsp_tune.storage import digest
 from gsp_tune.training.inputs import Inputs, encoder_settings
@@ -92,7 +91,7 @@ class Plan:
     @cached_property
     def portfolios(self) -> dict[Cell, Cell]:
         """For each cell that has one, the cell that validates its portfolio."""
-        return {cell: portfolio for cell in self.cells if (portfolio := cell.portfolio())}
+        return {cell: portfolio for cell in self.cells if (portfolio := Portfolio.for_cell(cell))}
 
     def tested_rivals(self, cell: Cell) -> list[Cell]:
         """Returns the cell's rivals that will run. Without a test set to compare on, none do."""
@@ -242,52 +241,7 @@ class Plan:
     @cached_property
     def identity(self) -> dict[str, Any]:
         """All that results depend on, with files standing for their content."""
-        identity = self._fixed_identity() | self._dimensions_identity()
-        if "fold" in identity:
-            datasets = (self.inputs.dataset(spec) for spec in self.space.values_of("dataset"))
-            fingerprints = (data.folds and data.folds.fingerprint for data in datasets)
-            identity["folds"] = digest(*fingerprints)
-        return identity | self._search_identity() | {"results version": RESULTS_VERSION}
-
-    def _fixed_identity(self) -> dict[str, Any]:
-        """Returns the fixed keys that count. Spelling out a key's default changes nothing."""
-        space = self.space
-        # The default of these depends on the task or the method, so any value may be a change.
-        # In a space with a user's class, that is so for every key.
-        varying_defaults = ["k"]
-        methods = (METHODS.resolve(name, space.sources) for name in space.values_of("method"))
-        if any(issubclass(method.Options, DenseOptions) for method in methods):
-            varying_defaults.append("lam")
-        return {
-            key: self._content(key, value)
-            for key, value in space.fixed.items()
-            if value != space.keys[key].field.default or key in varying_defaults or space.sources
-        }
-
-    def _dimensions_identity(self) -> dict[str, Any]:
-        identity: dict[str, Any] = {}
-        for key, dimension in self.space.dimensions.items():
-            if dimension.form == AUTO:
-                identity[key] = AUTO
-            else:
-                contents = [self._content(key, value) for value in dimension.values]
-                identity[key] = {dimension.form: contents}
-        return identity
-
-    def _search_identity(self) -> dict[str, Any]:
-        search = self.space.settings.search
-        identity: dict[str, Any] = {
-            "search.sampler": search.sampler,
-            "search.select": search.select,
-            "search.pruner": search.pruner,
-        }
-        # The default is left out, so that sweeps which never named a metric keep their identity.
-        if search.metric != "accuracy":
-            identity["search.metric"] = search.metric
-        if search.portfolio:  # The search starts from it.
-            settings = [self.space.shown(setting) for setting in search.portfolio]
-            identity["search.portfolio"] = f"{len(settings)} settings ({digest(settings)})"
-        return identity
+        return Identity(self.space, self.inputs, self.datasets()).as_dict()
 
     @cached_property
     def encodings(self) -> list[str]:
@@ -304,29 +258,6 @@ class Plan:
         if not self.inputs.dataset(cell.fixed["dataset"]).graph.directed:
             return False
         return not any(config.reads_direction for config in cell.encoder_variants())
-
-    def _content(self, key: str, value: Any) -> Any:
-        """Returns what stands for a value in the identity. For a file, that is its digest."""
-        if key in DATASET_KEYS and isinstance(value, list):
-            return [self._content(key, entry) for entry in value]
-        if key in DATASET_KEYS and value != "target":
-            if value not in self.datasets():
-                return shown(key, value)
-            dataset = self.inputs.dataset(value)
-            content = dataset.fingerprint if key == "dataset" else dataset.graph.fingerprint
-        elif key == "pretrain.checkpoint" and value:
-            content = self.inputs.encoder_key(Config.of({"dataset": "", key: value}))
-        elif key == "views" and len(names := view_names(value)) > 1:
-            return "+".join(self._content(key, name) for name in names)
-        elif isinstance(value, str) and value in self.space.sources:
-            source = self.space.sources[value]
-            imports = [f"{module} {content}" for module, content in own_imports(source).items()]
-            return f"{value} ({', '.join([digest(source), *imports])})"
-        else:
-            return value
-        # Cells and trials refer to a listed file by its name, so there the name counts too.
-        name_counts = key in self.space.dimensions or benchmark_named(value)
-        return f"{shown(key, value)} ({content})" if name_counts else content
 
 
 def _each_combinations(space: Space, inputs: Inputs) -> Iterator[dict[str, Any]]:

@@ -57,9 +57,7 @@ def first_steps(cell: Cell, portfolio: Sequence[Drawn] = ()) -> list[Drawn]:
     if cell.space.settings.search.sampler != "stepwise":
         return leaders
     choices = {key: listed for key, listed in cell.searched.items() if listed.form in LISTS}
-    defaults = {
-        key: listed.nearest(cell.default.values.get(key)) for key, listed in choices.items()
-    }
+    defaults = {key: cell.default_of(key) for key in choices}
     starts = [defaults | leader for leader in leaders] or [defaults]
     changed = [
         starts[0] | {key: value}

@@ -10,7 +10,7 @@ import pytest
 import gsp_tune
 from gsp_tune.cluster import work
 from gsp_tune.config.space import load_space
-from gsp_tune.data.graph import TEST, TRAIN, UNLABELLED
+from gsp_tune.data.graph import TEST, TRAIN, UNLABELLED, VAL
 from gsp_tune.heads.forest import Forest
 from gsp_tune.record.events import Listener
 from gsp_tune.record.selection import ranked
@@ -137,6 +137,16 @@ def test_with_one_label_a_class_it_is_a_fixed_average(tmp_path):
     assert model.weights == pytest.approx([1 / 6] * 6) and model.estimate is None
     assert [m.config.views.views for m in model.members[:4]] == [s["views"] for s in PORTFOLIO]
     assert (model.scores().argmax(1) == node_dataset().labels).mean() > 0.7
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "macro-f1", "roc-auc"])
+def test_a_class_that_only_a_given_validation_set_has_is_learned(tmp_path, metric):
+    data, rows = node_dataset(), np.arange(90)
+    parts = np.where(rows >= 70, TEST, np.where((rows % 7 == 0) & (rows < 50), VAL, TRAIN))
+    labels = np.where((data.labels == 2) & (parts == TRAIN), UNLABELLED, data.labels)
+    replace(data, labels=labels, parts=parts).bundle().write(path := tmp_path / "d.safetensors")
+    model = gsp_tune.fit(SPACE, {"search.metric": metric}, dataset=path, splits=1)
+    assert model.estimate.metric == metric and set(model.predict()["label"]) == {"a", "b", "c"}
 
 
 def test_any_space_can_have_one(graph_folder):
