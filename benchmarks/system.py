@@ -193,13 +193,8 @@ def packed_search() -> Iterator[str]:
     the seconds until the best validation figure of the unpacked search is reached"""
     keys = ["dataset=Cora", "method=gsfp", "views=smoothed+encoded", "hops=10", "whitening=-1"]
     keys += ["refinements=10", "backbone=gcn", "weight_decay={loguniform: [1e-5, 1e-1]}"]
-    keys += [
-        "head=prototypes",
-        "diffusion=0",
-        "search.sampler=tpe",
-        "search.portfolio=[]",
-        "ensemble=false",
-    ]
+    keys += ["head=prototypes", "diffusion=0", "search.sampler=tpe"]
+    keys += ["search.portfolio=[]", "ensemble=false"]
     keys += ["search.trials=96", "controls=[]", "checkpoints=false", "resources.workers=1"]
     with scratch() as home:
         for seed in range(3):

@@ -9,6 +9,8 @@ from gsp_tune.wording import counted
 
 # Where a class has no more labels than this, the draw could as well have missed it.
 FEW_LABELS = 2
+# With this many times the labels of another class, a class hides that one's mistakes.
+UNEVEN = 4
 BY_SHARES = ("accuracy", "macro-f1")
 """The metrics that change with how common each class is."""
 
@@ -43,9 +45,12 @@ class Estimate:
         if not self.beats_chance:
             guess = "always answering the commonest class"
             guess = guess if self.metric == "accuracy" else "guessing"
+            remedy = "More labels would show whether the model does better."
+            if self.metric == "accuracy" and counts.max() > UNEVEN * counts.min():
+                remedy = "Accuracy barely sees a rare class: try search.metric=balanced-accuracy."
             lines.append(
                 f"As far as these labels show, that is no better than chance: {guess} scores "
-                f"{self.chance:.1%}. More labels would show whether the model does better."
+                f"{self.chance:.1%}. {remedy}"
             )
         assuming = "This figure and the scores" if self.metric in BY_SHARES else "The scores"
         if counts.min() == counts.max():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
+from gsp_tune.estimate import Estimate
 from gsp_tune.inference.luck import Questions
 from gsp_tune.inference.tilt import fit_tilt, tilted
 from gsp_tune.inference.weighing import MOST_MEMBERS, Weighing
@@ -88,3 +89,11 @@ def test_a_difference_is_measurable_only_with_enough_items():
     (few, few_low, _), (many, many_low, many_high) = interval(4), interval(400)
     assert few == many == 0.5 and few_low < 0
     assert (many_low, many_high) == pytest.approx((0.45, 0.55), abs=0.005)
+
+
+def test_the_estimate_says_what_even_or_very_uneven_labels_leave_unknown():
+    def said(counts):
+        return " ".join(Estimate(0.9, 0.8, 0.95, "accuracy", 0.85, counts).sentences("node"))
+
+    assert "cannot know how common" in said([9, 9]) and "balanced-accuracy" not in said([9, 9])
+    assert "cannot know" not in said([90, 9]) and "metric=balanced-accuracy" in said([90, 9])
