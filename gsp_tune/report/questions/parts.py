@@ -14,6 +14,8 @@ from gsp_tune.wording import counted
 
 QUESTION = "Did the graph, pre-training and the prompt help?"
 PARTS = {"graph": "the graph", "pretraining": "pre-training", "prompt": "the prompt"}
+# The candidates without a prompt are mostly untrained too, so a gain over them may be the head's.
+ON_HELD_OUT = PARTS | {"prompt": "the prompt or the training that comes with it"}
 CONTROLS = {"pretraining": "random-encoder", "prompt": "no-prompt"}
 """By part, the control that is the winner without it."""
 
@@ -23,10 +25,11 @@ def of_cell(cell: CellResult) -> Answer:
     held_out, details = [], []
     if cell.benefits:
         metric = in_metric(cell.roles["winner"].outcome.metric)
-        held_out.append(f"On held-out labels{metric}, {_findings(cell.benefits)}.")
+        held_out.append(f"On held-out labels{metric}, {_findings(cell.benefits, ON_HELD_OUT)}.")
         details.append(
             "On held-out labels, the model that predicts is compared with one that is chosen in "
-            "the same way, but only among settings that lack the part."
+            "the same way, but only among settings that lack the part. Those without a prompt are "
+            "mostly untrained too."
         )
     # How the rivals were tuned takes words. The table of controls is enough for the others.
     details += [_gain(role, gain, [cell]) for role, gain in cell.gains.items() if role in RIVALS]
@@ -36,7 +39,7 @@ def of_cell(cell: CellResult) -> Answer:
 def of_cells(cells: Sequence[CellResult]) -> Answer:
     """In how many cells each part helps on held-out labels, and the controls' mean results."""
     tallies: list[str] = []
-    for part, words in PARTS.items():
+    for part, words in ON_HELD_OUT.items():
         if benefits := [cell.benefits[part] for cell in cells if part in cell.benefits]:
             helped = sum(benefit.low > 0 for benefit in benefits)
             verb = "" if tallies else " measurably helps"
@@ -86,7 +89,7 @@ def _brief(held_out: list[str], cells: Sequence[CellResult]) -> list[str]:
             "For the winners on their test sets" if cells[1:] else "For the winner on the test set"
         )
         metric = in_metric(cells[0].roles["winner"].compared_in)
-        entries.append(f"{opening}{metric}, {_findings(tested, unfair)}.")
+        entries.append(f"{opening}{metric}, {_findings(tested, PARTS, unfair)}.")
     known = {*tested, *(part for cell in cells for part in cell.benefits)}
     if unknown := [words for part, words in PARTS.items() if part not in known]:
         sentence = f"This sweep cannot tell whether {joined(unknown, 'or')} helps."
@@ -94,8 +97,13 @@ def _brief(held_out: list[str], cells: Sequence[CellResult]) -> list[str]:
     return entries
 
 
-def _findings(differences: Mapping[str, Difference], is_prompt_unfair: bool = False) -> str:
-    """What the parts add, as in 'the graph adds 2.0 points (…), and the prompt makes no …'."""
+def _findings(
+    differences: Mapping[str, Difference], causes: Mapping[str, str], is_prompt_unfair: bool = False
+) -> str:
+    """What the parts add, as in 'the graph adds 2.0 points (…), and the prompt makes no …'.
+
+    `causes` has the words for each part where it makes a difference.
+    """
     clauses, level = [], []
     for part in (part for part in PARTS if part in differences):
         difference = differences[part]
@@ -104,7 +112,7 @@ def _findings(differences: Mapping[str, Difference], is_prompt_unfair: bool = Fa
         elif difference.measurable:
             verb = "adds" if difference.mean > 0 else "costs"
             points = f"{abs(100 * difference.mean):.1f} points"
-            clauses.append(f"{PARTS[part]} {verb} {points} ({interval(difference)})")
+            clauses.append(f"{causes[part]} {verb} {points} ({interval(difference)})")
         else:
             level.append(PARTS[part])
     if level:
