@@ -51,6 +51,11 @@ class Stack:
         unstack(self.model, models, self.copies)
         head = self.model.head
         self._held_still = list(head.parameters()) if head and not head.trains else []
+        self._lasting_loss: Tensor | None = None
+        """The loss of every step, where neither a prompt nor the head can move."""
+        only_head_could_move = len(self._held_still) == len(_trainable(self.model))
+        if self._held_still and only_head_could_move and not self.model.prompts:
+            self._lasting_loss = self.model.loss(z, self.labels).detach()
         self.optimizer = self._new_optimizer(configs)
         # The share of the epochs that is done stays where a replayed step can read it.
         self._epoch, self._progress = 0, z.new_zeros(())
@@ -92,6 +97,8 @@ class Stack:
 
     def step(self) -> Tensor:
         """Returns each model's loss, until the next step. Nothing here waits for the device."""
+        if self._lasting_loss is not None:
+            return self._lasting_loss
         loss = self.captured(self._step) if self.captured else self._step()
         self._epoch += 1
         return loss
@@ -125,6 +132,10 @@ class Stack:
         """Makes the members ready to predict."""
         self.model.method.after_training(self.embed(), self.labels)
         unstack(self.model, self.members, self.copies)
+
+
+def _trainable(model: Model) -> list[Tensor]:
+    return [parameter for parameter in model.parameters() if parameter.requires_grad]
 
 
 def stacked(cuts: list[list[Cut]], can_stack: bool, device: torch.device) -> list[list[int]]:

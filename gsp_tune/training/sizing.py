@@ -81,15 +81,17 @@ def most_job_bytes(inputs: Inputs, configs: Iterable[Config]) -> int:
         architecture = inputs.architecture(config)
         width = max(architecture.widths) if architecture else 0
         for spec in (config.dataset, *(config.corpus if config.pretraining else ())):
-            sizes.add((inputs.dataset(spec).graph, width))
-    return max(_job_bytes(graph, width) for graph, width in sizes)
+            sizes.add((inputs.dataset(spec).graph, width, bool(config.views)))
+    return max(_job_bytes(*size) for size in sizes)
 
 
-def _job_bytes(graph: Graph, width: int) -> int:
+def _job_bytes(graph: Graph, width: int, has_views: bool) -> int:
     stored = sum(array.nbytes for array in graph.arrays().values())
     one_pass = FLOAT_BYTES * ARRAYS_AT_ONCE * graph.n_nodes * max(width, INPUT_WIDTH)
+    # Views, remembered for later trials, and each split's embedding take about as much again.
+    passes = 2 if has_views else 1
     # The graph counts twice, to allow for its operators, their transposes and their tensors.
-    return IDLE_BYTES + 2 * stored + one_pass
+    return IDLE_BYTES + 2 * stored + passes * one_pass
 
 
 @lru_cache(maxsize=16)
