@@ -8,8 +8,7 @@ from scipy.stats import rankdata
 
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.report.formats import TextTable
-from gsp_tune.report.results import CellResult, Results
-from gsp_tune.report.verdict import mean_over
+from gsp_tune.report.results import CellResult, Results, mean_over
 
 DATASETS = ("Cora", "CiteSeer", "PubMed", "Wisconsin", "Cornell")
 # Accuracy in % on those datasets, by shots and method. The page names the sources.

@@ -11,8 +11,8 @@ from gsp_tune.inference.ensemble import refitted_ensemble
 from gsp_tune.inference.fitting import refitted
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.sweep import CellRecord, SweepRecord
+from gsp_tune.report.naming import settings_of
 from gsp_tune.report.predictions import PredictionFile
-from gsp_tune.report.verdict import settings_of
 from gsp_tune.wording import counted
 from gsp_tune.workspace import Workspace
 

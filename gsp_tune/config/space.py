@@ -1,7 +1,7 @@
 """A checked search space. Every error in it is reported at once, without importing PyTorch."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import NoneType
@@ -13,6 +13,7 @@ from pydantic.fields import FieldInfo
 from gsp_tune.config import spacefile
 from gsp_tune.config.catalog import BENCHMARKS, Benchmark
 from gsp_tune.config.conditions import view_names
+from gsp_tune.config.conflicts import conflicts
 from gsp_tune.config.datasets import FILE_KEYS, DatasetKeys, benchmark_meant
 from gsp_tune.config.dimensions import AUTO, DATASET_KEYS, LISTS, RANGES, Dimension, shown
 from gsp_tune.config.keys import Key, Mark, built, keys_of
@@ -132,7 +133,7 @@ class _Checker:
                 errors.append(f"{key}: {error}")
         if flat.get("dataset") is None:
             errors.append("dataset: is missing. Name a benchmark, or a folder of files.")
-        errors += _conflicts(checked)
+        errors += conflicts(checked)
         if "search.portfolio" in checked and not errors:
             # Overriding a key of a bundled space must not make an error of that space's portfolio.
             excused = frozenset() if "search.portfolio" in overridden else overridden
@@ -361,46 +362,4 @@ def _check_range(key: str, form: str, ends: list[Any]) -> None:
         raise GspTuneError(
             "changes the encoder, so every value drawn from a range would need its own "
             "pre-training. List a few values with choice."
-        )
-
-
-def _listed(checked: Mapping[str, Any], key: str) -> list[Any]:
-    """Returns the values that a core key is given, or a range's two ends, or else its default."""
-    given = checked.get(key, CORE_KEYS[key].field.default)
-    return given.values if isinstance(given, Dimension) else [given]
-
-
-def _conflicts(checked: Mapping[str, Any]) -> Iterator[str]:
-    """Yields a message for each set of keys that are valid alone but not together."""
-    forms = {key: value.form for key, value in checked.items() if isinstance(value, Dimension)}
-    sampled = [key for key, form in forms.items() if form not in ("grid", "each", AUTO)]
-    if sampled and (grids := [key for key, form in forms.items() if form == "grid"]):
-        yield (
-            f"{grids[0]}: a grid does not mix with the {forms[sampled[0]]} of {sampled[0]}. "
-            "Use grid for both, or choice in place of grid."
-        )
-    if checked.get("search.sampler") == "grid":
-        for key in sampled:
-            if checked[key].finite is None:
-                yield f"{key}: the grid sampler cannot try all of a {forms[key]}. List the values."
-    if forms.get("lam") == AUTO and not sampled and checked.get("search.pruner", "none") != "none":
-        yield (
-            "search.pruner: cannot be used with lam: auto alone, because each λ must finish "
-            "training. Remove one of them."
-        )
-    if 0 in _listed(checked, "epochs") and (
-        _listed(checked, "method") != ["no-prompt"] or "linear" in _listed(checked, "head")
-    ):
-        yield (
-            "epochs: 0 would leave a prompt or a head untrained. It needs method: no-prompt, and a "
-            "head that is fitted before training, such as prototypes or logistic."
-        )
-    if "tracking.alias" in checked and "tracking.register_as" not in checked:
-        yield "tracking.alias: needs tracking.register_as, which names the model. Set that too."
-    if re.fullmatch(r"(?i)latest|v\d+", checked.get("tracking.alias", "")):
-        yield "tracking.alias: MLflow reserves 'latest' and names such as 'v1'. Choose another."
-    if "tracking.register_as" in checked and checked.get("checkpoints") is False:
-        yield (
-            "tracking.register_as: there is no model to register with checkpoints: false. Remove "
-            "one of them."
         )

@@ -187,7 +187,7 @@ class Entrants:
         figures = figures.round(9)  # So that equal counts of right answers tie.
         if self.preference is None:
             preference = (
-                np.stack([_log_likelihoods(questions.labels, s) for s in self.scores]) @ seen.T
+                np.stack([log_likelihoods(questions.labels, s) for s in self.scores]) @ seen.T
             )
         else:
             preference = np.broadcast_to(self.preference[:, None], figures.shape)
@@ -259,7 +259,7 @@ def _figures(metric: str, labels: np.ndarray, scores: np.ndarray, seen: np.ndarr
     return seen @ (weights * (scores.argmax(1) == labels)) / (seen @ weights)
 
 
-def _log_likelihoods(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def log_likelihoods(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Returns the log score of each prediction's label, or zero where no model knows that class."""
     logs = log_softmax(scores.astype(np.float32), 1)
     is_known = labels < scores.shape[1]

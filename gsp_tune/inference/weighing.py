@@ -14,11 +14,11 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from gsp_tune.inference.assessment import Assessment
-from gsp_tune.inference.luck import Judgement, Luck, Questions, evidence_of_best
+from gsp_tune.inference.luck import Judgement, Luck, Questions, evidence_of_best, log_likelihoods
 from gsp_tune.inference.tilt import fit_tilt
 from gsp_tune.metrics import item_weights
 
-# Each member has to be fitted, stored and asked, and more than these were no more accurate.
+# Each member has to be fitted, stored and asked, and more than these add under half a point.
 MOST_MEMBERS = 8
 LEAST_WEIGHT = 0.01
 # More steps than these fit the luck of a few labels.
@@ -101,11 +101,8 @@ class Weighing:
     @cached_property
     def _likelihoods(self) -> np.ndarray:
         """candidates × predictions: the score of the true class, or 1 where no model knows it."""
-        labels = self.questions.labels
-        is_known = labels < self.scores[0].shape[1]
-        rows, columns = np.arange(len(labels)), np.where(is_known, labels, 0)
-        of_labels = [softmax(s.astype(np.float32), 1)[rows, columns] for s in self.scores]
-        return np.where(is_known, np.stack(of_labels), 1).astype(float).clip(LEAST_SCORE)
+        logs = [log_likelihoods(self.questions.labels, scores) for scores in self.scores]
+        return np.exp(np.stack(logs).astype(float)).clip(LEAST_SCORE)
 
     @cached_property
     def _is_right(self) -> np.ndarray:

@@ -2,21 +2,11 @@
 
 from collections import defaultdict
 
-from gsp_tune.report.naming import role_in_words, settings_of
+from gsp_tune.report.naming import role_in_words
 from gsp_tune.report.questions import cell_answers, sweep_answers
 from gsp_tune.report.questions.quality import further_caveats
-from gsp_tune.report.results import CellResult, Results, mean_over
+from gsp_tune.report.results import CellResult, Results
 from gsp_tune.wording import counted
-
-__all__ = [
-    "cell_warnings",
-    "findings",
-    "mean_over",
-    "overall",
-    "settings_of",
-    "verdict",
-    "warnings_of",
-]
 
 MOST_WARNINGS = 10
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gsp_tune.record.documents import Member
 from gsp_tune.report.formats import markdown_text, percent
-from gsp_tune.report.verdict import settings_of
+from gsp_tune.report.naming import settings_of
 from gsp_tune.wording import counted
 
 MEMBERS_FILE = "members.json"

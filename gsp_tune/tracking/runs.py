@@ -15,9 +15,10 @@ from gsp_tune.record.folder import SweepFolder, slug
 from gsp_tune.record.outcome import Outcome
 from gsp_tune.record.trials import TrialRecord
 from gsp_tune.report.formats import markdown_text
+from gsp_tune.report.naming import settings_of
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.tables import estimate_metrics
-from gsp_tune.report.verdict import overall, settings_of, verdict
+from gsp_tune.report.verdict import overall, verdict
 from gsp_tune.storage import Bundle, copy_arrays
 from gsp_tune.tracking import readmes
 from gsp_tune.tracking.legend import SWEEP_COLOUR, cell_colours, cell_labels

@@ -117,7 +117,9 @@ class Mixer(nn.Module):
         covariance = scatter / len(everything)
 
         if self._keeps_columns:
-            self.axes.copy_(torch.diag(_inverse_deviations(covariance.diagonal(), self.centre)))
+            self.axes.copy_(
+                torch.diag(_inverse_deviations(covariance.diagonal(), self.centre.square()))
+            )
             return
         scale = self._column_scales(covariance.diagonal())
         variances, axes = torch.linalg.eigh(scale[:, None] * covariance * scale)
@@ -224,14 +226,14 @@ class Mixer(nn.Module):
         for view, variance, square in zip(self.views, *by_view, strict=True):
             if view.width is None:  # Its columns share a unit, so they keep their proportions.
                 variance, square = (v.mean().expand_as(v) for v in (variance, square))
-            scale = view.weight(self.filled) * (len(variance) * variance).rsqrt()
-            scales.append(torch.where(variance > CONSTANT**2 * square, scale, 0))
+            per_column = view.weight(self.filled) / len(variance) ** 0.5
+            scales.append(per_column * _inverse_deviations(variance, square))
         return torch.cat(scales)
 
 
-def _inverse_deviations(variances: Tensor, means: Tensor) -> Tensor:
+def _inverse_deviations(variances: Tensor, squared_means: Tensor) -> Tensor:
     """Returns the factors that standardise the columns. That of a constant one is zero."""
-    return torch.where(variances > CONSTANT**2 * means.square(), variances.rsqrt(), 0)
+    return torch.where(variances > CONSTANT**2 * squared_means, variances.rsqrt(), 0)
 
 
 def _differ_in_length(graph: Graph) -> bool:
