@@ -22,15 +22,16 @@ from gsp_tune.migrations import MIGRATIONS
 # Raise a version when its layout changes, and migrate older files in `migrations.py`, or by
 # a default in `record/`.
 FORMAT_VERSIONS = {
-    "dataset": 4,
+    "dataset": 5,
     "projection": 1,
-    "encoder": 1,
-    "model": 6,
+    "texts": 1,
+    "encoder": 2,
+    "model": 7,
     "evaluation": 5,
-    "sweep": 7,
+    "sweep": 8,
     "selection": 5,
     "held-out": 1,
-    "fit": 2,
+    "fit": 3,
     "mlflow-runs": 1,
 }
 

@@ -45,6 +45,10 @@ class Workspace:
         """The folder of digests of the files that commands wrote outside a sweep's folder."""
         return self.root / "cache" / "predictions"
 
+    def embedded_texts(self, revision: str) -> Path:
+        """Returns the folder of the vectors that one revision of a text model has given."""
+        return self.root / "cache" / "texts" / revision
+
     def cache(self, kind: str, key: str) -> Path:
         """Returns the path of a cached file, which is made again if it is lost."""
         return self.root / "cache" / kind / f"{key}.safetensors"

@@ -10,7 +10,9 @@ lr: {loguniform: [1e-3, 2e-2]}
 weight_decay: 0
 epochs: 30
 features: standardised
-head: {choice: [prototypes, kernel, logistic, column-logistic, forest]}
+# Values that need a text model, class names or a labelled source are left out where there is none.
+text: {choice: [words, model, both]}
+head: {choice: [prototypes, kernel, logistic, column-logistic, forest, names, names-prototypes, source, source-prototypes]}
 refinements: {choice: [10, 0]}
 views:
   choice:
@@ -32,7 +34,7 @@ spread_by: {choice: [edges, place]}
 backbone: {choice: [gcn, sage]}
 layers: 2
 hidden: 128
-pretrain: {dataset: target, objective: graphmae, epochs: 50, batches: 1, lr: 1e-2}
+pretrain: {dataset: target, objective: {choice: [graphmae, supervised]}, epochs: 50, batches: 1, lr: 1e-2}
 search:
   trials: 16
   sampler: stepwise
@@ -64,3 +66,9 @@ search:
     - {views: raw+neighbours+structure, head: forest, diffusion: 0}
     - {views: raw+direction+incoming+outgoing, head: logistic, whitening: 0.1, diffusion: 0}
     - {views: raw+smoothed+similar+neighbours+structure, hops: 2, head: logistic, whitening: 0.1, diffusion: 0}
+    - {head: names, text: model, views: smoothed, diffusion: 0}
+    - {head: names, text: model, views: raw, diffusion: 0.8}
+    - {head: names, text: model, views: similar, diffusion: 0.5}
+    - {head: names-prototypes, text: model, views: smoothed+similar}
+    - {head: source, pretrain.objective: supervised, views: smoothed+encoded, diffusion: 0.8}
+    - {head: source-prototypes, pretrain.objective: supervised, views: smoothed+encoded, whitening: 0.1}

@@ -24,7 +24,7 @@ class Job:
     configs: dict[int, Config]
     """Its members: a pack's trials by their numbers, or one configuration."""
     shared: dict[str, Any]
-    """References from `Runner.share`: `graph`, `splits`, `encoder` and `projection`."""
+    """References from `Runner.share`: to what `Inputs.source` or `Inputs.parts` gives."""
     timeout: float
     resources: Resources
     metric: str

@@ -39,8 +39,8 @@ def _pretrain(shift: Shift) -> list[Result]:
     def on_epoch(losses: list[float]) -> None:
         shift.progress(lambda: [{"loss": losses}])
 
-    graph, projection = (shift.host.fetch(shift.job.shared[n]) for n in ("graph", "projection"))
-    encoder = pretrain(shift.configs[0], graph, projection, shift.device, on_epoch)
+    source = {name: shift.host.fetch(reference) for name, reference in shift.job.shared.items()}
+    encoder = pretrain(shift.configs[0], device=shift.device, on_epoch=on_epoch, **source)
     return [Result(Outcome(), encoder=encoder)]
 
 

@@ -77,6 +77,7 @@ CONFIGURED = When(methods=lambda method: True)
 WITH_ADAM = When(
     "with any `optimizer` but `sgd`", lambda draft: draft["optimizer"] != "sgd", CONFIGURED.methods
 )
+WITH_TEXT_MODEL = When("with `dataset.text_model`", methods=CONFIGURED.methods)
 READS_OUT = When(
     "on a node task with an encoder",
     lambda draft: draft.has_encoder and draft.method.readout in (None, "subgraph"),
@@ -90,20 +91,23 @@ SMOOTHS = _on_views(
     lambda draft: any(view.reads_hops for view in draft.views),
 )
 POOLS = _on_views(
-    "on a graph task, with any view but `size`",
-    lambda draft: not all(view.describes_graphs for view in draft.views),
+    "on a graph task, with any view but `size`, and a head that learns from labels",
+    lambda draft: not (draft.head.knows or all(view.describes_graphs for view in draft.views)),
 )
 REFINES = _on_views("with `head: prototypes`", lambda draft: draft.head.refines)
 CHOOSES_AXES = _on_views(
-    "with `views`, and the head `linear` or `prototypes`",
+    "with `views`, and the head `linear` or one of prototypes",
     lambda draft: draft.head.components is None and not draft.head.keeps_columns,
 )
 WHITENS = _on_views(
-    "with `views`, and any head but `column-logistic` and `forest`",
+    "with `views`, and any head but `column-logistic`, `forest`, `names` and `source`",
     lambda draft: not draft.head.keeps_columns,
 )
 ON_NODES = _on_views("on a node task, with `views`")
-DIFFUSES = _on_views("with `diffusion`", lambda draft: draft["diffusion"])
+SPREADS = _on_views(
+    "with `diffusion`, and a head that learns from labels",
+    lambda draft: draft["diffusion"] and not draft.head.knows,
+)
 
 BUILDS_ENCODER = When(
     "with an encoder, and no `pretrain.checkpoint`",
@@ -128,6 +132,9 @@ HAS_SOURCE = When(
     "with an encoder, and no `pretrain.checkpoint`",
     lambda draft: draft.method.pretrained and draft.builds_encoder,
     _is_pretrained,
+)
+IS_PRETRAINED = When(
+    "with an encoder", lambda draft: draft.method.pretrained and draft.has_encoder, _is_pretrained
 )
 PRETRAINS = When(
     "where an encoder is pre-trained",

@@ -49,6 +49,24 @@ def _as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | set) else [value]
 
 
+def _described(classes: Any) -> Any:
+    """Each class with its description. In a list, a class is described by its name."""
+    if not isinstance(classes, Mapping | list | tuple) or len(classes) < 2:
+        raise ValueError("it takes two or more classes, as [a, b] or as {a: text, b: text}")
+    if isinstance(classes, Mapping):
+        pairs = [(name, text or name) for name, text in classes.items()]
+    else:
+        pairs = [(name, name) for name in classes]
+    if not all(
+        isinstance(_name(part), str) and str(part).strip() for pair in pairs for part in pair
+    ):
+        raise ValueError("each class needs a name, and a description has to be plain text")
+    described = {_name(name).strip(): _name(text) for name, text in pairs}
+    if len({name.casefold() for name in described}) < len(pairs):
+        raise ValueError("it lists a class twice")
+    return described
+
+
 def _key(default: Any, help: str) -> Any:
     return Field(default, description=help)
 
@@ -97,6 +115,17 @@ class DatasetKeys(BaseModel):
         [], "Lists columns that hold numbers, vectors or dates, whatever they look like."
     )
     text: Names = _key([], "Lists columns that hold free text, whatever they look like.")
+    text_model: str | None = _key(
+        None,
+        "Names a sentence-transformers model that embeds the text: a folder, or `NAME` or "
+        "`NAME@REVISION` on the Hugging Face hub.",
+    )
+    classes: Annotated[dict[str, str], BeforeValidator(_described)] | None = _key(
+        None, "Lists all classes, with or without labels, or maps each to a description."
+    )
+    several_labels: Literal["stop", "drop"] = _key(
+        "stop", "Says what happens at a row of a label matrix with several: `stop`, or `drop` them."
+    )
     dangling: Literal["stop", "drop"] = _key(
         "stop", "Says what happens at an edge that names an unknown node: `stop`, or `drop` it."
     )
@@ -148,7 +177,7 @@ class DatasetKeys(BaseModel):
 
     def allow_only(self, allowed: tuple[str, ...], what: object) -> None:
         """Raises at a key that would have no effect on this kind of data."""
-        for name in self.given.keys() - {"data", *allowed}:
+        for name in self.given.keys() - {"data", "classes", *allowed}:
             raise GspTuneError(f"dataset.{name} does not apply to {what}. Remove it.")
 
 

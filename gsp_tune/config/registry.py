@@ -117,6 +117,10 @@ HEADS = Registry(
         "kernel": "gsp_tune.heads.logistic:KernelLogistic",
         "column-logistic": "gsp_tune.heads.logistic:ColumnLogistic",
         "forest": "gsp_tune.heads.forest:Forest",
+        "names": "gsp_tune.heads.known:Names",
+        "names-prototypes": "gsp_tune.heads.known:NamesPrototypes",
+        "source": "gsp_tune.heads.known:Source",
+        "source-prototypes": "gsp_tune.heads.known:SourcePrototypes",
     },
 )
 OBJECTIVES = Registry(
@@ -129,6 +133,7 @@ OBJECTIVES = Registry(
         "graphprompt": "gsp_tune.pretrain.graphprompt:GraphPrompt",
         "dgi": "gsp_tune.pretrain.dgi:DGI",
         "simgrace": "gsp_tune.pretrain.simgrace:SimGRACE",
+        "supervised": "gsp_tune.pretrain.supervised:Supervised",
         "none": "gsp_tune.pretrain.base:Untrained",
     },
     own_keys={"pretrain.mask_rate": "graphmae", "pretrain.gamma": "graphmae"},

@@ -292,6 +292,8 @@ class _Checker:
             if self._benchmark(key, keys.get("data")):
                 raise GspTuneError(f"{keys['data']} is a benchmark, which takes no keys.")
             files = [name for name in FILE_KEYS if name in keys]
+            if (model := keys.get("text_model")) and self._is_there(key, model):
+                files.append("text_model")  # Otherwise it is a name on the hub.
             return keys | {name: str(self._path(key, str(keys[name]))) for name in files}
         text = str(raw)
         if benchmark := self._benchmark(key, text):
@@ -303,6 +305,10 @@ class _Checker:
         except GspTuneError:
             hint = suggestion(text, [benchmark.name for benchmark in BENCHMARKS.values()])
             raise GspTuneError(f"'{text}' is no benchmark, folder or file. {hint}") from None
+
+    def _is_there(self, key: str, text: str) -> bool:
+        folders = (self.folders.get(key, Path()), Path())
+        return any((folder / Path(text).expanduser()).is_dir() for folder in folders)
 
     def _path(self, key: str, text: str) -> Path:
         for folder in (self.folders.get(key, Path()), Path()):

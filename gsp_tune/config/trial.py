@@ -17,6 +17,7 @@ from gsp_tune.config.trial_keys import (
     Pretraining,
     Trial,
     Views,
+    views_in_order,
 )
 from gsp_tune.config.trial_keys import DatasetSpec as DatasetSpec
 
@@ -117,6 +118,16 @@ class Config(Trial):
         return bool(self.network or self.origin.checkpoint)
 
     @property
+    def knows(self) -> str | None:
+        """What its head goes by in place of labels: `names`, `source` or nothing."""
+        return self.head_class.knows if self.views else None
+
+    @property
+    def is_supervised(self) -> bool:
+        """Whether its encoder is pre-trained on a source's labels."""
+        return bool(self.pretraining) and self.origin.objective == "supervised"
+
+    @property
     def reads_edges(self) -> bool:
         """Whether its answers depend on the edges. A baseline's may, whichever it picks."""
         if not self.views or self.baseline or self.views.diffusion or self.features == "degree":
@@ -155,13 +166,27 @@ def _with_imposed_values(draft: Draft) -> Draft:
         values["readout"] = "subgraph"
     if not method.takes_views():
         values |= {"head": "linear", "views": None}
+    elif draft.head.knows:
+        values |= _needed_by_known_head(draft)
     elif values["head"] != "linear":
         values["views"] = values["views"] or "encoded"
-    if values["views"] and values["adapter"] == "learned":
+    if values["views"] and (values["adapter"] == "learned" or draft.head.knows):
         values["adapter"] = "svd"  # Views are centred once, so their input has to stay put.
     if not Draft(values, draft.sources).has_encoder:
         values |= {"adapter": "svd", "pretrain.objective": "none", "pretrain.checkpoint": None}
     return Draft(values, draft.sources)
+
+
+def _needed_by_known_head(draft: Draft) -> dict[str, Any]:
+    """A head that goes by names or by a source needs the view and the input that it reads."""
+    names = view_names(draft["views"])
+    if draft.head.knows == "source":
+        views = views_in_order("+".join([*names, "encoded"]))
+        return {"views": views, "pretrain.objective": "supervised", "pretrain.keeps_input": None}
+    if all(view.width or view.needs_encoder for view in draft.views):
+        names.append("smoothed")
+    scaling = "raw" if draft["features"] in ("degree", "paper") else draft["features"]
+    return {"views": views_in_order("+".join(names)), "text": "model", "features": scaling}
 
 
 def _own_keys(

@@ -16,7 +16,7 @@ Scaling = Literal[
 DECIDES, ENCODER, SEALED, IMPOSED = Mark
 
 
-def _in_order(views: str) -> str:
+def views_in_order(views: str) -> str:
     """One set of views has one spelling: the bundled ones in their order, then users' own."""
     names = {name if is_plugin(name) else name.casefold() for name in conditions.view_names(views)}
     users = sorted(filter(is_plugin, names))
@@ -77,6 +77,14 @@ class Trial(Part):
         "and `paper` does what the paper does on each benchmark.",
         ENCODER,
     )
+    text: Literal["words", "model", "both"] | None = key(
+        None,
+        "What describes a text: its `words`, the text `model`'s vector, or `both`, as it does if "
+        "this is unset.",
+        conditions.WITH_TEXT_MODEL,
+        ENCODER,
+        IMPOSED,
+    )
     undirected: bool = key(
         True, "Whether each edge is used in both directions, or only as it was given.", ENCODER
     )
@@ -124,7 +132,7 @@ class Views(Part):
         IMPOSED,
         Off("linear-head", "linear"),
     )
-    views: Annotated[str, AfterValidator(_in_order)] = key(
+    views: Annotated[str, AfterValidator(views_in_order)] = key(
         None,
         "The descriptions of an item that the head reads, joined by `+`: names from "
         "`gsp-tune list views`, or `file.py:Class`. Unset, it reads the encoder's output as it is.",
@@ -169,7 +177,7 @@ class Views(Part):
     spreading: float | None = key(
         0.0,
         "The share of the training labels in what `diffusion` smooths; predictions are the rest.",
-        conditions.DIFFUSES,
+        conditions.SPREADS,
         Off("no-spreading", 0.0),
         ge=0,
         le=1,
@@ -178,7 +186,7 @@ class Views(Part):
         None,
         "How the labels spread: along the `edges`, as they do if it is unset, or to the nodes that "
         "have a like `place` in the graph.",
-        conditions.DIFFUSES,
+        conditions.SPREADS,
     )
     pooling: Literal["mean", "sum"] | None = key(
         "mean",
@@ -222,8 +230,7 @@ class Origin(Part):
     )
     objective: str | None = key(
         "graphmae",
-        "What the encoder learns without labels: a name from `gsp-tune list objectives`, or "
-        "`file.py:Class`.",
+        "What the encoder learns: a name from `gsp-tune list objectives`, or `file.py:Class`.",
         conditions.CHOOSES_OBJECTIVE,
         DECIDES,
         IMPOSED,
@@ -232,6 +239,12 @@ class Origin(Part):
         "target",
         "The graph to pre-train on: `target` for the sweep's own, another dataset, or a list.",
         conditions.HAS_SOURCE,
+    )
+    keeps_input: bool | None = key(
+        None,
+        "Whether data that has the source's columns goes through the source's weighting and "
+        "projection. Unset, it does, except under `features: paper`.",
+        conditions.IS_PRETRAINED,
     )
 
 

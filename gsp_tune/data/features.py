@@ -7,52 +7,101 @@ import numpy as np
 import scipy.sparse as sp
 from threadpoolctl import threadpool_limits
 
+from gsp_tune.data.column_matching import Conversion
 from gsp_tune.data.feature_scaling import fit_weighting, idf, plain_idf, standardised, weighted
-from gsp_tune.data.graph import Features, Graph, compact, symmetrised
+from gsp_tune.data.graph import Features, Graph, compact, scale_rows, symmetrised
 from gsp_tune.data.weight_unit import fit_unit, in_unit
+from gsp_tune.storage import digest
 
 WEIGHTINGS = {"weighted": idf, "standardised": idf, "rarity": plain_idf}
-LEARNED = ("counts", "idf", "mean", "scale", "edge_weights")
-"""The names of the arrays that `Preprocessing` may learn."""
+LEARNED = (
+    *("counts", "idf", "mean", "scale", "edge_weights", "text_mean"),
+    *("columns", "factors", "offsets", "text_of", "source"),
+)
+"""The names of the arrays that `Preprocessing` may learn, or take over from a `source`."""
 DEGREE_BUCKETS = 16
 STRUCTURAL_COLUMNS = ["log degree", *(f"degree bucket {i}" for i in range(DEGREE_BUCKETS))]
 
 
 @dataclass(frozen=True, eq=False)
 class Preprocessing:
-    """Applies the keys `features` and `undirected`, with what was learned from the fitted graph."""
+    """Applies the keys `features`, `text` and `undirected`, with what it has learned."""
 
     scaling: str
     undirected: bool
     learned: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, graph: Graph, scaling: str, undirected: bool) -> "Preprocessing":
+    def fit(
+        cls, graph: Graph, scaling: str, undirected: bool, text: str | None = None
+    ) -> "Preprocessing":
         """Learns column weights, where the scaling has any, and the unit of edge weights."""
-        learned = fit_unit(graph.adjacency)
-        if scaling in WEIGHTINGS:
-            rarity = _sparing_tfidf(WEIGHTINGS[scaling], graph.tfidf)
-            learned |= fit_weighting(graph.features, rarity, flags=scaling == "standardised")
+        learned, x, tfidf = fit_unit(graph.adjacency), graph.features, graph.tfidf
+        if graph.texts and text != "words" and scaling != "degree":
+            vectors = graph.texts.vectors()
+            n_texts = max(int(vectors.any(1).sum()), 1)
+            learned["text_mean"] = vectors.sum(0, dtype=np.float32) / np.float32(n_texts)
+        if graph.texts and text == "model":
+            without_words = Conversion.picking(columns_read(graph, text))
+            learned, x, tfidf = learned | vars(without_words), without_words(x), None
+        if scaling in WEIGHTINGS and x.shape[1]:
+            rarity = _sparing_tfidf(WEIGHTINGS[scaling], tfidf)
+            learned |= fit_weighting(x, rarity, flags=scaling == "standardised")
         elif scaling == "tfidf":
-            learned["idf"] = _sparing_tfidf(idf, graph.tfidf)(graph.features)
+            learned["idf"] = _sparing_tfidf(idf, tfidf)(x)
         return cls(scaling, undirected, learned)
 
     def __call__(self, graph: Graph) -> Graph:
         """The graph with scaled features and edge weights, and edges both ways if undirected."""
         as_given = in_unit(graph.adjacency, self.learned)
         adjacency = symmetrised(as_given) if self.undirected else as_given
-        x = graph.features
-        if self.scaling == "row-normalised":
-            x = scale_rows(x, abs(x).sum(axis=1))
-        elif self.scaling == "tfidf":
-            x = unit_rows(x @ sp.diags_array(self.learned["idf"]))
-        elif self.scaling == "standardised" and not self.learned["counts"].all():
-            x = standardised(x, self.learned)
-        elif self.scaling in WEIGHTINGS:
-            x = unit_rows(weighted(x, self.learned))
-        elif self.scaling == "degree":
+        x, made_from = graph.features, None
+        if conversion := Conversion.from_arrays(self.learned):
+            x = conversion(x)
+        if self.scaling == "degree":
             x = adjacency.sum(axis=1)[:, None].astype(np.float32)
-        return replace(graph, features=x, adjacency=adjacency, as_given=as_given)
+        elif x.shape[1]:
+            x = self._scaled(x)
+        if "text_mean" in self.learned:
+            assert graph.texts
+            x = self._with_text(x, graph.texts.vectors())
+            exact = (self.learned[name] for name in sorted(self.learned) if name != "text_mean")
+            made_from = digest(graph.fingerprint, self.scaling, self.undirected, *exact)
+        edges = {"adjacency": adjacency, "as_given": as_given}
+        return replace(graph, features=x, texts=None, made_from=made_from, **edges)
+
+    def _scaled(self, x: Features) -> Features:
+        if self.scaling == "row-normalised":
+            return scale_rows(x, abs(x).sum(axis=1))
+        if self.scaling == "tfidf":
+            return unit_rows(x @ sp.diags_array(self.learned["idf"]))
+        if self._has_measurements:
+            return standardised(x, self.learned)
+        return unit_rows(weighted(x, self.learned)) if self.scaling in WEIGHTINGS else x
+
+    @property
+    def _has_measurements(self) -> bool:
+        return self.scaling == "standardised" and not np.all(self.learned.get("counts", True))
+
+    def _with_text(self, x: Features, vectors: np.ndarray) -> Features:
+        """Appends the vectors, less their mean. They weigh as much as all other columns do."""
+        centred = vectors - self.learned["text_mean"]
+        centred[~vectors.any(1)] = 0
+        if not x.shape[1]:
+            return unit_rows(centred)
+        x = compact(sp.hstack([sp.csr_array(x), sp.csr_array(unit_rows(centred))], format="csr"))
+        keeps_lengths = self._has_measurements or self.scaling in ("raw", "row-normalised")
+        return x if keeps_lengths else unit_rows(x)
+
+
+def columns_read(graph: Graph, text: str | None) -> np.ndarray:
+    """The places of the features that are read under that value of the key `text`."""
+    if not (graph.texts and text == "model"):
+        return np.arange(graph.n_features)
+    is_read = (graph.features != 0).sum(axis=0) > 0
+    if graph.tfidf is not None:
+        is_read[graph.tfidf] = False
+    return np.flatnonzero(is_read)
 
 
 def _sparing_tfidf(
@@ -78,12 +127,6 @@ def structural_features(adjacency: sp.csr_array) -> Features:
     degree = np.diff(symmetrised(adjacency).indptr).astype(np.float32)
     bucket = np.minimum(2 * np.log2(1 + degree), DEGREE_BUCKETS - 1).astype(int)
     return compact(np.c_[np.log1p(degree), np.eye(DEGREE_BUCKETS, dtype=np.float32)[bucket]])
-
-
-def scale_rows(x: Features, lengths: np.ndarray) -> Features:
-    """Each row divided by its length. Rows of length zero stay as they are."""
-    factors = 1 / np.where(lengths > 0, lengths, 1).astype(np.float32)
-    return factors[:, None] * x if isinstance(x, np.ndarray) else sp.diags_array(factors) @ x
 
 
 def unit_rows(x: Features) -> Features:

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gsp_tune.config.catalog import EgoRule
+from gsp_tune.data.language.texts import Texts
 from gsp_tune.data.reading_log import Column, Reading
 from gsp_tune.storage import Bundle, digest, prefixed, under
 
@@ -41,6 +42,10 @@ class Graph:
     """The features that came from text, and so are weighted by their rarity already."""
     as_given: sp.csr_array | None = None
     """The adjacency before `Preprocessing` made each edge run both ways."""
+    texts: Texts | None = None
+    """What a text model reads. `Preprocessing` turns them into features."""
+    made_from: str | None = None
+    """Stands for its content where that holds a text model's vectors, whose rounding varies."""
 
     @property
     def weighted(self) -> bool:
@@ -73,7 +78,7 @@ class Graph:
         return (self.adjacency != self.adjacency.T).nnz > 0
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The arrays that store the graph in a file."""
+        """The arrays that store the graph in a file, apart from its texts."""
         arrays = prefixed("adjacency.", _csr_arrays(self.adjacency))
         if isinstance(self.features, np.ndarray):
             arrays["features"] = self.features
@@ -86,7 +91,8 @@ class Graph:
     @cached_property
     def fingerprint(self) -> str:
         """A digest of its content."""
-        return digest(*self.arrays().values())
+        of_texts = [self.texts.fingerprint] if self.texts else []
+        return self.made_from or digest(*self.arrays().values(), *of_texts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +130,8 @@ class Dataset:
     """Its splits, if it has others than `parts`. They are used only where a space sets `fold`."""
     node_ids: list[str] | None = None
     """In a set of graphs whose nodes are named, each node's id."""
+    named_classes: dict[str, str] | None = None
+    """What `dataset.classes` lists: each class with its description. Some may have no label."""
 
     @property
     def n_folds(self) -> int:
@@ -144,7 +152,7 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """A digest of all that results depend on, but for its `folds`."""
-        described = (self.classes, self.ids, self.columns)
+        described = (self.classes, self.ids, self.columns, *filter(None, [self.named_classes]))
         return digest(self.graph.fingerprint, self.labels, self.parts, described)
 
     @property
@@ -162,12 +170,15 @@ class Dataset:
     def bundle(self) -> Bundle:
         """The dataset in the form in which it is saved."""
         arrays = self.graph.arrays() | {"labels": self.labels}
+        if self.graph.texts:
+            arrays |= prefixed("texts.", self.graph.texts.arrays())
         if self.parts is not None:
             arrays["parts"] = self.parts
         for name in ID_FIELDS:  # They are arrays, since a file's header is limited to 100 MB.
             if (ids := getattr(self, name)) is not None:
                 arrays[name] = np.frombuffer(json.dumps(ids).encode(), np.uint8)
-        meta = {key: getattr(self, key) for key in ("name", "classes", "columns", "schema")}
+        described = ("name", "classes", "columns", "schema", "named_classes")
+        meta = {key: getattr(self, key) for key in described}
         meta |= {"ego": vars(self.graph.ego), "reading": vars(self.reading)}
         if self.folds:
             arrays |= {"folds.parts": self.folds.parts, "folds.labels": self.folds.labels}
@@ -178,13 +189,14 @@ class Dataset:
     def from_bundle(cls, bundle: Bundle) -> "Dataset":
         """The inverse of `bundle`."""
         arrays, meta = bundle.arrays, dict(bundle.meta)
-        adjacency = _csr(under("adjacency.", arrays))
+        adjacency, texts = _csr(under("adjacency.", arrays)), under("texts.", arrays)
         graph = Graph(
             arrays["features"] if "features" in arrays else _csr(under("features.", arrays)),
             Weighted(adjacency) if "weighted" in arrays else adjacency,
             arrays.get("offsets"),
             EgoRule(**meta.pop("ego")),
             arrays.get("tfidf"),
+            texts=Texts.from_arrays(texts) if texts else None,
         )
         reading = meta["reading"] = Reading(**meta["reading"])
         reading.columns = [Column(*column) for column in reading.columns]
@@ -231,6 +243,12 @@ def compact(features: Any) -> Features:
     if filled < 0.5 * features.shape[0] * features.shape[1]:
         return sp.csr_array(features, dtype=np.float32)
     return np.ascontiguousarray(features.toarray() if sparse else features, dtype=np.float32)
+
+
+def scale_rows(x: Features, lengths: np.ndarray) -> Features:
+    """Each row divided by its length. Rows of length zero stay as they are."""
+    factors = 1 / np.where(lengths > 0, lengths, 1).astype(np.float32)
+    return factors[:, None] * x if isinstance(x, np.ndarray) else sp.diags_array(factors) @ x
 
 
 def dense(x: Features) -> np.ndarray:

@@ -83,7 +83,7 @@ class Inspection:
             edge_homophily=homophily,
             weighted_homophily=by_weight,
             mean_weight=unit_of(fit_unit(graph.adjacency)),
-            notes=reading.remarks,
+            notes=[*reading.remarks, *filter(None, [reading.advice])],
         )
 
     def as_dict(self) -> dict[str, Any]:

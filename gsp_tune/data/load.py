@@ -1,5 +1,6 @@
 """Loading the dataset that a space or a caller names under `dataset`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from gsp_tune.config.trial import DatasetSpec
 from gsp_tune.data.benchmarks import load_benchmark
 from gsp_tune.data.graph import Dataset
 from gsp_tune.data.readers.for_model import ForModel
+from gsp_tune.data.readers.labels import with_labels_spelling
 from gsp_tune.data.readers.sources import read_users_data
 from gsp_tune.data.weight_unit import unit_of
 from gsp_tune.errors import GspTuneError
@@ -42,7 +44,7 @@ def load_dataset(
     keys = DatasetKeys.of(given if isinstance(given, dict) else {"data": given})
     if isinstance(keys.data, str | Path) and str(keys.data).endswith(".safetensors"):
         keys.allow_only((), "data that has been read already")
-        return Dataset.from_bundle(Bundle.read(Path(keys.data), "dataset"))
+        return _with_classes(Dataset.from_bundle(Bundle.read(Path(keys.data), "dataset")), keys)
     name = "data" if _in_memory(given) else dataset_name(given)
     dataset = read_users_data(name, keys, ForModel(schema, task, weighted))
     if weighted and not dataset.graph.weighted and keys.weight != NO_WEIGHT:
@@ -50,7 +52,14 @@ def load_dataset(
             f"The model was fitted with edge weights, and {name} has none. Name them with "
             "dataset.weight, or give every edge the model's mean weight: dataset.weight=none."
         )
-    return dataset
+    return _with_classes(dataset, keys)
+
+
+def _with_classes(dataset: Dataset, keys: DatasetKeys) -> Dataset:
+    if not keys.classes:
+        return dataset
+    named = with_labels_spelling(keys.classes, dataset.classes, dataset.reading)
+    return replace(dataset, named_classes=named)
 
 
 def as_meant(given: Any) -> Any:

@@ -43,9 +43,10 @@ def in_id_order(dataset: Dataset, items: np.ndarray | None = None) -> Dataset:
     adjacency.sort_indices()
     if folds := dataset.folds:
         folds = replace(folds, parts=folds.parts[:, items], labels=folds.labels[items])
+    by_node = {"features": graph.features[nodes], "texts": graph.texts and graph.texts.take(nodes)}
     return replace(
         dataset,
-        graph=replace(graph, features=graph.features[nodes], adjacency=adjacency, offsets=offsets),
+        graph=replace(graph, adjacency=adjacency, offsets=offsets, **by_node),
         labels=dataset.labels[items],
         ids=np.array(dataset.item_ids, object)[items].tolist(),
         parts=None if dataset.parts is None else dataset.parts[items],

@@ -27,6 +27,8 @@ class Reading:
     edges: int | None = None
     """How many edges were given. The graph may hold each of them in both directions."""
     label_file: str = ""
+    advice: str = ""
+    """A key that would probably give a better model of this data."""
     objection: str = ""
     """Why the labels must not be trained on. Pre-training and predicting do not need them."""
 

@@ -62,7 +62,7 @@ class Splits:
 
     def for_refit(self) -> "Splits":
         """One split that trains on every label outside the test set."""
-        n_classes = int(self.labels.max()) + 1
+        n_classes = max(int(self.labels.max()) + 1, self.n_classes)
         return Splits(self.labels, n_classes, [self.pool], [self.pool[:0]], self.test)
 
 
@@ -102,6 +102,15 @@ def make_splits(
         train = [np.setdiff1d(pool, fold) for fold in folds_of(members, count, seed)]
     val = [given_val if len(given_val) else np.setdiff1d(pool, items) for items in train]
     return Splits(labels, len(members), train, val, test)
+
+
+def without_training(dataset: Dataset, count: int, n_classes: int) -> Splits:
+    """The splits of data that has no label, except perhaps in a test set of its own."""
+    if dataset.reading.objection:
+        raise GspTuneError(dataset.reading.objection)
+    test = np.flatnonzero(dataset.labels != UNLABELLED)
+    none = [test[:0]] * count
+    return Splits(np.full_like(dataset.labels, UNLABELLED), n_classes, none, none, test)
 
 
 def with_nothing_to_seal(dataset: Dataset) -> Dataset:

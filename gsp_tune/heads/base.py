@@ -52,6 +52,8 @@ class Head(nn.Module):
     holds_rows: ClassVar[bool] = True
     """Whether what it stores may give training items away, as the rows of a nearest-neighbour
     head do. Such a model stays out of a shared MLflow store, unless the sweep says otherwise."""
+    knows: ClassVar[str | None] = None
+    """For the bundled heads that read no label, what they go by: `names` or `source`."""
     stackable: ClassVar[bool] = False
     """Whether `scores` also works with a leading axis of models on its input and its parameters,
     so that splits and trials can train as one batch. A subclass has to say so again."""

@@ -1,7 +1,7 @@
 """A fitted model's answers to requests, from memory alone."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,8 @@ import scipy.sparse as sp
 
 from gsp_tune.data.features import STRUCTURAL_COLUMNS, structural_features
 from gsp_tune.data.graph import UNLABELLED, Dataset, Features, Graph, adjacency_of, dense
+from gsp_tune.data.language.model import LanguageModel
+from gsp_tune.data.language.texts import Texts
 from gsp_tune.data.readers.edge_weights import (
     NOT_FOR_THE_MODEL,
     drops_loops,
@@ -19,7 +21,7 @@ from gsp_tune.data.readers.edge_weights import (
 from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.weight_unit import check_unit
 from gsp_tune.errors import GspTuneError
-from gsp_tune.inference.new_nodes import features_of
+from gsp_tune.inference.new_nodes import features_of, text_vectors_of
 from gsp_tune.inference.predictor import Predictor
 from gsp_tune.inference.request import Node, Request, example_for
 from gsp_tune.wording import listed
@@ -164,9 +166,21 @@ class Answers:
             names = new.names
             data = new.alone(x, adjacency)
             notes += self._model.notes_on(data)
+        if self._form.schema and "text_model" in self._form.schema:
+            data = replace(data, graph=replace(data.graph, texts=self._texts(new.nodes, joined)))
         distinct, order = np.unique(items, return_inverse=True)
         table = self._table(data, distinct).take(order).reset_index(drop=True).assign(id=names)
         return table.assign(note=" ".join(notes)) if notes else table
+
+    def _texts(self, nodes: list[Node], joined: Dataset | None) -> Texts:
+        """Returns the vectors of the `joined` graph's texts, and then those of the new nodes."""
+        assert self._form.schema
+        record = self._form.schema["text_model"]
+        parts = [joined.graph.texts.vectors()] if joined and joined.graph.texts else []
+        if nodes:
+            with self._computing:  # A tokenizer serves one thread at a time.
+                parts.append(text_vectors_of(nodes, self._form.schema))
+        return Texts(LanguageModel(record["name"], record["revision"]), None, np.vstack(parts))
 
     def _new_edges(
         self, request: Request, new: _NewItems, n_known: int, notes: list[str]

@@ -41,8 +41,16 @@ class Average(Predictor):
     ) -> None:
         if not members or not all(isinstance(member, FittedModel) for member in members):
             raise GspTuneError("An average needs a list of one or more models from fit or load.")
-        first, *others = self.members = list(members)
-        if not all(m.classes == first.classes and m.form.matches(first.form) for m in others):
+        self.members = list(members)
+        # A member that reads no label may know further classes, which come last.
+        narrowest = min(members, key=lambda member: len(member.classes))
+        widest = max(members, key=lambda member: len(member.classes))
+        are_alike = (
+            member.classes == (widest.classes if member.config.knows else narrowest.classes)
+            and member.form.matches(widest.form)
+            for member in members
+        )
+        if not all(are_alike) or widest.classes[: len(narrowest.classes)] != narrowest.classes:
             raise GspTuneError(
                 "These models cannot be averaged: they differ in their classes, or in how they "
                 "read the data. Fit them on the same data."
@@ -54,8 +62,8 @@ class Average(Predictor):
                 "weights needs a number for each model: none below 0, and not all 0."
             )
         self.weights: list[float] = (shares / shares.sum()).tolist()
-        self.classes = first.classes
-        self.tilt = np.zeros(len(self.classes), np.float32)
+        self.classes = widest.classes
+        self.tilt = np.zeros(len(narrowest.classes), np.float32)
         """What is added to the logarithm of each class's mean score, for a rare class's sake."""
         self.temperature = 1.0
         """What calibrates the mean, which is usually less sure of itself than it should be."""
@@ -73,6 +81,18 @@ class Average(Predictor):
     def scores_of(self, data: Dataset, items: np.ndarray) -> np.ndarray:
         prepared = Prepared(data)
         scores = [member.scores_in(prepared, items) for member in self.members]
+        n_common = len(self.tilt)
+        if n_common == len(self.classes):
+            return self._mean_of(scores)
+        # The members that know the further classes say how likely those are. All share the rest.
+        knowing = [place for place, member in enumerate(self.members) if member.config.knows]
+        weights = np.array(self.weights)[knowing].clip(np.finfo(float).tiny)
+        further = np.average([scores[place][:, n_common:] for place in knowing], 0, weights)
+        common = [s[:, :n_common].clip(np.finfo(np.float32).tiny) for s in scores]
+        common_mean = self._mean_of([s / s.sum(1, keepdims=True) for s in common])
+        return np.c_[common_mean * (1 - further.sum(1))[:, None], further].astype(np.float32)
+
+    def _mean_of(self, scores: list[np.ndarray]) -> np.ndarray:
         mean = np.average(scores, axis=0, weights=self.weights).astype(np.float32)
         return calibrated(tilted(mean, self.tilt), self.temperature, self.assessment)
 

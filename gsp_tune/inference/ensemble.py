@@ -7,18 +7,21 @@ from gsp_tune.data.graph import Dataset
 from gsp_tune.inference.average import Average
 from gsp_tune.inference.fitting import Material
 from gsp_tune.inference.luck import Luck
-from gsp_tune.inference.weighing import Weighing, heaviest_first
+from gsp_tune.inference.weighing import Weighing, heaviest_first, unvalidated_weights
 from gsp_tune.training.fit import Fit
 
 Fitted = Sequence[tuple[Material, Fit]]
 
 
 def ensemble_of(members: Fitted, weighing: Weighing | None, luck: Luck) -> Average:
-    """Puts together the members that `weighing` chose, from the heaviest. Without it, all count
-    alike. `luck` is that of the whole choice."""
+    """Puts together the members that `weighing` chose, from the heaviest.
+
+    Without it, nothing could be validated. `luck` is that of the whole choice.
+    """
     models = [material.model(fit, None) for material, fit in members]
     if weighing is None:
-        return Average(models)
+        splits, fits = members[0][0].splits, [fit for _, fit in members]
+        return Average(models, unvalidated_weights(fits, splits.labels[splits.pool]))
     blend = weighing.blend
     ensemble = Average(models, blend.weights[heaviest_first(blend.weights)].tolist())
     # A given validation set may have classes that the trials did not know, and the model does.
@@ -38,7 +41,8 @@ def weighed_on_folds(fitted: Fitted, earlier_luck: Luck, metric: str) -> tuple[A
         return ensemble_of(fitted, None, earlier_luck), list(range(len(fitted)))
     material, kinds = fitted[0][0], list(map(str, range(len(fitted))))
     folds, counts = material.held_out_folds(), material.splits.label_counts
-    weighing = Weighing(scores, kinds, folds, counts, metric)
+    needed = [each.knows_further_classes for each, _ in fitted]
+    weighing = Weighing(scores, kinds, folds, counts, metric, needed)
     luck = max(weighing.luck, earlier_luck, key=lambda luck: luck.figure)
     places = heaviest_first(weighing.blend.weights)
     return ensemble_of([fitted[place] for place in places], weighing, luck), places

@@ -93,6 +93,12 @@ class FittedModel(Predictor):
         return self.assessment.estimate if self.assessment else None
 
     @property
+    def preprocessing(self) -> Preprocessing:
+        """How it scales the features and the edges."""
+        learned = {name: self.arrays[name] for name in LEARNED if name in self.arrays}
+        return Preprocessing(self.scaling, self.config.undirected, learned)
+
+    @property
     def spreads(self) -> bool:
         """Whether it spreads the data's known labels over the edges."""
         return bool(self.config.views and self.config.views.spreading)
@@ -135,9 +141,7 @@ class FittedModel(Predictor):
 
     def _scorer(self, prepared: Prepared) -> Scorer:
         config = self.config.changed(self.candidate) if self.candidate else self.config
-        learned = {name: self.arrays[name] for name in LEARNED if name in self.arrays}
-        preprocess = Preprocessing(self.scaling, config.undirected, learned)
-        graph = prepared.graph(self.by_id, preprocess, self.ego)
+        graph = prepared.graph(self.by_id, self.preprocessing, self.ego)
         encoder = Encoder.from_bundle(self.encoder, config.sources) if self.encoder else None
         parts = (graph, encoder, self.arrays.get("projection"), len(self.classes))
         (model,) = Model.for_splits(1, config, *parts)

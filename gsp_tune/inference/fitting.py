@@ -23,6 +23,7 @@ from gsp_tune.storage import Bundle, prefixed, under
 from gsp_tune.training.calibration import with_held_out_folds
 from gsp_tune.training.fit import Fit
 from gsp_tune.training.inputs import Inputs, kept_columns, projection_width
+from gsp_tune.training.knowledge import KnownClasses
 from gsp_tune.training.pack import Problem
 
 
@@ -42,6 +43,7 @@ class Material:
     by_id: bool
     """Whether `data` is in the order of its ids, and was sealed by them."""
     most_shots: int | None = None
+    known: KnownClasses | None = None
 
     @classmethod
     def of(cls, config: Config, inputs: Inputs) -> "Material":
@@ -63,7 +65,11 @@ class Material:
         if by_id := not benchmark_named(spec):
             data = in_id_order(data)
         data = with_nothing_to_seal(in_fold(data, config.fold) if data.folds else data)
-        preprocessing = Preprocessing.fit(data.graph, model.scaling, config.undirected)
+        preprocessing = model.preprocessing
+        if "columns" not in model.arrays:  # Otherwise the projection is for just those columns.
+            preprocessing = Preprocessing.fit(
+                data.graph, model.scaling, config.undirected, config.text
+            )
         graph = preprocessing(data.graph)
         # The new data's own SVD would hand the encoder other axes than it knows.
         projection = None if config.baseline else model.arrays.get("projection")
@@ -71,7 +77,19 @@ class Material:
             projection = kept_columns(config, graph, width)
             projection = svd_projection(graph.features, width) if projection is None else projection
         splits = make_splits(data, "all", config.splits, config.seed)
-        return cls(config, data, preprocessing, graph, splits, model.encoder, projection, by_id)
+        known = None
+        if config.knows:
+            stored = KnownClasses(model.classes, model.arrays["known.weight"], model.arrays["known.bias"])
+            known = stored.for_classes(
+                list(dict.fromkeys([*data.learnable_classes, *model.classes]))
+            )
+        parts = (preprocessing, graph, splits, model.encoder, projection)
+        return cls(config, data, *parts, by_id, known=known)
+
+    @property
+    def knows_further_classes(self) -> bool:
+        """Whether its model can answer with a class that has no label."""
+        return bool(self.known and self.known.classes != self.data.learnable_classes)
 
     def fit_here(
         self, metric: str, device: torch.device = CPU, earlier_luck: Luck | None = None
@@ -89,7 +107,7 @@ class Material:
     def fit(self, metric: str, device: torch.device = CPU) -> Fit:
         """Trains on all labels outside the test set, in this process."""
         parts = (self.splits, self.encoder, self.projection)
-        return Fit.of(self.config, Problem(Cutter(self.graph), *parts, device, metric))
+        return Fit.of(self.config, Problem(Cutter(self.graph), *parts, device, metric, self.known))
 
     def held_out_folds(self) -> Questions:
         """Returns the predictions that a fit's `fold_scores` are for."""
@@ -115,6 +133,8 @@ class Material:
             arrays |= prefixed("encoder.", self.encoder.arrays)
         if config.adapter == "svd" and self.projection is not None:
             arrays["projection"] = self.projection
+        if self.known:
+            arrays |= {"known.weight": self.known.weight, "known.bias": self.known.bias}
         sealing = fitted_on = None
         if config.views and config.views.spreading:
             arrays["label_density"] = self.splits.label_counts / graph.n_items
@@ -133,7 +153,7 @@ class Material:
             ego=vars(graph.ego),
             task=graph.task,
             n_features=graph.n_features,
-            classes=self.data.learnable_classes,
+            classes=self.known.classes if self.known else self.data.learnable_classes,
             schema=self.data.schema,
             sparsity=fit.sparsity,
             candidate=self._candidate_keys(fit),

@@ -11,12 +11,13 @@ from functools import cached_property
 from itertools import compress
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_softmax, softmax
 
 from gsp_tune.inference.assessment import Assessment
 from gsp_tune.inference.luck import Judgement, Luck, Questions, evidence_of_best, log_likelihoods
 from gsp_tune.inference.tilt import fit_tilt
 from gsp_tune.metrics import item_weights
+from gsp_tune.training.fit import Fit
 
 # Each member has to be fitted, stored and asked, and more than these add under half a point.
 MOST_MEMBERS = 8
@@ -27,6 +28,10 @@ EM_STEPS = 3
 # credit grows with the items, because among a few the count of right answers is mostly luck.
 CREDIT_PER_ITEM, MOST_CREDIT = 0.01, 2.0
 LEAST_SCORE = 1e-9
+# Members that read no label and clearly beat chance count this many times all others together.
+KNOWLEDGE_WEIGHT = 2.0
+# This share of the labels may be unusual items, so that one surprise does not rule a member out.
+SLIP = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +39,7 @@ class Blend:
     """One choice of an ensemble."""
 
     weights: np.ndarray
-    """Each candidate's. At most `MOST_MEMBERS` are above zero, and they sum to one."""
+    """Each candidate's. Few are above zero, and they sum to one."""
     tilt: np.ndarray
     scores: np.ndarray
     """Its log scores for the held-out items."""
@@ -53,11 +58,13 @@ class Weighing:
     label_counts: np.ndarray
     """How many labels of each class the candidates trained on."""
     metric: str
+    needed: Sequence[bool] = ()
+    """Those that know a class which has no label. One of them has to be a member."""
 
     def among(self, wanted: Sequence[bool]) -> "Weighing":
         """Returns the same for only those candidates that are wanted."""
         scores, kinds = list(compress(self.scores, wanted)), list(compress(self.kinds, wanted))
-        return replace(self, scores=scores, kinds=kinds)
+        return replace(self, scores=scores, kinds=kinds, needed=())
 
     @cached_property
     def blend(self) -> Blend:
@@ -128,6 +135,9 @@ class Weighing:
         mixture[mixture < LEAST_WEIGHT * mixture.sum()] = 0
         weights = np.zeros(len(self.scores))
         weights[entered] = mixture / mixture.sum()
+        if any(self.needed) and not weights[np.array(self.needed)].any():
+            weights *= 1 - LEAST_WEIGHT
+            weights[np.where(self.needed, merits, -np.inf).argmax()] = LEAST_WEIGHT
         return weights
 
     def _best_of_each_kind(self, merits: np.ndarray) -> list[int]:
@@ -137,6 +147,24 @@ class Weighing:
         for place in ranking:
             best.setdefault(self.kinds[place], place)
         return list(dict.fromkeys([*best.values(), *ranking]))[: max(len(best), MOST_MEMBERS)]
+
+
+def unvalidated_weights(fits: Sequence[Fit], labels: np.ndarray) -> list[float]:
+    """Returns the members' weights where no label can be held out.
+
+    All count alike, except that those which read no label can be checked on the `labels`. Such a
+    member counts more the better it predicts them, and next to nothing if guessing does better.
+    """
+    checked = [fit.label_scores for fit in fits if fit.label_scores is not None]
+    weights = []
+    for fit in fits:
+        if (scores := fit.label_scores) is None:
+            weights.append(1 / (len(fits) - len(checked)))
+            continue
+        over_chance = scores.shape[1] * scores[np.arange(len(labels)), labels]
+        evidence = np.log(SLIP + (1 - SLIP) * over_chance).sum()
+        weights.append(KNOWLEDGE_WEIGHT * expit(evidence) / len(checked))
+    return (np.array(weights) / sum(weights)).tolist()
 
 
 def heaviest_first(weights: np.ndarray) -> list[int]:

@@ -27,6 +27,8 @@ from gsp_tune.wording import counted
 
 INPUT_WIDTH = 100
 STORED = ("backbone", "widths", "activation")
+CLASSIFIER = "classifier."
+"""In an encoder's file, the prefix of the arrays that supervised pre-training leaves beside it."""
 OWN_PREFIX = "layers.0.net."
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "leaky_relu": F.leaky_relu_,
@@ -269,7 +271,7 @@ class Encoder(nn.Module):
     @classmethod
     def from_bundle(cls, bundle: Bundle, sources: Mapping[str, str] | None = None) -> "Encoder":
         """Returns the stored encoder, frozen. `sources` has users' backbones by name."""
-        encoder = cls(Architecture.read(bundle, sources))
+        encoder, bundle = cls(Architecture.read(bundle, sources)), network_alone(bundle)
         needed = {name: array.shape for name, array in weights_of(encoder).items()}
         stored = {name: array.shape for name, array in bundle.arrays.items()}
         for name in sorted(needed.keys() | stored.keys()):
@@ -282,6 +284,12 @@ class Encoder(nn.Module):
                 )
         load_weights(encoder, bundle.arrays)
         return encoder.requires_grad_(False).eval()
+
+
+def network_alone(encoder: Bundle) -> Bundle:
+    """Returns an encoder's weights and architecture, without its input or its classifier."""
+    weights = {name: array for name, array in encoder.arrays.items() if name.startswith("layers.")}
+    return Bundle("encoder", weights, {"architecture": encoder.meta["architecture"]})
 
 
 def _with_weight(layer: Any, weight: Tensor) -> Layer:

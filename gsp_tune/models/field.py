@@ -12,8 +12,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from gsp_tune.config.catalog import EgoRule
-from gsp_tune.data.features import scale_rows
-from gsp_tune.data.graph import Features, Graph
+from gsp_tune.data.graph import Features, Graph, scale_rows
 from gsp_tune.data.receptive import Cut, Operators, cut_around, renumbered, selection
 from gsp_tune.data.subgraphs import ego_nodes, graph_means, in_chunks
 from gsp_tune.models.encoder import Encoder

@@ -15,8 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gsp_tune.data.features import scale_rows
-from gsp_tune.data.graph import Weighted
+from gsp_tune.data.graph import Weighted, scale_rows
 from gsp_tune.data.receptive import Operators
 from gsp_tune.models.matrix import Matrix
 

@@ -1,1 +1,1 @@
-"""Self-supervised objectives and the loop that trains an encoder with one."""
+"""Objectives, and the loop that trains an encoder with one."""

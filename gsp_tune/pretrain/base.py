@@ -36,6 +36,8 @@ class Objective(nn.Module):
     """Its keys, which a space sets under `pretrain`."""
     pooled: ClassVar[bool] = False
     """Whether it compares whole graphs, so that one large graph must be cut into subgraphs."""
+    reads_labels: ClassVar[bool] = False
+    """Whether it is the bundled `supervised`. No other objective is given any label."""
 
     def __init__(self, options: Any, architecture: Architecture) -> None:
         super().__init__()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from gsp_tune.config.catalog import EgoRule
-from gsp_tune.data.graph import Graph, Weighted, adjacency_of, symmetrised
+from gsp_tune.data.graph import UNLABELLED, Graph, Weighted, adjacency_of, symmetrised
 from gsp_tune.data.subgraphs import ego_nodes, in_chunks, mean_pooling, union_of
 from gsp_tune.models.encoder import Architecture
 from gsp_tune.models.layers import Block
@@ -20,6 +20,8 @@ from gsp_tune.models.matrix import Matrix
 BATCH_NODES = 8192
 # A contrastive step compares all pairs of subgraphs, and gains little from more than this many.
 BATCH_GRAPHS = 256
+# A classifier is to be used on whole neighbourhoods, so it learns on those while that is quick.
+MOST_LABELLED_AT_ONCE, LABELLED_CENTRES = 50_000, 512
 SAMPLED_SUBGRAPH = EgoRule(hops=2, least=1, most=32)
 
 
@@ -35,6 +37,8 @@ class Batch:
     """The graph or subgraph that each node belongs to."""
     architecture: Architecture
     rng: np.random.Generator
+    labels: np.ndarray | None = None
+    """For `supervised` alone: the source's label of each node, or in a set of each graph."""
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -87,25 +91,46 @@ class Batches:
     """The batches of one source. A pass over them is an epoch: about one row for each node."""
 
     def __init__(
-        self, graph: Graph, x: Tensor, architecture: Architecture, pooled: bool, seed: int
+        self,
+        graph: Graph,
+        x: Tensor,
+        architecture: Architecture,
+        pooled: bool,
+        seed: int,
+        labels: np.ndarray | None = None,
     ) -> None:
         self.graph, self.x, self.architecture, self.pooled = graph, x, architecture, pooled
         self.rng = np.random.default_rng(seed)
+        self.labels = labels
 
     def __iter__(self) -> Iterator[Batch]:
         if self.graph.offsets is not None:
             yield from self._shuffled_graphs(self.graph.offsets)
-        elif self.graph.n_nodes <= BATCH_NODES and not self.pooled:
+        elif self.labels is not None and self.graph.n_nodes > MOST_LABELLED_AT_ONCE:
+            yield from self._around_labelled(self.labels)
+        elif self.labels is not None or (self.graph.n_nodes <= BATCH_NODES and not self.pooled):
             yield self._whole
         else:
             yield from self._sampled_subgraphs()
 
     def _shuffled_graphs(self, offsets: np.ndarray) -> Iterator[Batch]:
         order = self.rng.permutation(self.graph.n_items)
+        if self.labels is not None:
+            order = order[self.labels[order] != UNLABELLED]
         members = [np.arange(offsets[i], offsets[i + 1]) for i in order]
         for start in range(0, len(members), BATCH_GRAPHS):
             for chunk in in_chunks(members[start : start + BATCH_GRAPHS], BATCH_NODES):
-                yield self._batch(list(chunk))
+                graphs, order = np.split(order, [len(chunk)])
+                yield self._batch(list(chunk), graphs)
+
+    def _around_labelled(self, labels: np.ndarray) -> Iterator[Batch]:
+        """Each labelled node is the centre of one subgraph, and only there does its label count."""
+        labelled = self.rng.permutation(np.flatnonzero(labels != UNLABELLED))
+        for centres in np.array_split(labelled, math.ceil(len(labelled) / LABELLED_CENTRES)):
+            egos = [ego_nodes(self.graph.adjacency, centre, SAMPLED_SUBGRAPH) for centre in centres]
+            nodes = np.unique(np.concatenate(egos))
+            of_centres = np.where(np.isin(nodes, centres), labels[nodes], UNLABELLED)
+            yield replace(self._batch([nodes]), labels=of_centres)
 
     def _sampled_subgraphs(self) -> Iterator[Batch]:
         graph = self.graph
@@ -122,7 +147,9 @@ class Batches:
     def _whole(self) -> Batch:
         return self._batch([np.arange(self.graph.n_nodes)])
 
-    def _batch(self, members: list[np.ndarray]) -> Batch:
+    def _batch(self, members: list[np.ndarray], graphs: np.ndarray | None = None) -> Batch:
         union = union_of(self.graph.adjacency, members)
         x = self.x[torch.tensor(union.nodes, device=self.x.device)]
-        return Batch(x, union.adjacency, union.owner, self.architecture, self.rng)
+        items = union.nodes if graphs is None else graphs
+        labels = None if self.labels is None else self.labels[items]
+        return Batch(x, union.adjacency, union.owner, self.architecture, self.rng, labels)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from typing import Any
 
@@ -12,13 +12,14 @@ import torch
 from gsp_tune.config.keys import built
 from gsp_tune.config.registry import OBJECTIVES
 from gsp_tune.config.trial import Config
-from gsp_tune.data.graph import Graph
+from gsp_tune.data.graph import UNLABELLED, Graph
 from gsp_tune.errors import GspTuneError
-from gsp_tune.models.encoder import Architecture, Encoder
+from gsp_tune.models.encoder import CLASSIFIER, Architecture, Encoder
 from gsp_tune.models.optimizer import Optimizer
 from gsp_tune.models.runtime import CPU, seeded
 from gsp_tune.pretrain.batches import Batch, Batches
-from gsp_tune.storage import Bundle
+from gsp_tune.pretrain.supervised import SourceLabels
+from gsp_tune.storage import Bundle, prefixed
 
 
 def untrained_encoder(architecture: Architecture, seed: int) -> Encoder:
@@ -33,10 +34,12 @@ def pretrain(
     projection: np.ndarray | tuple[np.ndarray, ...],
     device: torch.device = CPU,
     on_epoch: Callable[[list[float]], None] = lambda losses: None,
+    labels: SourceLabels | None = None,
 ) -> Bundle:
     """Trains an encoder on `graph`, whose features reach it through the frozen `projection`.
 
-    Several graphs have a projection each, and take turns, batch by batch.
+    Several graphs have a projection each, and take turns, batch by batch. `labels` are for
+    the objective `supervised`.
     """
     started = time.time()
     settings, architecture = config.pretraining, Architecture.of(config)
@@ -52,14 +55,21 @@ def pretrain(
     losses = []
     with seeded(config.seed, 1):
         options = built(objective_class.Options, config.own, "pretrain.")
-        objective = objective_class(options, architecture).to(device)
+        sizes = (architecture, len(labels.classes)) if labels else (architecture,)
+        objective = objective_class(options, *sizes).to(device)
         parameters = [*encoder.parameters(), *objective.parameters()]
         optimizer = Optimizer(parameters, "adam", settings.lr, settings.weight_decay)
-        # Each graph has its own stream of random numbers, far from that of any other seed.
-        batches = [
-            Batches(source, x, architecture, objective.pooled, seed=config.seed + (place << 32))
-            for place, (source, x) in enumerate(projected)
-        ]
+
+        def batches_with(by_graph: Sequence[np.ndarray | None]) -> list[Batches]:
+            # Each graph has its own stream of random numbers, far from that of any other seed.
+            return [
+                Batches(source, x, architecture, objective.pooled, config.seed + (place << 32), y)
+                for place, ((source, x), y) in enumerate(zip(projected, by_graph, strict=True))
+                if y is None or (y != UNLABELLED).any()
+            ]
+
+        trained_on, held_out = labels.divided(config.seed) if labels else ((), ())
+        batches = batches_with(trained_on if labels else [None for _ in projected])
         for epoch in range(1, settings.epochs + 1):
             batch_losses = []
             for batch in _taking_turns(batches, settings.batches):
@@ -70,7 +80,12 @@ def pretrain(
             if not math.isfinite(losses[-1]):
                 raise GspTuneError(f"Pre-training diverged at epoch {epoch}. Lower pretrain.lr.")
             on_epoch(losses)
-    return encoder.bundle(losses=losses, started=started, ended=time.time())
+    bundle = encoder.bundle(losses=losses, started=started, ended=time.time())
+    if labels:
+        arrays, figures = objective.classifier(encoder, list(chain(*batches_with(held_out))))
+        bundle.arrays.update(prefixed(CLASSIFIER, arrays))
+        bundle.meta["classifier"] = {"classes": labels.classes, **figures}
+    return bundle
 
 
 def _taking_turns(sources: list[Batches], most: int | None) -> Iterator[Batch]:

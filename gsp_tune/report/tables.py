@@ -125,6 +125,9 @@ def selected_features(results: Results, cell: CellResult) -> pd.DataFrame | None
     touched = ((prompts := winner.arrays["prompts"]) != 0).any(-1)
     named = winner.values.get("prompt_space") == "attributes" or winner.values["adapter"] == "none"
     names = results.manifest.datasets[cell.dataset].columns or []
+    if named and names and (columns := winner.arrays.get("columns")) is not None:
+        names = [names[column] if column >= 0 else "(only in the source)" for column in columns]
+        names += [f"text model[{i}]" for i in range(touched.shape[1] - len(names))]
     if not named or len(names) != touched.shape[1]:  # `features: degree` replaces the columns.
         names = [f"{'feature' if named else 'latent'} {i}" for i in range(touched.shape[1])]
     table = pd.DataFrame({"cell": cell.name, "feature": names, "splits_selected": touched.sum(0)})

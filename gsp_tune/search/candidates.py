@@ -10,7 +10,7 @@ from gsp_tune.cluster.messages import HELD_OUT
 from gsp_tune.config.baselines import BASELINES
 from gsp_tune.config.portfolio import TRAINING_KEYS
 from gsp_tune.config.trial import Config
-from gsp_tune.inference.weighing import Weighing
+from gsp_tune.inference.weighing import MOST_MEMBERS, Weighing
 from gsp_tune.record.documents import PORTFOLIO, Benefit, Choice
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.held_out import read_held_out
@@ -68,7 +68,10 @@ def validated_candidates(
 
 
 def unvalidated_candidates(searches: Searches, choice: Choice, winner: Config) -> list[Candidate]:
-    """Returns the portfolio's settings in their order, then the default one and the baselines."""
+    """Returns the first settings that learn from labels, and then the first that need none.
+
+    The portfolio's come before the default one and the baselines.
+    """
     candidates = [
         Candidate(PORTFOLIO, number, cell.config(point))
         for cell in searches
@@ -77,7 +80,10 @@ def unvalidated_candidates(searches: Searches, choice: Choice, winner: Config) -
     ]
     baselines = [winner.changed({"method": role}) for role in BASELINES if role in choice.roles]
     controls = [Candidate("control", None, config) for config in baselines]
-    return [*candidates, Candidate("trial", None, winner), *controls]
+    candidates += [Candidate("trial", None, winner), *controls]
+    from_labels = [each for each in candidates if not each.config.knows]
+    from_knowledge = [each for each in candidates if each.config.knows]
+    return from_labels[:MOST_MEMBERS] + from_knowledge[:MOST_MEMBERS]
 
 
 def benefits_of(

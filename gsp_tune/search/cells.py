@@ -182,8 +182,12 @@ class Cell:
 
     def encoder_variants(self) -> Iterator[Config]:
         """Yields configurations that between them use every encoder of the cell."""
+        return iter(self._encoder_variants)
+
+    @cached_property
+    def _encoder_variants(self) -> list[Config]:
         keys = [key for key in self.searched if changes_encoder(key) or key in DECIDING]
-        return map(self.config, self._combinations_of(keys))
+        return list(map(self.config, self._combinations_of(keys)))
 
     @cached_property
     def is_grid(self) -> bool:

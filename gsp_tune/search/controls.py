@@ -32,6 +32,8 @@ def _ablations(winner: Config) -> dict[str, dict[str, Any]]:
         changes["no-prompt"] = {"method": "no-prompt"}
     if winner.pretraining or (winner.origin.checkpoint and winner.origin.objective is None):
         changes["random-encoder"] = {"pretrain.objective": "none"}
+        if winner.knows == "source":  # Only pre-training makes that head.
+            changes["random-encoder"]["head"] = "prototypes"
     if winner.features in ("weighted", "standardised", "tfidf"):
         changes["no-weighting"] = {"features": "raw"}
     for name, declared in CORE_KEYS.items():
@@ -46,7 +48,8 @@ def _view_ablations(winner: Config) -> dict[str, dict[str, Any]]:
     views = winner.views.names if winner.views else []
     changes: dict[str, dict[str, Any]] = {}
     for name, view in zip(views, winner.view_classes, strict=True):
-        method_needs_view = view.needs_encoder and winner.method_class.needs_encoder()
+        is_needed = winner.method_class.needs_encoder() or winner.knows == "source"
+        method_needs_view = view.needs_encoder and is_needed
         remaining = [other for other in views if other != name] or ["raw"]
         if remaining != views and not method_needs_view:
             changes[f"no-{name}-view"] = {"views": "+".join(remaining)}

@@ -16,7 +16,7 @@ from gsp_tune.inference.ensemble import Fitted, ensemble_of, warnings_of, weighe
 from gsp_tune.inference.fitting import Material
 from gsp_tune.inference.luck import Luck, Questions
 from gsp_tune.inference.tilt import tilted
-from gsp_tune.inference.weighing import MOST_MEMBERS, Weighing, heaviest_first
+from gsp_tune.inference.weighing import Weighing, heaviest_first, unvalidated_weights
 from gsp_tune.record.documents import ENSEMBLE, PORTFOLIO, Choice, Member
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.outcome import Outcome
@@ -52,6 +52,11 @@ class _Draft:
     def config(self) -> Config:
         """A member's configuration, for the data and the splits that all of them share."""
         return self.members[0].config
+
+    @property
+    def is_weighed_by_fits(self) -> bool:
+        """Without validation, members that read no label are checked on the labels once fitted."""
+        return self.weighing is None and any(member.config.knows for member in self.members)
 
 
 class Ensembles:
@@ -108,10 +113,12 @@ class Ensembles:
             kinds = [candidate.kind for candidate in candidates]
             trained_on = splits.pool if splits.trains_on_most else splits.train[0]
             counts = np.bincount(splits.labels[trained_on])
-            weighing = Weighing(scores, kinds, Questions.of(splits), counts, self._metric)
+            n_named = len(self._inputs.labelled(winner).named_classes or ())
+            needed = [n_named > len(counts) and bool(each.config.knows) for each in candidates]
+            weighing = Weighing(scores, kinds, Questions.of(splits), counts, self._metric, needed)
             weights = weighing.blend.weights
         else:
-            candidates = unvalidated_candidates(searches, choice, winner)[:MOST_MEMBERS]
+            candidates = unvalidated_candidates(searches, choice, winner)
             weights = np.full(len(candidates), 1 / len(candidates))
         places = heaviest_first(weights)
         # The estimate depends on all that the members were chosen among, and so does the key.
@@ -136,9 +143,12 @@ class Ensembles:
         for place, member in enumerate(draft.members):
             if is_tested:
                 needed.append(("score", place))
-            if self._settings.checkpoints and not self._finals.keeper.fit(self._key(member)):
+            if self._needs_fits(draft) and not self._finals.keeper.fit(self._key(member)):
                 needed.append(("refit", place))
         return needed
+
+    def _needs_fits(self, draft: _Draft) -> bool:
+        return self._settings.checkpoints or draft.is_weighed_by_fits
 
     def _key(self, member: Candidate) -> str:
         return self._finals.key(member.config.values)
@@ -152,6 +162,12 @@ class Ensembles:
                 self._finals.keeper.store_fit(self._key(draft.members[place]), result)
         if ENSEMBLE in choice.errors:
             return choice
+        if draft.is_weighed_by_fits:
+            splits, fits = (
+                self._inputs.splits(draft.config),
+                [f for _, f in self._fitted(draft.members)],
+            )
+            draft.weights = unvalidated_weights(fits, splits.labels[splits.pool])
         self._evaluate(draft)
         choice.roles[ENSEMBLE], choice.compared = draft.key, len(draft.candidates)
         choice.members = self._listed(draft.members, draft.weights)

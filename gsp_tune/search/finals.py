@@ -90,9 +90,13 @@ class Finals:
     def _configs_by_role(self, decision: Decision) -> dict[str, Config]:
         """Returns the winner and its controls. A rival's own winner replaces the ablation."""
         configs = {"winner": decision.winner}
-        for role, control in controls_of(decision.winner, self._settings.controls).items():
+        for role, control in controls_of(decision.winner, self._controls(decision)).items():
             configs[role] = decision.rivals.get(role, control)
         return configs
+
+    def _controls(self, decision: Decision) -> tuple[str, ...]:
+        """Every control learns from labels, so without any there is none."""
+        return self._settings.controls if len(self._inputs.splits(decision.winner).pool) else ()
 
     def _roles_with_models(self, configs: dict[str, Config]) -> list[str]:
         if not self._settings.checkpoints:
@@ -117,7 +121,7 @@ class Finals:
         """Returns the choice that names every evaluation and fit which succeeded."""
         keys = {role: self.key(config.values) for role, config in configs.items()}
         tested = {role: key for role, key in keys.items() if role not in errors}
-        if "majority" in self._settings.controls:
+        if "majority" in self._controls(decision):
             tested["majority"] = self._evaluate_majority(decision.winner)
         refitted = self._roles_with_models(configs)
         return Choice(
@@ -172,6 +176,8 @@ class Finals:
         """Stores a result for the splits of `config` as an evaluation, with the test labels."""
         labels = self._inputs.labelled(config).labels[self._inputs.splits(config).test]
         arrays = result.arrays | {"test_labels": labels.astype(np.int32)}
+        if "prompts" in arrays and (columns := self._inputs.columns_read(config)) is not None:
+            arrays["columns"] = columns
         evaluation = Evaluation(self._shown(values), result.outcome, encoder, time.time(), arrays)
         evaluation.write(self._folder.file("evaluations", key))
 

@@ -1,5 +1,6 @@
 """A sweep's identity. Only a sweep with the same one may resume it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,3 +96,19 @@ class Identity:
         # Cells and trials refer to a listed file by its name, so there the name counts too.
         name_counts = key in self.space.dimensions or benchmark_named(value)
         return f"{shown(key, value)} ({content})" if name_counts else content
+
+
+def what_carries_over(inputs: Inputs, configs: Iterable[Config]) -> dict[str, str]:
+    """Returns the part of an identity that stands for the sources' columns and labels.
+
+    It is empty where neither is used, so that such a sweep keeps the identity that it had.
+    """
+    transfer, parts = inputs.transfer, set()
+    for config in configs:
+        for spec in (config.dataset, *(config.corpus if config.pretraining else ())):
+            if (shared := transfer.shared(config, spec)) and shared.is_enough:
+                parts.add(digest(*vars(shared.conversion).values()))
+        if config.is_supervised:
+            labels, _ = transfer.labels(config)
+            parts.add(digest(labels.classes, *labels.by_graph))
+    return {"the source's columns and labels": digest(sorted(parts))} if parts else {}

@@ -15,19 +15,22 @@ from gsp_tune.config.help import where_it_applies
 from gsp_tune.config.settings import Search, Settings, Sweep
 from gsp_tune.config.space import Space
 from gsp_tune.config.trial import Config, DatasetSpec
+from gsp_tune.data.benchmarks import is_on_disk
 from gsp_tune.data.folds import require_fold
 from gsp_tune.data.inspection import Inspection
 from gsp_tune.errors import GspTuneError
 from gsp_tune.models.encoder import Architecture
 from gsp_tune.record.documents import CellEntry, DatasetEntry, Manifest, left_aside
+from gsp_tune.search.availability import lacking_for, without
 from gsp_tune.search.cells import DECIDING, Cell, combinations
 from gsp_tune.search.controls import controls_of
-from gsp_tune.search.identity import Identity
+from gsp_tune.search.identity import Identity, what_carries_over
 from gsp_tune.search.portfolio import Portfolio
 from gsp_tune.search.rehearsal import rehearse
 from gsp_tune.storage import digest
 from gsp_tune.training.inputs import Inputs, encoder_settings
 from gsp_tune.training.sizing import most_job_bytes
+from gsp_tune.wording import listed
 
 PACKAGES = ("gsp-tune", "torch", "torch_geometric", "ray", "optuna", "mlflow", "numpy", "scipy")
 
@@ -52,10 +55,20 @@ class Plan:
         """Lays a space out as cells. Raises if nothing would run, or a key applies to no trial."""
         cells: dict[str, Cell] = {}
         skipped: list[str] = []
+        lacking = [
+            (each, lacking_for(space, each, inputs)) for each in _each_combinations(space, inputs)
+        ]
+        (_, of_first), *others = lacking
+        space = without(
+            space, {k: why for k, why in of_first.items() if all(k in of for _, of in others)}
+        )
         unused = [*space.fixed, *space.dimensions]
-        for each in _each_combinations(space, inputs):
-            task = _task_of((space.fixed | each)["dataset"], inputs)
-            if cell := Cell.of(space, each, task, skipped):
+        for each, of_cell in lacking:
+            spec = (space.fixed | each)["dataset"]
+            if unusable := [pair for pair in of_cell if pair in each.items()]:
+                (key, value), name = unusable[0], shown("dataset", spec)
+                skipped.append(f"{key}={value} on {name}, since it needs {of_cell[key, value]}")
+            elif cell := Cell.of(without(space, of_cell), each, _task_of(spec, inputs), skipped):
                 # Combinations that differ only in a key which the cell ignores are one cell.
                 cells.setdefault(cell.name, cell)
                 unused = [key for key in unused if not cell.uses(key)]
@@ -121,7 +134,25 @@ class Plan:
                     for config in cell.variants
                     if config.views and config.method_class.needs_encoder()
                 ]
+            lines += self._remarks_on_knowledge(cell)
         return list(dict.fromkeys(lines)) + left_aside(self.skipped, self.lapsed)
+
+    def _remarks_on_knowledge(self, cell: Cell) -> list[str]:
+        """Says what carries over from a source, and which classes have no label."""
+        benchmarks = filter(None, map(benchmark_named, self.datasets()))
+        if not all(is_on_disk(benchmark, self.inputs.workspace) for benchmark in benchmarks):
+            return []  # A dry run downloads nothing.
+        configs = (c for c in self._encoder_variants if c.dataset == cell.fixed["dataset"])
+        lines = [line for config in configs for line in self.inputs.transfer.remarks(config)]
+        data = self.inputs.labelled(cell.default)
+        labelled = data.learnable_classes
+        if labelled and (others := [c for c in data.named_classes or () if c not in labelled]):
+            if cell.space.settings.ensemble and any(config.knows for config in cell.variants):
+                how = "is predicted without one, and no figure of accuracy covers that"
+            else:
+                how = "is predicted only by a model with the head names or source"
+            lines.append(f"There is no label for {listed(others)}: such a class {how}.")
+        return lines
 
     def datasets(self) -> list[DatasetSpec]:
         """Returns each dataset that is trained or pre-trained on, once."""
@@ -164,6 +195,8 @@ class Plan:
         rehearsals = {}
         for cell in self.cells:
             self.inputs.splits(cell.default)  # Raises if the labels cannot be split as asked.
+            for where in filter(None, cell.values_of("pretrain.checkpoint")):
+                self.inputs.transfer.require_unseen(cell.default.dataset, where)
             task = self.inputs.dataset(cell.default.dataset).graph.task
             if self.space.sources:
                 for config in cell.encoder_variants():
@@ -241,7 +274,15 @@ class Plan:
     @cached_property
     def identity(self) -> dict[str, Any]:
         """All that results depend on, with files standing for their content."""
-        return Identity(self.space, self.inputs, self.datasets()).as_dict()
+        identity = Identity(self.space, self.inputs, self.datasets()).as_dict()
+        return identity | what_carries_over(self.inputs, self._encoder_variants)
+
+    @cached_property
+    def _encoder_variants(self) -> list[Config]:
+        configs = (config for cell in self.cells for config in cell.encoder_variants())
+        return list(
+            {digest(c.dataset, encoder_settings(c)): c for c in configs if c.has_encoder}.values()
+        )
 
     @cached_property
     def encodings(self) -> list[str]:
@@ -263,12 +304,12 @@ class Plan:
 def _each_combinations(space: Space, inputs: Inputs) -> Iterator[dict[str, Any]]:
     """Yields every way to give the `each` keys their values."""
     # A bare `fold: each` lists no values. None holds its place until the dataset is known.
-    listed = {
+    values_by_key = {
         key: dimension.values or [None]
         for key, dimension in space.dimensions.items()
         if dimension.form == "each"
     }
-    for each in combinations(listed):
+    for each in combinations(values_by_key):
         values = space.fixed | each
         if "fold" not in values:
             yield each

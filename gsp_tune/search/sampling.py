@@ -77,7 +77,10 @@ def kept_while_refining(cell: Cell, trials: Sequence[TrialRecord], n_started: in
     if n_started >= 2 * MOST_LEADERS or not (best_first := ranked(trials)):
         return {}
     best = cell.drawn_in(best_first[0].values)
-    return {key: best[key] for key in best if key not in TRAINING_KEYS and not changes_encoder(key)}
+    free = [key for key in best if key in TRAINING_KEYS or (changes_encoder(key) and key != "text")]
+    # A head may have added a view to those that were drawn.
+    free += [key for key, value in best.items() if cell.searched[key].nearest(value) != value]
+    return {key: value for key, value in best.items() if key not in free}
 
 
 class CellSampler(BaseSampler):

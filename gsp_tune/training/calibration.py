@@ -149,6 +149,8 @@ def with_held_out_folds(splits: Splits, seed: int) -> Splits:
     holds one fold out, on which the temperature is fitted.
     """
     whole, pool = splits.for_refit(), splits.pool
+    if not len(pool):
+        return whole
     members = [pool[splits.labels[pool] == c] for c in range(whole.n_classes)]
     count = min(len(splits.train), FOLDS, math.ceil(FOLDS * ENOUGH_HELD_OUT / len(pool)))
     folds = [fold for fold in folds_of(members, FOLDS, seed)[:count] if len(fold)]

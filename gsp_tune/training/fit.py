@@ -8,7 +8,7 @@ import numpy as np
 from gsp_tune.config.trial import Config
 from gsp_tune.metrics import sparsity_of
 from gsp_tune.storage import prefixed, under
-from gsp_tune.training.calibration import with_held_out_folds
+from gsp_tune.training.calibration import tempered, with_held_out_folds
 from gsp_tune.training.learner import Learner, Problem, best_candidate
 
 
@@ -28,6 +28,8 @@ class Fit:
     """Which of the configuration's `candidates` was trained."""
     candidate_scores: np.ndarray | None = None
     """Where validation chose among them, the kept scores of each, from the best."""
+    label_scores: np.ndarray | None = None
+    """Where it read no label and none could be held out, its scores for the labelled items."""
 
     @classmethod
     def of(cls, config: Config, problem: Problem) -> Self:
@@ -38,6 +40,9 @@ class Fit:
         untouched, held_out = learner.untouched(), learner.held_out()
         spreads = chosen.views and chosen.views.spreading
         candidates = [each.values for each in config.candidates(problem.cutter.graph.task)]
+        label_scores = None
+        if chosen.knows and not held_out and len(splits.pool):
+            label_scores = tempered(learner.probabilities(splits.pool)[0], learner.temperature())
         return cls(
             weights=learner.weights(0),
             sparsity=None if untouched is None else sparsity_of(untouched[0, 0]),
@@ -47,6 +52,7 @@ class Fit:
             fold_scores=held_out[0].kept() if held_out else None,
             candidate=candidates.index(chosen.values),
             candidate_scores=np.stack(candidate_scores) if candidate_scores else None,
+            label_scores=label_scores,
         )
 
     def arrays(self) -> dict[str, np.ndarray]:

@@ -18,11 +18,13 @@ from gsp_tune.data.folds import in_fold
 from gsp_tune.data.graph import Dataset, Graph
 from gsp_tune.data.load import load_as_fitted, load_dataset
 from gsp_tune.data.order import in_id_order
-from gsp_tune.data.splits import Splits, make_splits, with_nothing_to_seal
+from gsp_tune.data.splits import Splits, make_splits, with_nothing_to_seal, without_training
 from gsp_tune.errors import CorruptFileError, GspTuneError
-from gsp_tune.models.encoder import INPUT_WIDTH, Architecture
+from gsp_tune.models.encoder import INPUT_WIDTH, Architecture, network_alone
 from gsp_tune.pretrain.loop import untrained_encoder
 from gsp_tune.storage import Bundle, digest
+from gsp_tune.training.class_lists import in_classes
+from gsp_tune.training.transfer import Transfer
 from gsp_tune.workspace import Workspace
 
 T = TypeVar("T")
@@ -38,6 +40,7 @@ class Inputs:
         locate: Callable[[str], Path] = Path,
         by_id: bool = True,
         seals: bool = True,
+        has_target: bool = True,
     ) -> None:
         """Starts with nothing made.
 
@@ -47,11 +50,13 @@ class Inputs:
             locate: Finds the file behind `pretrain.checkpoint`.
             by_id: If false, a user's items are ordered and sealed by position, like a benchmark's.
             seals: If false, `shots: all` draws no test set.
+            has_target: If false, `dataset` only stands in for one, to pre-train on its labels.
         """
         self.by_id, self._seals = by_id, seals
         self.workspace, self.most_shots, self._locate = workspace, most_shots, locate
         self.encoders: dict[str, Bundle | None] = {}
         """Encoders by their key. One that is here is used in place of the workspace's cache."""
+        self.has_target, self.transfer = has_target, Transfer(self)
         self._made: dict[Hashable, Any] = {}
 
     def dataset(self, spec: DatasetSpec, model: Bundle | None = None) -> Dataset:
@@ -60,16 +65,19 @@ class Inputs:
         The first call may name a stored `model`, to read the data as that model's was.
         """
         if model:
-            return self._once(digest(spec), lambda: load_as_fitted(spec, model, self.workspace))
-        return self._once(digest(spec), lambda: load_dataset(spec, self.workspace))
+            return self.once(digest(spec), lambda: load_as_fitted(spec, model, self.workspace))
+        return self.once(digest(spec), lambda: load_dataset(spec, self.workspace))
 
     def labelled(self, config: Config) -> Dataset:
         """Returns the configuration's dataset, with the labels and classes of its `fold`."""
-        ordered = self._ordered(config.dataset)
-        data = self._once((ordered, config.fold), lambda: in_fold(ordered, config.fold))
+        ordered = self.ordered(config.dataset)
+        data = self.once((ordered, config.fold), lambda: in_fold(ordered, config.fold))
+        if config.knows and not data.learnable_classes:
+            classes = self.transfer.classes(config, data)
+            return self.once((data, *classes), lambda: in_classes(data, classes))
         if self._seals or config.shots != "all":
             return data
-        return self._once(("unsealed", data), lambda: with_nothing_to_seal(data))
+        return self.once(("unsealed", data), lambda: with_nothing_to_seal(data))
 
     def goes_by_id(self, spec: DatasetSpec) -> bool:
         """Whether that data's items are ordered and sealed by their ids."""
@@ -89,9 +97,12 @@ class Inputs:
         shots = config.shots
         assert shots is not None
         data = self.labelled(config)
+        if config.knows and not data.learnable_classes:
+            count, n_classes = config.splits, len(self.transfer.classes(config, data))
+            return self.once((data, count), lambda: without_training(data, count, n_classes))
         most_shots = None if shots == "all" else self.most_shots
         by_id = self.goes_by_id(config.dataset)
-        return self._once(
+        return self.once(
             (data, shots, config.splits, config.seed, most_shots),
             lambda: make_splits(
                 data,
@@ -104,51 +115,80 @@ class Inputs:
         )
 
     def preprocessing(self, config: Config, spec: DatasetSpec | None = None) -> Preprocessing:
-        """Returns the preprocessing, fitted on the configuration's dataset or on `spec`."""
-        spec, scaling = spec or config.dataset, str(config.features)
+        """Returns the preprocessing of the configuration's dataset, or of `spec`."""
+        spec, scaling, undirected = spec or config.dataset, str(config.features), config.undirected
+        if (shared := self.transfer.shared(config, spec)) and shared.is_enough:
+            source, data = self.transfer.encoder_input(config), self.ordered(spec)
+            return self.once(
+                (source, data, undirected),
+                lambda: source.preprocessing_of(data, shared, undirected),
+            )
         if scaling == "paper":
             benchmark = benchmark_named(spec)
             scaling = benchmark.paper_features if benchmark else "raw"
-        graph = self._ordered(spec).graph
-        return self._once(
-            (graph, scaling, config.undirected),
-            lambda: Preprocessing.fit(graph, scaling, config.undirected),
+        fitted_on = (
+            self.ordered(spec).graph,
+            scaling,
+            undirected,
+            self.transfer.text_of(config, spec),
         )
+        return self.once(fitted_on, lambda: Preprocessing.fit(*fitted_on))
 
     def graph(self, config: Config, spec: DatasetSpec | None = None) -> Graph:
         """Returns the preprocessed graph of the configuration's dataset, or of `spec`."""
-        raw = self._ordered(spec or config.dataset).graph
+        raw = self.ordered(spec or config.dataset).graph
         preprocess = self.preprocessing(config, spec)
-        return self._once(preprocess, lambda: preprocess(raw))
+        return self.once(preprocess, lambda: preprocess(raw))
+
+    def columns_read(self, config: Config) -> np.ndarray | None:
+        """Returns the dataset's feature behind each of `graph`'s, if those are not the same.
+
+        It is −1 for one that the dataset lacks. A text model's features follow the last.
+        """
+        learned, own = self.preprocessing(config).learned, self.dataset(config.dataset).graph
+        return learned.get("columns", np.arange(own.n_features) if "text_mean" in learned else None)
 
     def source(self, config: Config) -> dict[str, Any]:
         """Returns the `graph` that the encoder is pre-trained on, and its frozen `projection`.
 
-        Where it is pre-trained on several graphs, each of the two is a tuple.
+        Where it is pre-trained on several graphs, each of the two is a tuple. The objective
+        `supervised` also gets the `labels`.
         """
         graphs = self._corpus(config)
 
         def made() -> dict[str, Any]:
-            projections = tuple(self._projection(graph, INPUT_WIDTH) for graph in graphs)
+            projections = tuple(
+                self._projection(config, spec, INPUT_WIDTH) for spec in config.corpus
+            )
             if len(graphs) == 1:
                 return {"graph": graphs[0], "projection": projections[0]}
             return {"graph": graphs, "projection": projections}
 
-        return self._once(graphs, made)
+        labels = {"labels": self.transfer.labels(config)[0]} if config.is_supervised else {}
+        return self.once(graphs, made) | labels
 
     def parts(self, config: Config) -> dict[str, Any]:
-        """Returns what a `Problem` takes beside its graph: `splits`, `encoder`, `projection`."""
+        """Returns what a `Problem` takes beside its graph, by the names of its fields."""
         graph, encoder = self.graph(config), self.encoder(config)
+        if encoder:
+            whole = encoder
+            encoder = self.once(("network", self.encoder_key(config)), lambda: network_alone(whole))
         width = projection_width(config, graph, encoder)
         projection = kept_columns(config, graph, width)
-        if width and projection is None:
-            projection = self._projection(graph, width)
-        return {"splits": self.splits(config), "encoder": encoder, "projection": projection}
+        if projection is None and (
+            width or self.transfer.goes_through_source(config, config.dataset)
+        ):
+            projection = self._projection(config, config.dataset, width)
+        parts = {"splits": self.splits(config), "encoder": encoder, "projection": projection}
+        if config.knows:
+            assert projection is not None
+            return parts | {"known": self.transfer.known(config, projection)}
+        return parts
 
     def architecture(self, config: Config) -> Architecture | None:
         """Returns the encoder's architecture, or None where there is no encoder."""
         if config.origin.checkpoint:
-            return Architecture.read(self._checkpoint(config.origin.checkpoint), config.sources)
+            return Architecture.read(self.checkpoint(config.origin.checkpoint), config.sources)
         return Architecture.of(config) if config.network else None
 
     def encoder_key(self, config: Config) -> str:
@@ -159,18 +199,28 @@ class Inputs:
     def _weights_key(self, config: Config) -> str:
         origin = config.origin
         if origin.checkpoint and origin.objective is None:
-            bundle = self._checkpoint(origin.checkpoint)
+            bundle = self.checkpoint(origin.checkpoint)
             arrays = [bundle.arrays[name] for name in sorted(bundle.arrays)]
-            return self._once(
+            return self.once(
                 ("key", origin.checkpoint), lambda: digest(bundle.meta["architecture"], *arrays)
             )
         if config.pretraining is None:
             architecture = self.architecture(config)
             return digest(architecture.stored, config.seed) if architecture else ""
         settings = encoder_settings(config)
-        # The corpus's fingerprint stands for the first three, and the seed is added on its own.
-        for key in ("features", "undirected", "pretrain.dataset", "seed"):
-            del settings[key]
+        # The corpus's fingerprint stands for most of these, and the seed is added on its own.
+        for key in (
+            "features",
+            "text",
+            "undirected",
+            "pretrain.dataset",
+            "pretrain.keeps_input",
+            "seed",
+        ):
+            settings.pop(key, None)
+        if config.is_supervised:
+            labels, _ = self.transfer.labels(config)
+            settings["labels"] = self.once(labels, lambda: digest(labels.classes, *labels.by_graph))
         code = self._code(config, str(origin.objective))
         return digest(
             RESULTS_VERSION, self._corpus_fingerprint(config), settings, config.seed, code
@@ -183,30 +233,34 @@ class Inputs:
     def encoder(self, config: Config) -> Bundle | None:
         """Returns the encoder, or None if there is none or it has still to be pre-trained."""
         if config.origin.checkpoint and config.origin.objective is None:
-            return self._checkpoint(config.origin.checkpoint)
+            return self.checkpoint(config.origin.checkpoint)
         if self.encoders.get(key := self.encoder_key(config)) is None:
             if config.pretraining:
-                self.encoders[key] = Bundle.cached(self.encoder_path(config), "encoder")
+                cached = Bundle.cached(self.encoder_path(config), "encoder")
+                # Data in other units or under other names may have left the same weights there.
+                self.encoders[key] = cached and self.transfer.completed(config, cached)
             elif architecture := self.architecture(config):
                 self.encoders[key] = untrained_encoder(architecture, config.seed).bundle()
         return self.encoders.get(key)
 
     def store_encoder(self, config: Config, encoder: Bundle) -> None:
-        """Caches the encoder, with what MLflow will say of it."""
+        """Caches the encoder, with its input and with what MLflow will say of it."""
         settings = encoder_settings(config) | {"pretrain.dataset": shown("dataset", config.corpus)}
         data = self._corpus_fingerprint(config)
         described = {"title": encoder_title(config), "settings": settings, "data": data}
-        replace(encoder, meta=encoder.meta | described).write(self.encoder_path(config))
+        encoder = replace(encoder, meta=encoder.meta | described)
+        self.transfer.completed(config, encoder).write(self.encoder_path(config))
 
-    def _ordered(self, spec: DatasetSpec) -> Dataset:
+    def ordered(self, spec: DatasetSpec) -> Dataset:
+        """Returns the data in the order in which it is trained on."""
         data = self.dataset(spec)
-        return self._once(data, lambda: in_id_order(data)) if self.goes_by_id(spec) else data
+        return self.once(data, lambda: in_id_order(data)) if self.goes_by_id(spec) else data
 
     def _code(self, config: Config, name: str) -> Any:
         """Returns what stands for a user's class in a key: its text and its imports' digests."""
         if (source := config.sources.get(name)) is None:
             return None
-        imports = self._once(("imports", source), lambda: own_imports(source))
+        imports = self.once(("imports", source), lambda: own_imports(source))
         return [source, imports] if imports else source
 
     def _corpus(self, config: Config) -> tuple[Graph, ...]:
@@ -214,12 +268,22 @@ class Inputs:
 
     def _corpus_fingerprint(self, config: Config) -> str:
         first, *others = (graph.fingerprint for graph in self._corpus(config))
+        # A graph that goes through the first one's projection gives the encoder other input.
+        others += ["shared" for s in config.corpus if self.transfer.goes_through_source(config, s)]
         return digest(first, *others) if others else first
 
-    def _checkpoint(self, where: str) -> Bundle:
-        return self._once(("file", where), lambda: read_checkpoint(self._locate(where)))
+    def checkpoint(self, where: str) -> Bundle:
+        """Returns the encoder that `pretrain.checkpoint` names."""
+        return self.once(("file", where), lambda: read_checkpoint(self._locate(where)))
 
-    def _projection(self, graph: Graph, width: int) -> np.ndarray:
+    def _projection(self, config: Config, spec: DatasetSpec, width: int) -> np.ndarray:
+        if self.transfer.goes_through_source(config, spec):
+            return self.transfer.encoder_input(config).projection
+        return self.svd(self.graph(config, spec), width)
+
+    def svd(self, graph: Graph, width: int) -> np.ndarray:
+        """Returns a preprocessed graph's own projection, which the workspace caches."""
+
         def cached() -> np.ndarray:
             key = digest(RESULTS_VERSION, graph.fingerprint, width)
             path = self.workspace.cache("projections", key)
@@ -228,9 +292,10 @@ class Inputs:
                 bundle.write(path)
             return np.ascontiguousarray(bundle.arrays["matrix"])
 
-        return self._once((graph, width), cached)
+        return self.once((graph, width), cached)
 
-    def _once(self, key: Hashable, make: Callable[[], T]) -> T:
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Returns what `make` returned when it was first called under that key."""
         if key not in self._made:
             self._made[key] = make()
         return self._made[key]

@@ -16,6 +16,7 @@ from gsp_tune.models.field import Cutter, Field
 from gsp_tune.models.runtime import CPU, seeded
 from gsp_tune.storage import Bundle
 from gsp_tune.training.calibration import HeldOut
+from gsp_tune.training.knowledge import KnownClasses, start_heads
 from gsp_tune.training.loop import STACK_ROWS, Stack, stacked
 from gsp_tune.training.model import Model
 from gsp_tune.training.scoring import Scorer, fields_for
@@ -34,6 +35,8 @@ class Problem:
     projection: np.ndarray | None = None
     device: torch.device = CPU
     metric: str = "accuracy"
+    known: KnownClasses | None = None
+    """What a head that reads no label starts from."""
 
 
 class Pack:
@@ -49,7 +52,7 @@ class Pack:
         self._curve_points: dict[int, dict[str, Tensor]] = {}
         self.models = self._new_models()
         """One for each split. With several members, its parameters have a leading axis of them."""
-        self.stacks = self._new_stacks()
+        self.stacks = self._new_stacks() if len(problem.splits.pool) else []
         self.scorer = Scorer(self.config, self.models, problem.cutter, len(configs))
 
     def _new_models(self) -> list[Model]:
@@ -61,8 +64,10 @@ class Pack:
         if views := (first := models[0]).views:
             with torch.no_grad():
                 fields = fields_for(first, problem.cutter, np.arange(graph.n_items))
-                encoded = (first.encoder(f.features @ first.adapter, f.blocks) for f in fields)
-                views.fit(torch.cat(list(encoded)) if encoder else None)
+                chunks = (first.encoder(f.features @ first.adapter, f.blocks) for f in fields)
+                views.fit(encoded := torch.cat(list(chunks)) if encoder else None)
+            if problem.known:
+                start_heads(models, problem.known, encoded)
         return models
 
     def _new_stacks(self) -> list[Stack]:

@@ -10,8 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gsp_tune.data.features import scale_rows
-from gsp_tune.data.graph import Graph
+from gsp_tune.data.graph import Graph, scale_rows
 from gsp_tune.models.layers import GCN
 from gsp_tune.models.matrix import Matrix
 from gsp_tune.storage import digest

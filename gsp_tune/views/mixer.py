@@ -70,7 +70,7 @@ class Mixer(nn.Module):
         head = config.head_class
         n_columns = sum(self.widths)
         wanted_axes = head.components or self.settings.components or 0
-        self._keeps_columns = head.keeps_columns
+        self._keeps_columns, self._goes_by_direction = head.keeps_columns, bool(head.knows)
         n_axes = (
             n_columns if head.keeps_columns else min(max(wanted_axes, 2 * n_classes), n_columns)
         )
@@ -91,7 +91,7 @@ class Mixer(nn.Module):
 
     def forward(self, items: Tensor, added: Added, encoded: Tensor | None) -> Tensor:
         """Returns items × `width`, in rows of length `SHARPNESS`, given the encoder's output."""
-        return torch.cat([self._embedded(rows) for rows in self._chunks(items, added, encoded)], -2)
+        return torch.cat([self.embedded(rows) for rows in self._chunks(items, added, encoded)], -2)
 
     def features(self, items: Tensor) -> Tensor:
         """Returns the items' own features after the adapter, which is what a prompt reads."""
@@ -102,19 +102,23 @@ class Mixer(nn.Module):
         """Each view's items × columns before any prompt, or None for the encoder's output."""
         return self._computed_views[1]
 
+    def unprompted_chunks(self, encoded: Tensor | None) -> Iterator[Tensor]:
+        """Yields all items' views side by side, before any prompt, a few rows at a time."""
+        everything = torch.arange(self.graph.n_items, device=self.centre.device)
+        return self._chunks(everything, lambda _: 0.0, encoded)
+
     def fit(self, encoded: Tensor | None) -> None:
         """Learns the map from every item, without a prompt.
 
         The map centres the views, gives each its weight, keeps the leading principal axes, and
         scales each axis by its variance to the power −whitening / 2.
         """
-        everything = torch.arange(self.graph.n_items, device=self.centre.device)
-        chunks = partial(self._chunks, everything, lambda _: 0.0, encoded)
+        chunks, n_items = partial(self.unprompted_chunks, encoded), self.graph.n_items
         total = torch.stack([rows.sum(0, dtype=torch.double) for rows in chunks()]).sum(0)
-        self.centre.copy_(total / len(everything))
+        self.centre.copy_(total / n_items)
         centred = (rows - self.centre for rows in chunks())
         scatter = torch.stack([rows.T @ rows for rows in centred]).sum(0, dtype=torch.double)
-        covariance = scatter / len(everything)
+        covariance = scatter / n_items
 
         if self._keeps_columns:
             self.axes.copy_(
@@ -195,7 +199,8 @@ class Mixer(nn.Module):
             if view.width is None:
                 if unprompted is not None:
                     rows = self._padded(rows) + added
-                if self.graph.offsets is None and view.scaled_after_prompt and self._has_unit_rows:
+                scales = self.graph.offsets is None and view.scaled_after_prompt
+                if self._goes_by_direction or (scales and self._has_unit_rows):
                     rows = F.normalize(rows, dim=-1)
                 if self._node_counts is not None:
                     rows = rows * self._node_counts[items]
@@ -207,7 +212,8 @@ class Mixer(nn.Module):
         mixed = (rows - self.centre) @ self.axes
         return mixed if self._keeps_lengths else F.normalize(mixed, dim=-1)
 
-    def _embedded(self, rows: Tensor) -> Tensor:
+    def embedded(self, rows: Tensor) -> Tensor:
+        """Maps the views side by side to what the head reads."""
         if self._keeps_columns:
             return (rows - self.centre) * self.axes.diagonal()
         z = mixed = self._mixed(rows)

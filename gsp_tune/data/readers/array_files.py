@@ -17,6 +17,7 @@ from gsp_tune.data.readers.given_splits import part_named, part_numbered
 from gsp_tune.data.readers.labels import UNSUPPORTED
 from gsp_tune.data.readers.tables import first_true
 from gsp_tune.errors import GspTuneError
+from gsp_tune.wording import counted
 
 NPZ_NAMES = {
     "edge_index": ("edge_index", "edges", "edge_list", "adj", "adj_matrix", "adjacency"),
@@ -64,15 +65,17 @@ def from_file(path: Path, name: str, keys: DatasetKeys, model: ForModel) -> Data
         raise GspTuneError(f"'{title}' in {path} has shape {edges.shape}. It must be {shape}.")
     elif edges.shape[0] != 2 or (edges.shape[1] == 2 and title != "edge_index"):
         edges = edges.T
-    label = keys.label or "y"
+    label, notes = keys.label or "y", list[str]()
     if fields.get(label) is not None:
-        fields[label] = _class_of_each(fields[label], f"'{titles.get(label, label)}' in {path}")
+        where = f"'{titles.get(label, label)}' in {path}"
+        fields[label] = _class_of_each(fields[label], where, keys.several_labels == "drop", notes)
     sized = [fields.get("x"), fields.get(label)]
     if not model.old_rules:
         sized.append(fields.get("node_names"))
     sizes = [array.shape[0] for array in sized if array is not None and array.ndim]
     fields |= {"edge_index": edges, "num_nodes": sizes[0] if sizes else int(edges.max()) + 1}
     dataset = Arrays(name, [fields], {}, keys, titles, model).dataset()
+    dataset.reading.notes += notes
     if symmetric:  # The matrix holds each edge twice.
         dataset.reading.edges = sp.triu(dataset.graph.adjacency).nnz
     return dataset
@@ -118,13 +121,19 @@ def _from_mat(path: Path) -> Fields:
     return fields
 
 
-def _class_of_each(labels: Any, where: str) -> np.ndarray:
+def _class_of_each(labels: Any, where: str, drop_several: bool, notes: list[str]) -> np.ndarray:
     """Each node's class, also where `labels` is nodes × classes of zeros and ones."""
     labels = dense(labels)
     if labels.ndim != 2 or min(labels.shape) == 1 or not np.isin(labels, (0, 1)).all():
         return labels
-    if (node := first_true(labels.sum(axis=1) > 1)) is not None:
-        raise GspTuneError(
-            f"{where} gives row {node + 1} several classes. {UNSUPPORTED} Keep one in each row."
+    counts = labels.sum(axis=1)
+    if (node := first_true(counts > 1)) is not None:
+        if not drop_several:
+            raise GspTuneError(
+                f"{where} gives row {node + 1} several classes. {UNSUPPORTED} Keep one in each "
+                "row, or take such rows as unlabelled: dataset.several_labels=drop"
+            )
+        notes.append(
+            f"Taken as unlabelled: {counted((counts > 1).sum(), 'row')} of several classes."
         )
-    return np.where(labels.any(axis=1), labels.argmax(axis=1), UNLABELLED)
+    return np.where(counts == 1, labels.argmax(axis=1), UNLABELLED)

@@ -37,7 +37,7 @@ from gsp_tune.data.reading_log import LEFT_OUT, Reading
 from gsp_tune.errors import GspTuneError, suggestion
 from gsp_tune.wording import counted, listed
 
-KEYS = ("label", "split", "unlabelled", "weight", "categorical", "numeric")
+KEYS = ("label", "split", "unlabelled", "weight", "categorical", "numeric", "several_labels")
 PUBLIC = ("edge_index", "x", "y", "num_nodes", "train_mask", "val_mask", "test_mask")
 ENTRIES = "entries of the adjacency"
 Fields = dict[str, Any]

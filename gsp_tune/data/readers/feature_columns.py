@@ -69,6 +69,9 @@ def encode_columns(steps: list[Step], context: Context, *, can_ignore: bool = Tr
     if problems:
         raise _cannot_use(table.name, problems[:MOST_LISTED], can_ignore)
     features = compact(sp.hstack(blocks, format="csc")) if blocks else None
+    if blocks and not names:
+        # Only a text model has a use for the columns. All that follows expects some feature.
+        features, names = sp.csr_array((len(table), 1), dtype=np.float32), ["(no words)"]
     recipe = {"form": "columns", "columns": steps}
     return Encoded(features, names, recipe, multivalued, np.array(tfidf) if tfidf else None)
 

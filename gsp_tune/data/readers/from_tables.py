@@ -12,6 +12,7 @@ from gsp_tune.data.graph import UNLABELLED, Dataset, Graph
 from gsp_tune.data.readers import edge_weights, matrix_market
 from gsp_tune.data.readers.edges import Ends, known_pairs
 from gsp_tune.data.readers.feature_columns import by_degree
+from gsp_tune.data.readers.for_language_model import language_model_for
 from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.given_splits import GivenSplits, splits_of_table
 from gsp_tune.data.readers.ids import GRAPH_IDS, NODE_IDS, Ids
@@ -40,6 +41,9 @@ def read_tables(
     With `both_ways`, the source says that its edges have no direction. In tables that were made
     `from_graph`, an edge without a weight has the weight 1, as in networkx.
     """
+    language_model = language_model_for(keys, model)
+    if keys.several_labels != "stop":
+        raise GspTuneError("dataset.several_labels applies to .npz and .mat files. Remove it.")
     tables = OpenTables(keys, model, reading)
     reader = _GraphReader(tables)
     nodes, ends, edges, items, graph_of_node = reader.structure()
@@ -72,11 +76,12 @@ def read_tables(
     features, names = node_features.of_nodes(order), encoded.names
     if features is None:
         features, names = by_degree(adjacency, reading.notes)
-    rows = model.recorded("rows") or n_nodes
-    schema = model.new_schema(
-        tables.lasting_keys, encoded.recipe, drops_loops=drops_loops, rows=rows
-    )
-    graph = Graph(features, adjacency, offsets, tfidf=encoded.tfidf)
+    recorded = {"drops_loops": drops_loops, "rows": model.recorded("rows") or n_nodes}
+    texts = None
+    if language_model:
+        texts, recorded["text_model"] = node_features.texts(tables, language_model, order)
+    schema = model.new_schema(tables.lasting_keys, encoded.recipe, **recorded)
+    graph = Graph(features, adjacency, offsets, tfidf=encoded.tfidf, texts=texts)
     ids = items.values.tolist()
     node_ids = None if graph_of_node is None else nodes.values.take(order).tolist()
     return Dataset(

@@ -143,6 +143,20 @@ def _several_labels(names: pa.Array) -> str:
     return names[int(lists.argmax())].as_py() if lists.any() else ""
 
 
+def with_labels_spelling(
+    described: dict[str, str], classes: list[str], reading: Reading
+) -> dict[str, str]:
+    """`dataset.classes`, spelled as the labels are. It objects to a label that is not listed."""
+    spellings = {loosely(name): name for name in classes}
+    described = {spellings.get(loosely(name), name): text for name, text in described.items()}
+    if unlisted := [name for name in classes if name not in described]:
+        reading.objection = reading.objection or (
+            f"dataset.classes lacks {listed(unlisted)}, which the labels have. List every class as "
+            "the labels spell it, or map each label to its description."
+        )
+    return described
+
+
 def under_split(
     labels: np.ndarray, classes: list[str], parts: np.ndarray | None, reading: Reading
 ) -> tuple[np.ndarray, list[str]]:

@@ -7,17 +7,27 @@ from typing import Any
 import numpy as np
 
 from gsp_tune.data.graph import Features
+from gsp_tune.data.language.model import LanguageModel
+from gsp_tune.data.language.texts import Texts
 from gsp_tune.data.readers import feature_files
 from gsp_tune.data.readers.column_encoders import encoder_class
 from gsp_tune.data.readers.column_encoders.base import Context, Step
 from gsp_tune.data.readers.column_profile import ColumnProfile
 from gsp_tune.data.readers.feature_columns import Encoded, encode_columns
+from gsp_tune.data.readers.for_language_model import (
+    NO_TEXT,
+    advice_on,
+    has_words,
+    joined,
+    record_of,
+)
 from gsp_tune.data.readers.formats import stem_and_suffix
 from gsp_tune.data.readers.ids import NODE_IDS, Ids
 from gsp_tune.data.readers.leaks import KnownLabels, leak_in, leak_in_matrix
 from gsp_tune.data.readers.open_tables import DECLARING_KEYS, WHOLE_FILE, OpenTables
 from gsp_tune.data.readers.roles import role_of
 from gsp_tune.data.readers.tables import Table, folded, text_array
+from gsp_tune.data.readers.text import NAMES
 from gsp_tune.data.reading_log import LEFT_OUT
 from gsp_tune.errors import GspTuneError
 from gsp_tune.wording import counted
@@ -42,6 +52,19 @@ class NodeFeatures:
         if features is None or (np.diff(rows) > 0).all():
             return features
         return features[rows]
+
+    def texts(
+        self, tables: OpenTables, language_model: LanguageModel, wanted: np.ndarray
+    ) -> tuple[Texts, dict[str, Any]]:
+        """What a text model reads, in the `wanted` order, and a schema's record of that."""
+        if self.table is None:
+            raise GspTuneError(NO_TEXT)
+        if not (record := tables.model.recorded("text_model")):
+            steps = self.encoded.recipe["columns"]
+            headers = [step["name"] for step in steps if step["role"] == "text"]
+            record = record_of(self.table, headers, language_model, tables.reading.notes)
+        strings = joined(self.table, record["columns"])
+        return Texts(language_model, strings[np.argsort(self.nodes)[wanted]]), record
 
     def leak(
         self,
@@ -145,14 +168,31 @@ class FeatureReader:
             for column in self._tables.listed_in(table, key):
                 if (other := declared.setdefault(column, key)) != key:
                     raise GspTuneError(f"'{table.title(column)}' cannot be both {other} and {key}.")
+        profiles = {c: ColumnProfile(table, c, declared.get(c), nodes.values) for c in free}
+        roles = {column: role_of(profile) for column, profile in profiles.items()}
+        self._choose_text(table, roles, profiles)
         steps = []
-        for column in free:
-            role, why = role_of(ColumnProfile(table, column, declared.get(column), nodes.values))
+        for column, (role, why) in roles.items():
             self._tables.take(table_key, column, role, why)
             if role != LEFT_OUT:
                 steps.append({"name": table.headers[column], "role": role})
         # They are sorted by name, so that the order of the columns changes no result.
         return sorted(steps, key=lambda step: folded(step["name"]))
+
+    def _choose_text(
+        self, table: Table, roles: dict[int, tuple[str, str]], profiles: dict[int, ColumnProfile]
+    ) -> None:
+        """Where no column suits TF-IDF, a text model gets those of names or of rare words."""
+        columns = [column for column, (role, _) in roles.items() if role == "text"]
+        if not columns:
+            left_out = (column for column, (role, _) in roles.items() if role == LEFT_OUT)
+            columns = [column for column in left_out if has_words(profiles[column])]
+            if self._keys.text_model:
+                roles |= dict.fromkeys(columns, ("text", "words for dataset.text_model"))
+            else:  # People's names are no reason to suggest one.
+                columns = [column for column in columns if profiles[column].why_not_text != NAMES]
+        if not self._keys.text_model:
+            self._reading.advice = advice_on(table, [table.headers[column] for column in columns])
 
     def _as_the_model_needs(self, table: Table, steps: list[Step]) -> tuple[Table, list[Step]]:
         """The table and the steps, with a blank column for each of the model's that is ignored."""

@@ -27,6 +27,7 @@ _NAME = rf"^{_CAPITALISED}(,? ((van|von|de[nr]?|d[aiu]|la|bin|al) )*{_CAPITALISE
 _NAME_HEADER = re.compile(r"(full|first|last|sur|user|nick)?name|author|address|street")
 _TEXT_HEADER = re.compile(r"title|text|description|tags|keywords|topics?")
 MOST_WORDS_IN_A_NAME = 4
+ADDRESSES, NAMES = "e-mail or web addresses", "names"
 
 
 def words_of(text: str) -> list[str]:
@@ -59,14 +60,14 @@ def why_not_text(header: list[str], filled: pa.Array) -> str:
     """
     cells, last = sampled(filled, ROWS_JUDGED), "".join(header[-1:])
     if matches(cells, _ADDRESS).mean() > 0.5:
-        return "e-mail or web addresses"
+        return ADDRESSES
     counts, words = _counts(cells)
     # Parts of identifiers recur by chance, and have digits.
     counts = counts[:, np.flatnonzero([not re.search(r"\d", word) for word in words])]
     length = counts.sum() / len(cells)
     by_header = _NAME_HEADER.fullmatch(last) and length <= MOST_WORDS_IN_A_NAME
     if by_header or (matches(cells, _NAME).mean() > 0.5 and not _TEXT_HEADER.fullmatch(last)):
-        return "names"
+        return NAMES
     has_a_word = counts[:, _informative_words(counts)].sum(axis=1) > 0
     return "" if length >= 1.5 and has_a_word.mean() >= 0.5 else "text whose words seldom recur"
 
@@ -92,6 +93,8 @@ def tfidf(cells: pa.Array, words: list[str], idf: list[float]) -> sp.csr_array:
     """rows × words: (1 + log count) · idf, in rows of length one or zero."""
     from sklearn.feature_extraction.text import TfidfTransformer
 
+    if not words:
+        return sp.csr_array((len(cells), 0), dtype=np.float32)
     weighting = TfidfTransformer(sublinear_tf=True)
     weighting.idf_ = np.array(idf, np.float32)
     chunks = (cells[start : start + ROWS_AT_ONCE] for start in range(0, len(cells), ROWS_AT_ONCE))

@@ -11,7 +11,7 @@ from gsp_tune.errors import GspTuneError
 
 
 class TextEncoder(ColumnEncoder[pa.Array]):
-    """TF-IDF: a feature for each word that recurs between rows."""
+    """TF-IDF: a feature for each word that recurs between rows. Beside a text model, none need."""
 
     declared_by = "text"
     is_multivalued = True
@@ -38,7 +38,7 @@ class TextEncoder(ColumnEncoder[pa.Array]):
 
     def fit(self, values: pa.Array) -> None:
         self.step |= fit_vocabulary(values.drop_null())
-        if not self.step["words"]:
+        if not self.step["words"] and not self.context.keys.text_model:
             raise GspTuneError(
                 f"No word of '{self.name}' in {self.context.table.name} can be learned from: each "
                 "is in just one row, or in nearly all. List the column in dataset.ignore, and not "
@@ -49,11 +49,13 @@ class TextEncoder(ColumnEncoder[pa.Array]):
         features = tfidf(values.fill_null(""), self.step["words"], self.step["idf"])
         if values.null_count == len(values):
             return Transformed(features, IS_EMPTY)
-        return Transformed(features, "" if features.nnz else "has no word that the model knows")
+        if features.nnz or self.context.fitting or self.context.model.recorded("text_model"):
+            return Transformed(features)
+        return Transformed(features, "has no word that the model knows")
 
     def feature_names(self) -> list[str]:
         return [f"{self.name}:{word}" for word in self.step["words"]]
 
     @classmethod
     def example(cls, step: Step) -> str:
-        return step["words"][0]
+        return next(iter(step["words"]), "example")

@@ -1,0 +1,1 @@
+"""Text as vectors from a pre-trained language model."""

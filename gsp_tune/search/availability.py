@@ -1,0 +1,158 @@
+"""The values of a space that need something of the data: a text model, class names or a source.
+
+A search leaves out those that its data cannot support, so that one space serves any data.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from gsp_tune.config.baselines import UNTRAINED
+from gsp_tune.config.catalog import PUBLISHED, benchmark_named
+from gsp_tune.config.dimensions import Dimension, shown
+from gsp_tune.config.portfolio import TRAINING_KEYS
+from gsp_tune.config.registry import HEADS
+from gsp_tune.config.space import Space
+from gsp_tune.config.trial import Config, DatasetSpec
+from gsp_tune.data.readers.tables import loosely
+from gsp_tune.errors import GspTuneError
+from gsp_tune.search.cells import combinations
+from gsp_tune.training.class_lists import described_classes
+from gsp_tune.training.inputs import Inputs
+from gsp_tune.wording import listed
+
+Lacking = dict[tuple[str, Any], str]
+"""By key and value, why that value cannot be used. The reason follows 'it needs'."""
+OBJECTIVE = "pretrain.objective"
+NAMES_HEADS, SOURCE_HEADS = ("names", "names-prototypes"), ("source", "source-prototypes")
+NO_LABELS = "labels, and there are none"
+
+
+def lacking_for(space: Space, each: Mapping[str, Any], inputs: Inputs) -> Lacking:
+    """Returns what the cell with those values of the `each` keys cannot use."""
+    values = {key: [each[key]] if key in each else space.values_of(key) for key in space.keys}
+    (spec,) = values["dataset"]
+    data = None if benchmark_named(spec) else inputs.dataset(spec)
+    lacking: Lacking = {}
+    if not (data and data.graph.texts):
+        needing = [("text", "model"), ("text", "both"), *(("head", name) for name in NAMES_HEADS)]
+        lacking |= dict.fromkeys(needing, "dataset.text_model")
+    else:
+        if not (data.graph.features != 0).sum():
+            lacking["text", "words"] = "words that recur"
+        if not described_classes(data):
+            why = "classes with names. Give them with dataset.classes"
+            lacking |= {("head", name): why for name in NAMES_HEADS}
+
+    has_labels = not data or bool(data.learnable_classes or data.folds)
+    wants_source = {*values["head"]} & {*SOURCE_HEADS} or not (has_labels or values["head"])
+    if wants_source or "supervised" in values[OBJECTIVE]:
+        lacking |= _lacking_of_sources(values, spec, inputs)
+    if not has_labels:
+        can_predict = any(("head", name) not in lacking for name in ("names", "source"))
+        heads = {*HEADS.bundled, *values["head"]} - {*NAMES_HEADS, *SOURCE_HEADS}
+        # Otherwise making the splits raises, and says what is wrong with the labels.
+        lacking |= {("head", name): NO_LABELS for name in heads if can_predict}
+    has_source = wants_source and ("head", "source") not in lacking
+    if has_labels and data and data.named_classes and not (data.graph.texts or has_source):
+        _refuse_unreachable(data.named_classes, data.learnable_classes)
+    return lacking
+
+
+def _refuse_unreachable(named: Mapping[str, str], labelled: list[str]) -> None:
+    if unlabelled := [name for name in named if name not in labelled]:
+        raise GspTuneError(
+            f"dataset.classes lists {listed(unlabelled)} without a label. To predict such a class, "
+            "set dataset.text_model, or name a source that has it with pretrain.dataset."
+        )
+
+
+def _lacking_of_sources(
+    values: Mapping[str, list[Any]], spec: DatasetSpec, inputs: Inputs
+) -> Lacking:
+    """Any source that the cell may draw has to support a value."""
+    keys = ("pretrain.dataset", "pretrain.checkpoint", "text", "features")
+    lacking: Lacking = {}
+    for given in combinations({key: values[key] for key in keys if values[key]}):
+        config = Config.of(given | {"dataset": spec, "head": "source"})
+        if not config.origin.checkpoint and config.corpus == [spec] and inputs.has_target:
+            no_labels = no_head = (
+                "another graph's labels, since the target's never reach pre-training. Name one "
+                "with pretrain.dataset"
+            )
+        else:
+            no_labels, no_head = _why_no_labels(config, inputs), _why_no_head(config, inputs)
+        # Beside other objectives it is tried only where what it learns can carry over.
+        if why := no_labels or (no_head if values[OBJECTIVE][1:] else ""):
+            lacking[OBJECTIVE, "supervised"] = why
+        if values[OBJECTIVE] and "supervised" not in values[OBJECTIVE]:
+            no_head = no_head or (
+                "" if config.origin.checkpoint else "pretrain.objective: supervised"
+            )
+        if why := no_labels or no_head:
+            lacking |= {("head", name): why for name in SOURCE_HEADS}
+    return lacking
+
+
+def _why_no_labels(config: Config, inputs: Inputs) -> str:
+    if _are_different_benchmarks(config) or inputs.transfer.source_classes(config)[1:]:
+        return ""
+    if config.origin.checkpoint:
+        return "a checkpoint from pretrain.objective: supervised"
+    source = shown("dataset", config.corpus)
+    return f"labels of two classes in {source}, on items that have no label in the target"
+
+
+def _why_no_head(config: Config, inputs: Inputs) -> str:
+    is_own = not inputs.has_target
+    if _are_different_benchmarks(config) or not (
+        is_own or inputs.transfer.goes_through_source(config, config.dataset)
+    ):
+        return "a source that has the target's columns"
+    data = inputs.dataset(config.dataset)
+    ours = {loosely(name) for name in data.named_classes or data.learnable_classes}
+    theirs = inputs.transfer.source_classes(config)
+    if ours and len(ours & set(map(loosely, theirs))) < 2:
+        return f"a source that has the target's classes, and this one has {listed(theirs)}"
+    return ""
+
+
+def _are_different_benchmarks(config: Config) -> bool:
+    """This needs no data, so that a dry run downloads none."""
+    counts = [PUBLISHED.get(str(spec)) for spec in (config.dataset, *config.corpus)]
+    widths = [each.features for each in counts if each]
+    return len(widths) == len(counts) and widths[0] not in widths[1:]
+
+
+def without(space: Space, lacking: Lacking) -> Space:
+    """Returns the space without those values. Raises if that leaves a key with none."""
+    fixed, dimensions = dict(space.fixed), dict(space.dimensions)
+    if lacking.get(("head", "linear")) == NO_LABELS:
+        fixed = {key: value for key, value in fixed.items() if key not in TRAINING_KEYS} | UNTRAINED
+        dimensions = {key: each for key, each in dimensions.items() if key not in TRAINING_KEYS}
+        if not space.values_of("head"):
+            fixed["head"] = "source" if ("head", "names") in lacking else "names"
+    for key in ("head", "text", OBJECTIVE):
+        given = space.values_of(key)
+        left = [value for value in given if (key, value) not in lacking]
+        if given and not left:
+            remedy = " Use the head names or source" if lacking[key, given[0]] == NO_LABELS else ""
+            raise GspTuneError(f"{key}: {given[0]} needs {lacking[key, given[0]]}.{remedy}")
+        if len(left) < len(given):
+            form = dimensions[key].form
+            if left[1:] or form == "each":
+                dimensions[key] = Dimension(form, left)
+            else:
+                del dimensions[key]
+                fixed[key] = left[0]
+    if fixed.get("text") == "words" and ("text", "model") in lacking:
+        del fixed["text"]  # There is nothing else that it could be.
+    first_head = next(iter(space.values_of("head")), None)
+    portfolio = tuple(
+        setting
+        for setting in space.settings.search.portfolio
+        if lacking.keys().isdisjoint(({"head": first_head} | setting).items())
+    )
+    search = space.settings.search.model_copy(update={"portfolio": portfolio})
+    settings = space.settings.model_copy(update={"search": search})
+    return replace(space, settings=settings, fixed=fixed, dimensions=dimensions)
