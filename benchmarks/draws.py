@@ -80,7 +80,7 @@ def runs(arguments: argparse.Namespace, measure: Callable[[Draw], dict]) -> pd.D
     for seed, data, count in product(arguments.seeds, datasets, arguments.labels):
         folder = arguments.out / f"{data.name}-{count}-{seed}{'-shuffled' * arguments.shuffled}"
         if not (path := folder / "measured.json").exists():
-            dealt = _shuffled(data, seed) if arguments.shuffled else data
+            dealt = shuffled(data, seed) if arguments.shuffled else data
             figures = measure(Draw.of(dealt, count, seed, folder))
             percents = {name: 100 * float(value) for name, value in figures.items()}
             path.write_text(json.dumps({"graph": data.name, "labels": count} | percents))
@@ -88,7 +88,7 @@ def runs(arguments: argparse.Namespace, measure: Callable[[Draw], dict]) -> pd.D
     return pd.DataFrame(rows)
 
 
-def _shuffled(data: Dataset, seed: int) -> Dataset:
+def shuffled(data: Dataset, seed: int) -> Dataset:
     labels, known = data.labels.copy(), data.labels != UNLABELLED
     labels[known] = np.random.default_rng(seed).permutation(labels[known])
     return replace(data, labels=labels)

@@ -20,7 +20,7 @@ from gsp_tune.in_process import fit_here
 from gsp_tune.inference import MODEL_FILE
 from gsp_tune.inference.average import load_predictor
 from gsp_tune.inference.predictor import Predictor
-from gsp_tune.models.encoder import Encoder
+from gsp_tune.inference.pretrained import PretrainedEncoder
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.sweep import SweepRecord
 from gsp_tune.report.formats import TextTable
@@ -231,8 +231,11 @@ def load(
     return load_predictor(path, trust_code)
 
 
-def load_encoder(source: str | Path, backbone: str | None = None) -> Encoder:
-    """Load a frozen encoder, whose `embed(x, edge_index)` gives each node's embedding.
+def load_encoder(source: str | Path, backbone: str | None = None) -> PretrainedEncoder:
+    """Load a frozen encoder.
+
+    Its `embed_dataset(dataset)` embeds files or graphs that have the columns of its source, and its
+    `embed(x, edge_index)` takes features that have been projected already.
 
     Args:
         source: A checkpoint file, or an MLflow URI such as `runs:/ID/encoder`.
@@ -249,7 +252,7 @@ def load_encoder(source: str | Path, backbone: str | None = None) -> Encoder:
     torch.Size([4, 2])
     """
     bundle = read_checkpoint(locate(str(source), Workspace.from_environment()))
-    return Encoder.from_bundle(
+    return PretrainedEncoder.of(
         bundle, dict([own_source(backbone)]) if backbone and is_plugin(backbone) else {}
     )
 

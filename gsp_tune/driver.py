@@ -8,15 +8,18 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from gsp_tune.cluster.connection import connect
+from gsp_tune.cluster.connection import Cluster, connect
+from gsp_tune.cluster.embedding import embedded_on
 from gsp_tune.cluster.jobs import Jobs
 from gsp_tune.config.space import Space
+from gsp_tune.data.language.cache import Embedder
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.events import Broadcast, Listener
 from gsp_tune.record.folder import FolderBusyError, SweepFolder
 from gsp_tune.report.page import write_report, write_trials
 from gsp_tune.report.results import Results
 from gsp_tune.search.agenda import Agenda
+from gsp_tune.search.embedding import embed_missing
 from gsp_tune.search.outdated import faults_of
 from gsp_tune.search.plan import Plan
 from gsp_tune.search.pretraining import pretrain_missing
@@ -45,7 +48,8 @@ class Finished:
 
 def plan_of(space: Space, workspace: Workspace) -> Plan:
     """Makes the space's plan, with inputs that can also find checkpoints in MLflow."""
-    return Plan.of(space, Inputs(workspace, space.most_shots, partial(locate, workspace=workspace)))
+    finder = partial(locate, workspace=workspace)
+    return Plan.of(space, Inputs(workspace, space.most_shots, finder, has_target=space.has_target))
 
 
 def folder_for(plan: Plan, out: str | Path | None, fresh: bool) -> SweepFolder:
@@ -98,22 +102,24 @@ def run_sweep(
         mirror.begin(Results.read(folder))
         with ExitStack() as cluster:
             jobs = _lazy_jobs(plan, address, cluster, display, mirror.require_usable)
+            embed_missing(plan, partial(_embedder, jobs), display)
             listener = Broadcast(display, _EncoderKeeper(plan, folder, mirror), mirror)
             pretrain_missing(plan, jobs, listener)
             Agenda(plan, folder, listener, started).run(jobs)
         return _publish(folder, mirror, display)
 
 
-def run_pretraining(
-    space: Space, workspace: Workspace, display: Listener, address: str | None
-) -> list[Path]:
-    """Pre-trains the encoders that the space needs, and returns their files in the cache."""
+def run_pretraining(plan: Plan, display: Listener, address: str | None) -> list[Path]:
+    """Pre-trains the encoders that the plan needs, and returns their files in the cache."""
     with _explaining_a_full_disk(), ExitStack() as cluster:
-        display.stage("Loading data")
-        plan = plan_of(space, workspace)
         display.note("\n".join(plan.notes()))
-        pretrain_missing(plan, _lazy_jobs(plan, address, cluster, display), display)
-        return [plan.inputs.encoder_path(config) for config in plan.encoders()]
+        jobs, inputs = _lazy_jobs(plan, address, cluster, display), plan.inputs
+        embed_missing(plan, partial(_embedder, jobs), display)
+        pretrain_missing(plan, jobs, display)
+        for config in plan.encoders():
+            if encoder := inputs.encoder(config):  # One that was cached may lack its input.
+                inputs.store_encoder(config, encoder)
+        return [inputs.encoder_path(config) for config in plan.encoders()]
 
 
 def rebuild(
@@ -188,6 +194,12 @@ def _lazy_jobs(
         return Jobs(plan.inputs, cluster, plan.space.settings.search)
 
     return jobs
+
+
+def _embedder(jobs: Callable[[], Jobs]) -> Embedder:
+    cluster = jobs().runner
+    assert isinstance(cluster, Cluster)
+    return partial(embedded_on, cluster)
 
 
 def _publish(

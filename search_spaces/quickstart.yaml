@@ -1,15 +1,18 @@
-# A one-minute demonstration that tries 16 values of λ on scikit-learn's digits. It downloads nothing.
+# A half-minute demonstration of 16 values of λ on scikit-learn's digits. It downloads nothing.
 #   gsp-tune sweep quickstart
-# The encoder is narrow and the adapter frozen, so that the prompt has something to put right.
+# A GNN learns to read clean digits, and is frozen with its classifier. The new digits come from a
+# scanner that leaves a streak. From two labels a class, a prompt on the pixels has to undo that.
 name: quickstart
-dataset: digits
-shots: 20
+dataset: digits-streaked
+shots: 2
 method: gsfp
 lam: auto
+prompt_space: attributes
+head: source
 optimizer: prox-adam
 lr: 2e-2
-epochs: 200
+epochs: 100
 adapter: svd
 layers: 2
-hidden: 16
-pretrain: {dataset: target, objective: graphmae, epochs: 50}
+hidden: 64
+pretrain: {dataset: digits-clean, objective: supervised, epochs: 100, lr: 1e-2}

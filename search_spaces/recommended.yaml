@@ -11,7 +11,7 @@ weight_decay: 0
 epochs: 30
 features: standardised
 # Values that need a text model, class names or a labelled source are left out where there is none.
-text: {choice: [words, model, both]}
+text: {choice: [words, model]}
 head: {choice: [prototypes, kernel, logistic, column-logistic, forest, names, names-prototypes, source, source-prototypes]}
 refinements: {choice: [10, 0]}
 views:
@@ -40,11 +40,17 @@ search:
   sampler: stepwise
   select: likeliest
   # A key that a setting leaves out has the first of its values above. If no label is left to
-  # validate on, there is no search, and the ensemble is the plain mean of the first eight.
+  # validate on, there is no search, and the ensemble is the mean of the first eight
+  # that the data allows, and of those that read no label.
   portfolio:
     - {views: smoothed+similar}
     - {views: smoothed+similar, hops: 2, diffusion: 0.8, spreading: 0.5}
     - {views: smoothed}
+    - {text: model, views: smoothed+similar, hops: 2, diffusion: 0.8, spreading: 0.5}
+    - {text: model, views: similar, whitening: -1.1, diffusion: 0}
+    - {text: model, views: raw, head: logistic, whitening: 0.1, diffusion: 0.8}
+    - {text: model, views: smoothed, head: kernel, diffusion: 0}
+    - {text: model, views: smoothed+similar, head: kernel}
     - {views: smoothed+encoded, whitening: -1.1, diffusion: 0}
     - {views: similar, whitening: -1.1, diffusion: 0}
     - {views: structure, head: kernel, diffusion: 0}
@@ -66,9 +72,16 @@ search:
     - {views: raw+neighbours+structure, head: forest, diffusion: 0}
     - {views: raw+direction+incoming+outgoing, head: logistic, whitening: 0.1, diffusion: 0}
     - {views: raw+smoothed+similar+neighbours+structure, hops: 2, head: logistic, whitening: 0.1, diffusion: 0}
+    - {text: model, views: smoothed+similar}
+    - {text: model, views: smoothed+encoded, head: kernel}
+    - {text: model, views: raw, head: kernel, diffusion: 0}
+    - {text: model, views: raw+neighbours, head: logistic, whitening: 0.1, diffusion: 0}
+    - {pretrain.objective: supervised, views: smoothed+encoded, head: logistic, whitening: 0.1}
+    # These read no label.
     - {head: names, text: model, views: smoothed, diffusion: 0}
     - {head: names, text: model, views: raw, diffusion: 0.8}
-    - {head: names, text: model, views: similar, diffusion: 0.5}
+    - {head: names, text: model, views: similar}
     - {head: names-prototypes, text: model, views: smoothed+similar}
-    - {head: source, pretrain.objective: supervised, views: smoothed+encoded, diffusion: 0.8}
+    - {head: source, pretrain.objective: supervised, views: smoothed+encoded, diffusion: 0.95}
+    - {head: source, pretrain.objective: supervised, views: smoothed+encoded, diffusion: 0.8, backbone: sage}
     - {head: source-prototypes, pretrain.objective: supervised, views: smoothed+encoded, whitening: 0.1}

@@ -116,24 +116,31 @@ def sweep(
 def pretrain(
     space: SpaceArgument,
     overrides: Overrides = None,
+    to: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the encoder to this file.")
+    ] = None,
+    register: Annotated[
+        str | None,
+        typer.Option(metavar="NAME[@ALIAS]", help="Also put the encoder in MLflow's registry."),
+    ] = None,
     address: Address = None,
     dry_run: DryRun = False,
 ) -> None:
-    """Pre-train and cache a space's encoders, without searching."""
-    checked, workspace = _space(space, overrides), Workspace.from_environment()
+    """Pre-train and cache a space's encoders, without searching.
+
+    With pretrain.dataset it needs no dataset. A sweep takes the result as pretrain.checkpoint.
+    """
+    checked, workspace = _space(space, overrides, needs_target=False), Workspace.from_environment()
     if dry_run:
         return print_plan(checked, workspace)
-    from gsp_tune.driver import run_pretraining
-    from gsp_tune.report.progress import showing_progress
+    from gsp_tune.cli.pretrain import pretrain_encoders
 
-    with showing_progress() as display:
-        paths = run_pretraining(checked, workspace, display, address)
-    return say(*list(map(str, paths)) or ["This space needs no pre-training."])
+    return pretrain_encoders(checked, workspace, address, to, register)
 
 
 @app.command()
 def fetch(space: SpaceArgument, overrides: Overrides = None, dry_run: DryRun = False) -> None:
-    """Download a space's datasets, so that it can run offline."""
+    """Download a space's datasets and text models, so that it can run offline."""
     checked, workspace = _space(space, overrides), Workspace.from_environment()
     if dry_run:
         return print_plan(checked, workspace)
@@ -316,11 +323,11 @@ def list_(what: Annotated[Listing | None, typer.Argument(case_sensitive=False)] 
         print_rows(headers, rows)
 
 
-def _space(space: str, overrides: list[str] | None) -> "Space":
+def _space(space: str, overrides: list[str] | None, needs_target: bool = True) -> "Space":
     from gsp_tune.config.space import load_space
     from gsp_tune.config.spacefile import parse_overrides
 
-    return load_space(space, parse_overrides(overrides or []))
+    return load_space(space, parse_overrides(overrides or []), needs_target)
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.sweep import CellRecord, SweepRecord
 from gsp_tune.report.naming import settings_of
 from gsp_tune.report.predictions import PredictionFile
+from gsp_tune.report.questions.quality import NO_LABELS
 from gsp_tune.wording import counted
 from gsp_tune.workspace import Workspace
 
@@ -60,6 +61,6 @@ def write_predictions(
                 "That holds only as far as this data is like the data that the model was fitted on."
             )
     else:
-        say(NO_ESTIMATE)
+        say(NO_ESTIMATE if cell_result.entry.n_train or refit else NO_LABELS)
     remark = file.write(table := model.table_for(data))
     say(f"Wrote {len(table):,} predictions to {to}, from {which}.{remark}")

@@ -111,14 +111,16 @@ def print_plan(
             r.name: r.budget for r in (plan.tested_rivals(cell) if known else plan.rivals[cell])
         }
     print_rows(["Cell", "Trials", "Searched", "Labels: train / validation / test"], rows)
-    encoders = plan.pretraining_variants if missing else plan.encoders()
+    # An encoder is found by its input, and a dry run embeds no text.
+    is_unread = missing or any(plan.inputs.dataset(spec).graph.texts for spec in plan.datasets())
+    encoders = plan.pretraining_variants if is_unread else plan.encoders()
     say(f"Cells: {len(rows)}. Trials: {total}. Encoders: {len(encoders)}.")
     if rivals:
         say(f"Further trials that tune the controls in search.rivals: {sum(rivals.values())}.")
     if portfolios := {each.name: each.budget for each in plan.portfolios.values()}:
         say(f"Settings of search.portfolio, which need no training: {sum(portfolios.values())}.")
     for config in encoders:
-        state = "" if missing else " (cached)" if plan.inputs.encoder(config) else " (to train)"
+        state = "" if is_unread else " (cached)" if plan.inputs.encoder(config) else " (to train)"
         say(f"  {encoder_title(config)}, seed {config.seed}{state}")
     if missing:
         say(f"Missing data, which the sweep or `gsp-tune fetch` downloads: {', '.join(missing)}")

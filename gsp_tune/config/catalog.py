@@ -78,6 +78,8 @@ BENCHMARKS = {
         Benchmark("REDDIT-MULTI-5K", "tu", "REDDIT-MULTI-5K/raw", paper_features="degree"),
         Benchmark("DD", "tu", "DD/raw"),
         Benchmark("digits", "digits", "", EgoRule()),
+        Benchmark("digits-clean", "digits", "", EgoRule()),
+        Benchmark("digits-streaked", "digits", "", EgoRule()),
     )
 }
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import NoneType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -51,6 +51,8 @@ class Space:
     """The keys that were set on top of the space itself."""
     names: Mapping[str, str] = field(default_factory=dict)
     """By key, what a resumed sweep's record calls a file that has since been renamed."""
+    has_target: bool = True
+    """If false, it is only to pre-train with, and its source stands in for `dataset`."""
 
     def shown(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Returns a configuration's values as the record and its tables give them."""
@@ -69,12 +71,14 @@ class Space:
 
 
 def load_space(
-    space: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
+    space: str | Path | Mapping[str, Any],
+    overrides: Mapping[str, Any] | None = None,
+    needs_target: bool = True,
 ) -> Space:
     """Reads and checks a space, given as a file, a bundled name or a mapping, with its overrides.
 
     A relative path in a file starts from that file's folder. Any other starts from the working
-    directory.
+    directory. Unless it `needs_target`, a source to pre-train on is enough.
     """
     overrides = spacefile.flattened(overrides or {})
     if isinstance(space, Mapping):
@@ -85,7 +89,13 @@ def load_space(
         owners = map(spacefile.owner_of, written)
         folders = {key: path.parent for key in owners if key not in overrides}
     overridden = frozenset(map(spacefile.owner_of, overrides))
-    return _Checker(folders).check(spacefile.overridden(written, overrides), overridden)
+    flat = spacefile.overridden(written, overrides)
+    source = flat.get("pretrain.dataset")
+    if needs_target or flat.get("dataset") is not None or source in (None, "target", []):
+        return _Checker(folders).check(flat, overridden)
+    flat["dataset"] = source[0] if isinstance(source, list) else source
+    folders["dataset"] = folders.get("pretrain.dataset", Path())
+    return replace(_Checker(folders).check(flat, overridden), has_target=False)
 
 
 def _sweep_name_for(path: Path) -> str:

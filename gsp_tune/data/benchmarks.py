@@ -53,7 +53,7 @@ def is_on_disk(benchmark: Benchmark, workspace: Workspace) -> bool:
 def load_benchmark(benchmark: Benchmark, workspace: Workspace) -> Dataset:
     """Reads a benchmark. If no data folder has it, it is first downloaded into the workspace."""
     if benchmark.family == "digits":
-        return _cached_digits(workspace)
+        return _cached_digits(benchmark.name, workspace)
     if raw := _raw_folder(benchmark, workspace):
         return _from_disk(benchmark, raw, workspace)
     try:
@@ -227,29 +227,38 @@ def _arxiv(raw: Path) -> Any:
     return Data(x=x, edge_index=edges.T, y=y)
 
 
-def _cached_digits(workspace: Workspace) -> Dataset:
+def _cached_digits(name: str, workspace: Workspace) -> Dataset:
     """Making the graph takes a second, most of it to import scikit-learn."""
     key = digest(RESULTS_VERSION, DIGIT_NEIGHBOURS, version("scikit-learn"))
-    cache = workspace.cache("datasets", f"digits-{key}")
+    cache = workspace.cache("datasets", f"{name}-{key}")
     if cached := Bundle.cached(cache, "dataset"):
         return Dataset.from_bundle(cached)
-    dataset = _digits()
+    dataset = _digits(name)
     with contextlib.suppress(OSError):
         dataset.bundle().write(cache)
     return dataset
 
 
-def _digits() -> Dataset:
-    """scikit-learn's 1,797 digits, each linked from its nearest neighbours in pixel space."""
+def _digits(name: str) -> Dataset:
+    """scikit-learn's 1,797 digits, each linked from its nearest neighbours in pixel space.
+
+    `digits-clean` is the first 900. `digits-streaked` is the others, as a faulty scanner would give
+    them: one column of pixels has a full stroke's darkness added.
+    """
     from scipy.spatial.distance import cdist
     from sklearn.datasets import load_digits
 
     digits = load_digits()
-    distances = cdist(digits.data, digits.data, "sqeuclidean")
+    rows = {"digits-clean": slice(900), "digits-streaked": slice(900, None)}.get(name, slice(None))
+    images, labels = digits.images[rows], digits.target[rows]
+    if name == "digits-streaked":
+        images[:, :, 3] += 16
+    pixels = images.reshape(len(images), -1)
+    distances = cdist(pixels, pixels, "sqeuclidean")
     np.fill_diagonal(distances, np.inf)
     # Distances are whole numbers and often tie; a stable sort gives every machine the same graph.
     nearest = np.argsort(distances, axis=1, kind="stable")[:, :DIGIT_NEIGHBOURS]
     targets = np.repeat(np.arange(len(nearest)), DIGIT_NEIGHBOURS)
-    graph = Graph(compact(digits.data / 16), adjacency_of(nearest.ravel(), targets, len(nearest)))
-    classes = [str(name) for name in digits.target_names]
-    return Dataset("digits", graph, digits.target, classes, columns=list(digits.feature_names))
+    graph = Graph(compact(pixels / 16), adjacency_of(nearest.ravel(), targets, len(nearest)))
+    classes = list(map(str, digits.target_names))
+    return Dataset(name, graph, labels, classes, columns=list(digits.feature_names))

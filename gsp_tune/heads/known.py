@@ -21,7 +21,6 @@ class Names(_Known):
 
     knows = "names"
     keeps_columns = True
-    usual_temperature = 0.7
     stackable = True
 
 

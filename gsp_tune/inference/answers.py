@@ -21,7 +21,7 @@ from gsp_tune.data.readers.edge_weights import (
 from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.weight_unit import check_unit
 from gsp_tune.errors import GspTuneError
-from gsp_tune.inference.new_nodes import features_of, text_vectors_of
+from gsp_tune.inference.new_nodes import features_of, texts_of
 from gsp_tune.inference.predictor import Predictor
 from gsp_tune.inference.request import Node, Request, example_for
 from gsp_tune.wording import listed
@@ -166,21 +166,24 @@ class Answers:
             names = new.names
             data = new.alone(x, adjacency)
             notes += self._model.notes_on(data)
-        if self._form.schema and "text_model" in self._form.schema:
-            data = replace(data, graph=replace(data.graph, texts=self._texts(new.nodes, joined)))
+        data = self._with_texts(data, new.nodes, joined)
         distinct, order = np.unique(items, return_inverse=True)
         table = self._table(data, distinct).take(order).reset_index(drop=True).assign(id=names)
         return table.assign(note=" ".join(notes)) if notes else table
 
-    def _texts(self, nodes: list[Node], joined: Dataset | None) -> Texts:
-        """Returns the vectors of the `joined` graph's texts, and then those of the new nodes."""
-        assert self._form.schema
-        record = self._form.schema["text_model"]
+    def _with_texts(self, data: Dataset, nodes: list[Node], joined: Dataset | None) -> Dataset:
+        """Adds the vectors of the `joined` graph's texts, and then those of the new nodes."""
+        schema = self._form.schema
+        if not (schema and (text_model := LanguageModel.of_schema(schema))):
+            return data
         parts = [joined.graph.texts.vectors()] if joined and joined.graph.texts else []
         if nodes:
+            strings = texts_of(nodes, schema["text_model"]["columns"])
             with self._computing:  # A tokenizer serves one thread at a time.
-                parts.append(text_vectors_of(nodes, self._form.schema))
-        return Texts(LanguageModel(record["name"], record["revision"]), None, np.vstack(parts))
+                vectors = text_model.embed(strings.tolist())  # No request's text is cached.
+            parts.append(vectors * (strings != "")[:, None])
+        texts = Texts(text_model, None, np.vstack(parts))
+        return replace(data, graph=replace(data.graph, texts=texts))
 
     def _new_edges(
         self, request: Request, new: _NewItems, n_known: int, notes: list[str]

@@ -79,7 +79,9 @@ class Material:
         splits = make_splits(data, "all", config.splits, config.seed)
         known = None
         if config.knows:
-            stored = KnownClasses(model.classes, model.arrays["known.weight"], model.arrays["known.bias"])
+            stored = KnownClasses(
+                model.classes, model.arrays["known.weight"], model.arrays["known.bias"]
+            )
             known = stored.for_classes(
                 list(dict.fromkeys([*data.learnable_classes, *model.classes]))
             )

@@ -7,7 +7,6 @@ import numpy as np
 from gsp_tune.config.datasets import DatasetKeys
 from gsp_tune.data.features import STRUCTURAL_COLUMNS
 from gsp_tune.data.graph import Features
-from gsp_tune.data.language.model import LanguageModel
 from gsp_tune.data.readers.column_encoders.base import Context
 from gsp_tune.data.readers.feature_columns import encode_columns
 from gsp_tune.data.readers.feature_files import encode_matrix, from_long_form
@@ -47,14 +46,9 @@ def features_of(
     return encode_columns(recipe["columns"], context, can_ignore=False).features
 
 
-def text_vectors_of(nodes: list[Node], schema: dict[str, Any]) -> np.ndarray:
-    """nodes × width, from the text model of that schema. No request's text is cached."""
-    record = schema["text_model"]
-    table = _table_of(nodes, list(map(_by_name, nodes)), record["columns"])
-    strings = joined(table, record["columns"])
-    vectors = LanguageModel(record["name"], record["revision"]).embed(strings.tolist())
-    vectors[strings == ""] = 0
-    return vectors
+def texts_of(nodes: list[Node], headers: list[str]) -> np.ndarray:
+    """Each node's values under those names, as the one string that a text model reads."""
+    return joined(_table_of(nodes, list(map(_by_name, nodes)), headers), headers)
 
 
 def _by_name(node: Node) -> dict[str, Any]:

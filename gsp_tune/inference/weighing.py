@@ -28,8 +28,8 @@ EM_STEPS = 3
 # credit grows with the items, because among a few the count of right answers is mostly luck.
 CREDIT_PER_ITEM, MOST_CREDIT = 0.01, 2.0
 LEAST_SCORE = 1e-9
-# Members that read no label and clearly beat chance count this many times all others together.
-KNOWLEDGE_WEIGHT = 2.0
+# Members that read no label and clearly beat chance together count this much of all the others.
+KNOWLEDGE_WEIGHT = 0.75
 # This share of the labels may be unusual items, so that one surprise does not rule a member out.
 SLIP = 0.1
 

@@ -38,12 +38,15 @@ class DatasetEntry(BaseModel):
     classes: list[str]
     columns: list[str] | None
     notes: list[str]
+    advice: str = ""
+    """A key that would probably give a better model of it."""
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
         """Describes the dataset."""
         known = {name: getattr(data, name) for name in ("fingerprint", "classes", "columns")}
-        return cls(**known, task=data.graph.task, notes=Inspection.of(data).brief())
+        notes, advice = Inspection.of(data).brief(), data.reading.advice
+        return cls(**known, task=data.graph.task, notes=notes, advice=advice)
 
 
 class CellEntry(BaseModel):

@@ -18,6 +18,9 @@ class Listener:
     def stage(self, title: str, total: int = 0, done: int = 0) -> None:
         """A stage begins, with `total` steps if they can be counted."""
 
+    def texts_embedded(self, count: int) -> None:
+        """The text model has embedded so many more."""
+
     def encoder_progressed(self, key: str, meta: dict[str, Any]) -> None:
         """Every few seconds of a pre-training. `meta` has its `title`, when it `started`, and
         the `losses` so far."""

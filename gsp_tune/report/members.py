@@ -6,7 +6,17 @@ from gsp_tune.record.documents import Member
 from gsp_tune.report.formats import TextTable, number, percent
 from gsp_tune.report.naming import key_in_words
 
-TELLING_KEYS = ("method", "lam", "nonzeros", "views", "head", "diffusion", "spreading", "spread_by")
+TELLING_KEYS = (
+    "method",
+    "lam",
+    "nonzeros",
+    "text",
+    "views",
+    "head",
+    "diffusion",
+    "spreading",
+    "spread_by",
+)
 """The keys that say most about what kind of model a member is."""
 
 

@@ -40,6 +40,10 @@ class ProgressDisplay(Listener):
         self._logged = 0.0
         self._show("")
 
+    def texts_embedded(self, count: int) -> None:
+        self._done += count
+        self._show("")
+
     def encoder_ready(self, key: str) -> None:
         self._done += 1
         self._show("")

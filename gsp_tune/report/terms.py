@@ -30,7 +30,8 @@ TERMS = [
     Term(
         "Encoder, pre-training",
         r"encoder|pre-train",
-        "The encoder is a graph neural network. It is trained without labels first, then frozen.",
+        "The encoder is a graph neural network. It is trained first, without this data's labels, "
+        "and then frozen.",
     ),
     Term(
         "Prompt",

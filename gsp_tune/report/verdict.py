@@ -8,12 +8,18 @@ from gsp_tune.report.questions.quality import further_caveats
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.wording import counted
 
-MOST_WARNINGS = 10
+MOST_FINDINGS, MOST_WARNINGS = 8, 10
 
 
 def findings(results: Results) -> list[str]:
     """The brief answer to each of the report's questions, in its order."""
-    return [entry for answer in sweep_answers(results).values() for entry in answer.brief]
+    entries = [entry for answer in sweep_answers(results).values() for entry in answer.brief]
+    advice = [data.advice for data in results.manifest.datasets.values() if data.advice]
+    if advice and results.ok:
+        entries.append(
+            f"{entries.pop()} {advice[0]}" if entries[MOST_FINDINGS - 1 :] else advice[0]
+        )
+    return entries
 
 
 def overall(results: Results) -> list[str]:

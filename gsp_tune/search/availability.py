@@ -75,26 +75,29 @@ def _lacking_of_sources(
     lacking: Lacking = {}
     for given in combinations({key: values[key] for key in keys if values[key]}):
         config = Config.of(given | {"dataset": spec, "head": "source"})
-        if not config.origin.checkpoint and config.corpus == [spec] and inputs.has_target:
-            no_labels = no_head = (
-                "another graph's labels, since the target's never reach pre-training. Name one "
-                "with pretrain.dataset"
-            )
-        else:
-            no_labels, no_head = _why_no_labels(config, inputs), _why_no_head(config, inputs)
+        no_labels = _why_no_labels(config, inputs)
+        no_columns = no_labels or _why_no_columns(config, inputs)
         # Beside other objectives it is tried only where what it learns can carry over.
-        if why := no_labels or (no_head if values[OBJECTIVE][1:] else ""):
+        if why := no_columns if values[OBJECTIVE][1:] else no_labels:
             lacking[OBJECTIVE, "supervised"] = why
-        if values[OBJECTIVE] and "supervised" not in values[OBJECTIVE]:
-            no_head = no_head or (
-                "" if config.origin.checkpoint else "pretrain.objective: supervised"
-            )
-        if why := no_labels or no_head:
-            lacking |= {("head", name): why for name in SOURCE_HEADS}
+        no_head = no_columns or _why_no_classes(config, inputs)
+        if not (
+            no_head
+            or config.origin.checkpoint
+            or "supervised" in (values[OBJECTIVE] or ["supervised"])
+        ):
+            no_head = "pretrain.objective: supervised"
+        if no_head:
+            lacking |= {("head", name): no_head for name in SOURCE_HEADS}
     return lacking
 
 
 def _why_no_labels(config: Config, inputs: Inputs) -> str:
+    if not config.origin.checkpoint and config.corpus == [config.dataset] and inputs.has_target:
+        return (
+            "another graph's labels, since the target's never reach pre-training. Name one with "
+            "pretrain.dataset"
+        )
     if _are_different_benchmarks(config) or inputs.transfer.source_classes(config)[1:]:
         return ""
     if config.origin.checkpoint:
@@ -103,12 +106,16 @@ def _why_no_labels(config: Config, inputs: Inputs) -> str:
     return f"labels of two classes in {source}, on items that have no label in the target"
 
 
-def _why_no_head(config: Config, inputs: Inputs) -> str:
+def _why_no_columns(config: Config, inputs: Inputs) -> str:
     is_own = not inputs.has_target
     if _are_different_benchmarks(config) or not (
         is_own or inputs.transfer.goes_through_source(config, config.dataset)
     ):
         return "a source that has the target's columns"
+    return ""
+
+
+def _why_no_classes(config: Config, inputs: Inputs) -> str:
     data = inputs.dataset(config.dataset)
     ours = {loosely(name) for name in data.named_classes or data.learnable_classes}
     theirs = inputs.transfer.source_classes(config)
@@ -130,6 +137,8 @@ def without(space: Space, lacking: Lacking) -> Space:
     if lacking.get(("head", "linear")) == NO_LABELS:
         fixed = {key: value for key, value in fixed.items() if key not in TRAINING_KEYS} | UNTRAINED
         dimensions = {key: each for key, each in dimensions.items() if key not in TRAINING_KEYS}
+        for key in ("refinements", "spreading", "spread_by"):  # These mean nothing without labels.
+            dimensions.pop(key, None)
         if not space.values_of("head"):
             fixed["head"] = "source" if ("head", "names") in lacking else "names"
     for key in ("head", "text", OBJECTIVE):

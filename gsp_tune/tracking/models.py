@@ -62,7 +62,8 @@ class Models:
         if model.status == "READY":
             return model.model_id
         with tempfile.TemporaryDirectory() as scratch:
-            saved = save_model(run.model.path, data, Path(scratch), run_id, model.model_id)
+            ids, to_register = (run_id, model.model_id), bool(run.model.register_as)
+            saved = save_model(run.model.path, data, Path(scratch), *ids, to_register)
             note = readmes.of_model(
                 run.model.description, f"runs:/{run_id}/{name}", bool(data), meta
             )

@@ -2,12 +2,14 @@
 
 import shutil
 import zipfile
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gsp_tune
 from gsp_tune.data.graph import Dataset
+from gsp_tune.data.language.model import LanguageModel, other_folders
 from gsp_tune.errors import GspTuneError
 from gsp_tune.inference import MODEL_FILE
 from gsp_tune.inference.request import FORM, Request, example_for, features_by_name
@@ -22,7 +24,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from mlflow.models import ModelSignature
 
-GRAPH_FILE = "graph.safetensors"
+GRAPH_FILE, TEXT_MODEL_FOLDER = "graph.safetensors", "text_model"
+TEXT_REQUIREMENTS = ("huggingface-hub", "sentence-transformers", "transformers")
 REQUIREMENTS = (
     "filelock",
     "networkx",
@@ -37,6 +40,7 @@ REQUIREMENTS = (
     "threadpoolctl",
     "torch",
     "torch_geometric",
+    "tqdm",
 )
 
 
@@ -48,6 +52,10 @@ class _Predictor:
 
         # To load an MLflow model is already to run the code in it.
         self.model, graph = load_predictor(path, trust_code=True), path.with_name(GRAPH_FILE)
+        if (folder := path.with_name(TEXT_MODEL_FOLDER)).is_dir():
+            text_model = LanguageModel.of_schema(self.model.form.schema)
+            assert text_model
+            other_folders[text_model.revision] = folder
         held = Dataset.from_bundle(Bundle.read(graph, "dataset")) if graph.exists() else None
         self._answers = Answers(self.model, held)
         if is_serving():
@@ -78,11 +86,12 @@ def _load_pyfunc(data_path: str) -> _Predictor:
 
 
 def save_model(
-    fitted: Path, data: Dataset | None, scratch: Path, run_id: str, model_id: str
+    fitted: Path, data: Dataset | None, scratch: Path, run_id: str, model_id: str, to_register: bool
 ) -> Path:
     """With the graph of `data`, if there is one, and of its labels those that the model spreads.
 
-    The package travels inside the model, so that it loads where gsp-tune is not installed.
+    The package travels inside the model, so that it loads where gsp-tune is not installed. So
+    does a text model from a folder, if the model is one `to_register`.
     """
     import mlflow.pyfunc
 
@@ -91,6 +100,8 @@ def save_model(
     model = next((each for each in members if each.meta["config"].get("spreading")), members[0])
     meta, saved = model.meta, scratch / "model"
     described = (meta["task"], meta["schema"], meta["n_features"])
+    text_model = LanguageModel.of_schema(meta["schema"])
+    needed = (*REQUIREMENTS, *(TEXT_REQUIREMENTS if text_model else ()))
     mlflow.pyfunc.save_model(
         saved,
         loader_module=Path(gsp_tune_loader.__file__).stem,
@@ -99,10 +110,14 @@ def save_model(
         mlflow_model=mlflow.models.Model(run_id=run_id, model_id=model_id),
         signature=_signature(meta["task"], meta["schema"], meta["classes"]),
         input_example=example_for(*described),
-        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
+        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in needed],
     )
     if data:
-        with_seeds(data, meta, model.arrays).bundle().write(saved / "data" / GRAPH_FILE)
+        held, texts = with_seeds(data, meta, model.arrays), data.graph.texts
+        graph = replace(held.graph, texts=texts and texts.without_strings())
+        replace(held, graph=graph).bundle().write(saved / "data" / GRAPH_FILE)
+    if to_register and text_model and text_model.is_in_a_folder:
+        text_model.copy_to(saved / "data" / TEXT_MODEL_FOLDER)
     return saved
 
 

@@ -17,8 +17,9 @@ winners and their controls on the test set, and `best*.yaml` each winner as a sp
 ENCODER = f"""\
 # A pre-trained encoder
 
-`encoder.safetensors` has the weights of a GNN that has seen no label, and `encoder.json` its
-architecture and settings.
+`encoder.safetensors` has the weights of a GNN, and how it reads its source's columns: their names,
+categories, words and typical values. It holds no row or id. With the objective `supervised` it has
+also learned the source's labels; with any other it has seen none.
 
 ```python
 import gsp_tune
@@ -56,7 +57,7 @@ def of_model(description: str, uri: str, has_graph: bool, meta: Mapping[str, Any
         )
     elif not any(holds):
         holds.append("It holds no id, row or edge of the graph that it was fitted on.")
-    holds.append(small_groups(meta))
+    holds += [small_groups(meta), markdown_text(_about_its_text_model(meta))]
     return f"""\
 # A fitted model
 
@@ -75,3 +76,10 @@ print(model.predict(model.input_example))  # Or a folder with nodes.csv and edge
 
 `serving_input_example.json` is a request for `mlflow models serve -m {uri}`.
 """
+
+
+def _about_its_text_model(meta: Mapping[str, Any]) -> str:
+    schema = meta.get("members", [meta])[0]["schema"] or {}
+    if not (used := schema.get("text_model")):
+        return ""
+    return f"It embeds text with {used['name']}, at the revision {used['revision']}."

@@ -136,6 +136,21 @@ def open_client(workspace: Workspace) -> "MlflowClient":
         return client
 
 
+def experiment_id(client: "MlflowClient", name: str, workspace: Workspace) -> str:
+    """Returns the id of the experiment of that name, which it creates if there is none."""
+    with store_lock(workspace):
+        if (experiment := client.get_experiment_by_name(name)) is None:
+            # Left to itself, a database keeps artifacts in ./mlruns, wherever that happens to be.
+            artifacts = None if is_server(tracking_uri(workspace)) else workspace.artifacts.as_uri()
+            tags = {"mlflow.experimentKind": "custom_model_development"}
+            return client.create_experiment(name, artifacts, tags)
+    if experiment.lifecycle_stage == "deleted":
+        raise GspTuneError(
+            f"The experiment '{name}' is deleted. Restore it, or set tracking.experiment."
+        )
+    return experiment.experiment_id
+
+
 def require_same_schema(uri: str) -> None:
     """MLflow would upgrade some databases in place, which locks out all who use an older one."""
     from mlflow import __version__

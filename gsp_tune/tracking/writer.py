@@ -10,7 +10,6 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from gsp_tune.errors import GspTuneError
 from gsp_tune.tracking import failures, store
 from gsp_tune.tracking.changes import Change, write_by_client
 from gsp_tune.tracking.layout import LAYOUT_TAG, saved_layout
@@ -49,8 +48,9 @@ class Writer:
         self._client, self._manifest = store.open_client(workspace), manifest
         self._uri, self._tracking = store.tracking_uri(workspace), manifest["tracking"]
         self._ours = f"tags.`{SWEEP_TAG}` = '{manifest['uid']}'"
-        with store.store_lock(workspace):
-            self._experiment_id = self._experiment(workspace)
+        self._experiment_id = store.experiment_id(
+            self._client, self._tracking["experiment"], workspace
+        )
         self._stored = {run.data.tags[KEY_TAG]: Stored.of(run) for run in self._existing()}
         database = store.sqlite_file(self._uri)
         self._sqlite = SqliteRuns(database, self._experiment_id) if database else None
@@ -189,20 +189,6 @@ class Writer:
 
     def _last_step(self, run_id: str, curve: str) -> int:
         return max(point.step for point in self._client.get_metric_history(run_id, curve))
-
-    def _experiment(self, workspace: Workspace) -> str:
-        name = self._tracking["experiment"]
-        if (experiment := self._client.get_experiment_by_name(name)) is None:
-            # Left to itself, a database keeps artifacts in ./mlruns, wherever that happens to be.
-            served = store.is_server(self._uri)
-            artifacts = None if served else workspace.artifacts.as_uri()
-            tags = {"mlflow.experimentKind": "custom_model_development"}
-            return self._client.create_experiment(name, artifacts, tags)
-        if experiment.lifecycle_stage == "deleted":
-            raise GspTuneError(
-                f"The experiment '{name}' is deleted. Restore it, or set tracking.experiment."
-            )
-        return experiment.experiment_id
 
     def _existing(self) -> Iterator[Any]:
         token = None

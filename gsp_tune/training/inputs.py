@@ -344,4 +344,5 @@ def encoder_settings(config: Config) -> dict[str, Any]:
 def encoder_title(config: Config) -> str:
     """Returns a title such as 'gcn, graphmae on Photo'."""
     source = shown("dataset", config.corpus)
-    return f"{Architecture.of(config).backbone}, {config.origin.objective} on {source}"
+    reading = f", text={config.text}" if config.text else ""
+    return f"{Architecture.of(config).backbone}, {config.origin.objective} on {source}{reading}"

@@ -27,6 +27,7 @@ IDLE_BYTES = 800 * 2**20
 # How many arrays of nodes × width a pass over the graph holds at once.
 ARRAYS_AT_ONCE = 5
 FLOAT_BYTES = 4
+USUAL_TEXT_WIDTH = 384
 
 
 def can_pack(config: Config) -> bool:
@@ -87,6 +88,8 @@ def most_job_bytes(inputs: Inputs, configs: Iterable[Config]) -> int:
 
 def _job_bytes(graph: Graph, width: int, has_views: bool) -> int:
     stored = sum(array.nbytes for array in graph.arrays().values())
+    if graph.texts:  # Its vectors become features, of which there is a copy for each `text`.
+        stored += graph.n_nodes * USUAL_TEXT_WIDTH * FLOAT_BYTES
     one_pass = FLOAT_BYTES * ARRAYS_AT_ONCE * graph.n_nodes * max(width, INPUT_WIDTH)
     # Views, remembered for later trials, and each split's embedding take about as much again.
     passes = 2 if has_views else 1

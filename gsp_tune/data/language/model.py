@@ -1,7 +1,8 @@
 """A sentence-transformers model: where its files are, which revision they are, and its vectors."""
 
 import logging
-from collections.abc import Sequence
+import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
@@ -44,6 +45,12 @@ class LanguageModel:
         name, revision = _name_and_revision(given)
         return cls(name, _from_the_hub(name, revision or None).name)
 
+    @classmethod
+    def of_schema(cls, schema: Mapping[str, Any] | None) -> "LanguageModel | None":
+        """Returns the one that a fitted model's schema records, if any."""
+        record = (schema or {}).get("text_model")
+        return cls(record["name"], record["revision"]) if record else None
+
     def is_called(self, given: str) -> bool:
         """Whether `given` is its name on the hub, whichever revision that names today."""
         return _name_and_revision(given)[0] == self.name
@@ -68,6 +75,13 @@ class LanguageModel:
                 "or name a copy of it with dataset.text_model."
             )
         return folder
+
+    def copy_to(self, target: Path) -> None:
+        """Copies its files into a new folder, which then has the same revision."""
+        folder = self.folder()
+        for path in _files_of(folder):
+            (target / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(folder / path, target / path)
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """Returns texts × width. It runs on a GPU if this machine has one."""
@@ -166,11 +180,11 @@ def _checked(folder: Path, given: str) -> Path:
     return folder
 
 
-def files_of(folder: Path) -> list[Path]:
+def _files_of(folder: Path) -> list[Path]:
     """Returns the files that make up the model in that folder, relative to it."""
     paths = (path.relative_to(folder) for pattern in FILES for path in folder.rglob(pattern))
     return sorted(path for path in paths if not path.parts[0].startswith("."))
 
 
 def _digest_of_folder(folder: Path) -> str:
-    return digest(*(folder / path for path in files_of(folder)))
+    return digest(*(folder / path for path in _files_of(folder)))

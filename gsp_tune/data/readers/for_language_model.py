@@ -35,11 +35,10 @@ def language_model_for(keys: DatasetKeys, model: ForModel) -> LanguageModel | No
     """The one that `dataset.text_model` names; or if there is a fitted model, the one it used."""
     if not model.exists:
         return LanguageModel.named(keys.text_model) if keys.text_model else None
-    if not (recorded := model.recorded("text_model")):
+    if not (used := LanguageModel.of_schema(model.schema)):
         if keys.text_model:
             raise GspTuneError("The model was fitted without a text model. Remove that key.")
         return None
-    used = LanguageModel(recorded["name"], recorded["revision"])
     named = keys.text_model or used.name
     if named == used.name or (not is_meant_as_folder(named) and used.is_called(named)):
         return used

@@ -1,7 +1,8 @@
 """Which model predicts, and how it and the winner were chosen."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from gsp_tune.data.splits import FOLDS
 from gsp_tune.metrics import METRIC_WORDS
@@ -13,6 +14,7 @@ from gsp_tune.report.results import CellResult
 from gsp_tune.wording import counted
 
 QUESTION = "Which model predicts?"
+KNOWLEDGE = {"names": "the classes' names", "source": "the source's labels"}
 RULE_WORDS = {
     "best": "the trial that validated best, and in a tie the sparsest",
     "one-se": "the sparsest trial within one standard error of the best",
@@ -23,7 +25,7 @@ RULE_WORDS = {
 
 def of_cell(cell: CellResult) -> Answer:
     """The model that predicts, and then the winner."""
-    details = _about_other_model(cell) + _about_winner(cell)
+    details = _about_knowledge(cell) + _about_other_model(cell) + _about_winner(cell)
     return Answer(QUESTION, [f"{_predictor(cell)} {_use_of_labels(cell)}"], details)
 
 
@@ -49,7 +51,9 @@ def _predictor(cell: CellResult) -> str:
     if role == "ensemble":
         n_models = len(choice.members)
         if choice.trial is None:
-            return f"{opening} an ensemble: the plain average of {counted(n_models, 'model')}."
+            is_plain = len({round(member.weight, 9) for member in choice.members}) == 1
+            kind = "the plain average" if is_plain else "an average"
+            return f"{opening} an ensemble: {kind} of {counted(n_models, 'model')}."
         kind = (
             f": a weighted average of {n_models} models" if n_models > 1 else " of just one model"
         )
@@ -73,6 +77,9 @@ def _predictor(cell: CellResult) -> str:
 def _use_of_labels(cell: CellResult) -> str:
     """How the labels were divided between training and validation."""
     entry, n_validated = cell.entry, cell.roles["winner"].outcome.held_out
+    if not entry.n_train:
+        values = [member.values for member in cell.choice.members] or [cell.roles["winner"].values]
+        return f"There is no label, so it goes by {joined(list(_knowledge_in(values)))} alone."
     if cell.choice.trial is None:
         return "No search was possible, because no label is left to validate on."
     n_splits = entry.fixed["splits"]
@@ -89,6 +96,25 @@ def _use_of_labels(cell: CellResult) -> str:
         f"A trial trains on {counted(entry.n_train, 'label')} and validates on "
         f"{entry.n_val:,}{repeats}."
     )
+
+
+def _knowledge_in(configurations: Sequence[Mapping[str, Any]]) -> dict[str, list[int]]:
+    """For each thing that some heads go by in place of labels, the places of those heads."""
+    places: dict[str, list[int]] = {}
+    for place, values in enumerate(configurations):
+        if words := KNOWLEDGE.get(values.get("head", "").removesuffix("-prototypes")):
+            places.setdefault(words, []).append(place)
+    return places
+
+
+def _about_knowledge(cell: CellResult) -> list[str]:
+    """How much of an ensemble rests on the classes' names, or on a source's labels."""
+    members = cell.choice.members if cell.entry.n_train else []
+    return [
+        f"Of its weight, {sum(members[place].weight for place in places):.0%} goes to models "
+        f"that go by {words}."
+        for words, places in _knowledge_in([member.values for member in members]).items()
+    ]
 
 
 def _about_other_model(cell: CellResult) -> list[str]:

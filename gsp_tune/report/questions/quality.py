@@ -12,6 +12,11 @@ from gsp_tune.wording import counted
 
 QUESTION = "How good will it be, and how sure is that?"
 NOTHING_HELD_OUT = "There is no accuracy to report, because every label was needed for training."
+NO_LABELS = (
+    "Its accuracy is unknown, and may be no better than chance: names work only where the classes "
+    "are topics, and a source only where it is like this data. To find out, label at least two "
+    "items of each class, chosen at random, and run the sweep again."
+)
 NO_MODEL = (
     "There is no estimate of accuracy on other data, because no model was kept. "
     "To get one, set checkpoints=true."
@@ -66,7 +71,7 @@ def _expectation(cell: CellResult) -> list[str]:
     if cell.entry.n_test:
         return []
     if cell.choice.trial is None:
-        return [NOTHING_HELD_OUT]
+        return [NOTHING_HELD_OUT if cell.entry.n_train else NO_LABELS]
     return [NO_SCORES_KEPT if cell.choice.models or not cell.choice.basis else NO_MODEL]
 
 
