@@ -62,6 +62,9 @@ class Assessment:
         low, _ = _wilson(min(value, figure * measurable), worth)
         # A choice on half of the labels is worse than the real one, so some luck may be skill.
         _, high = _wilson(max(value, figure, (figure + seeming.figure) / 2), worth)
+        # A held-out item's class had a label fewer than it has in the model. With few labels that
+        # counts: the mistakes may fall as fast as the square root of the labels grows.
+        high = 1 - (1 - high) * math.sqrt(1 - 1 / max(counts[counts > 0].mean(), 2))
         if by_luck > MOST_LUCK:
             low = min(low, chance)
         return cls(Estimate(value, low, high, metric, chance, counts.tolist()), luck, doubt)
