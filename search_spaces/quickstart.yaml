@@ -1,10 +1,10 @@
 # A half-minute demonstration of 16 values of λ on scikit-learn's digits. It downloads nothing.
 #   gsp-tune sweep quickstart
 # A GNN learns to read clean digits, and is frozen with its classifier. The new digits come from a
-# scanner that leaves a streak. From two labels a class, a prompt on the pixels has to undo that.
+# scanner that leaves a streak. From one label a class, a prompt on the pixels has to undo that.
 name: quickstart
 dataset: digits-streaked
-shots: 2
+shots: 1
 method: gsfp
 lam: auto
 prompt_space: attributes

@@ -28,6 +28,8 @@ GRAPH_TASK_K = 20
 ROUND, PATH_LENGTH = 4, 16
 NOT_FOR = {"graph": ("readout", "diffusion", "spreading", "spread_by"), "node": ("pooling",)}
 """By task, the keys that mean nothing for it."""
+ABSENT_UNLESS_SET = {"nonzeros", "spread_by", "text", "pretrain.keeps_input"}
+"""Where such a key is searched, it needs a value even before one is drawn."""
 DECIDING = marked(Mark.DECIDES)
 """The keys, such as `method`, whose values decide which other keys apply."""
 
@@ -129,8 +131,7 @@ class Cell:
     def config(self, drawn: Mapping[str, Any]) -> Config:
         """Returns the configuration in which the searched keys have the `drawn` values."""
         given = dict(self.fixed)
-        for key in self.searched.keys() & {"nonzeros", "spread_by"}:
-            # These are absent unless they are set, so they need a value, drawn or not.
+        for key in self.searched.keys() & ABSENT_UNLESS_SET:
             given[key] = self.searched[key].values[0]
         given.update(drawn)
         try:
