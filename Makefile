@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: install quickstart ui test test-cluster test-data test-packaging test-served test-gpu lint benchmark
+.PHONY: install quickstart ui test test-cluster test-data test-packaging test-served text-model test-text test-gpu lint benchmark
 
 install: .venv/installed
 
@@ -31,6 +31,12 @@ test-packaging: install
 
 test-served: install
 	$(PYTEST) -m served
+
+text-model: install
+	$(BIN)/python -c 'from gsp_tune.data.language import model; model.LanguageModel.named(model.FOR_ENGLISH)'
+
+test-text: text-model
+	$(PYTEST) -m text
 
 test-gpu: install
 	$(BIN)/python -c 'import sys; from gsp_tune.models.runtime import card_failure; sys.exit(card_failure() or 0)'

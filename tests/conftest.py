@@ -18,6 +18,7 @@ from gsp_tune.tracking.store import ENVIRONMENT, open_client
 from gsp_tune.workspace import Workspace
 from tests.helpers import write_graph
 from tests.stand_ins import SharedWriter, connect_here
+from tests.text_helpers import TopicNetwork
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -113,3 +114,21 @@ def harness(tmp_path, graph_folder):
     made = Harness(tmp_path, graph_folder)
     yield made
     made.close()
+
+
+@pytest.fixture
+def text_model(tmp_path, monkeypatch):
+    """The stand-in's network, whose `folder` passes for a model's."""
+    network = TopicNetwork()
+    (folder := tmp_path / "topics").mkdir()
+    for name in ("modules.json", "model.safetensors"):
+        (folder / name).write_text(name)
+    network.folder = str(folder)
+
+    def network_of(model, device=None):
+        model.folder()
+        return network
+
+    for module in ("data.language.model", "cluster.embedding"):
+        monkeypatch.setattr(f"gsp_tune.{module}.network_of", network_of)
+    return network

@@ -24,6 +24,8 @@ MOST_MEMBERS = 8
 LEAST_WEIGHT = 0.01
 # More steps than these fit the luck of a few labels.
 EM_STEPS = 3
+# The members start level, as if by this many items. Ten labels can favour a useless one.
+EVEN_ITEMS = 20
 # A right answer adds this to an item's log likelihood, since the answers are what users want. The
 # credit grows with the items, because among a few the count of right answers is mostly luck.
 CREDIT_PER_ITEM, MOST_CREDIT = 0.01, 2.0
@@ -133,8 +135,11 @@ class Weighing:
             mixture *= likelihoods @ (shares / (mixture @ likelihoods))
         mixture[np.argsort(-mixture, kind="stable")[MOST_MEMBERS:]] = 0
         mixture[mixture < LEAST_WEIGHT * mixture.sum()] = 0
+        as_if_seen = (
+            n_items * mixture / mixture.sum() + EVEN_ITEMS * (mixture > 0) / (mixture > 0).sum()
+        )
         weights = np.zeros(len(self.scores))
-        weights[entered] = mixture / mixture.sum()
+        weights[entered] = as_if_seen / as_if_seen.sum()
         if any(self.needed) and not weights[np.array(self.needed)].any():
             weights *= 1 - LEAST_WEIGHT
             weights[np.where(self.needed, merits, -np.inf).argmax()] = LEAST_WEIGHT

@@ -36,7 +36,7 @@ def test_list_shows_spaces_datasets_and_methods():
 def test_a_dry_run_counts_the_work_and_names_missing_data(workspace):
     said = output("sweep", "cora", "--dry-run")
     assert "Cells: 1. Trials: 40. Encoders: 3." in said and said.endswith("downloads: Cora, Photo")
-    assert "200 / 159 / 1438" in output("sweep", "quickstart", "--dry-run")
+    assert "10 / 89 / 798" in output("sweep", "quickstart", "--dry-run")
     assert not workspace.sweeps.exists()
 
 
@@ -57,7 +57,10 @@ def test_inspect_shows_what_was_read_without_ray_or_pytorch(graph_folder):
 
 
 def test_fetch_loads_what_the_space_needs():
-    assert output("fetch", "quickstart") == "digits: ready, 1,797 nodes"
+    assert (
+        output("fetch", "quickstart")
+        == "digits-streaked: ready, 897 nodes\ndigits-clean: ready, 900 nodes"
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,4 +85,4 @@ def test_the_ui_of_an_empty_workspace_gets_a_short_message():
 
 def test_a_mistake_that_only_the_data_shows_is_as_short_although_ray_has_started():
     done = run("sweep", "quickstart", "shots=500")
-    assert done.returncode == 2 and "Lower shots to 174" in done.stderr and len(done.stderr) < 400
+    assert done.returncode == 2 and "Lower shots to 86" in done.stderr and len(done.stderr) < 400

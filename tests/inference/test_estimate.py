@@ -101,7 +101,9 @@ def test_without_a_choice_the_interval_is_wilsons():
     ).estimate
     worth = round(200 * WORTH_OF_AN_ITEM)
     wilson = binomtest(round(0.8 * worth), worth).proportion_ci(method="wilson")
-    assert (estimate.value, estimate.low, estimate.high) == pytest.approx((0.8, *wilson), abs=1e-6)
+    high = 1 - (1 - wilson.high) * (99 / 100) ** 0.5  # A held-out item's class lacks a label.
+    found = (estimate.value, estimate.low, estimate.high)
+    assert found == pytest.approx((0.8, wilson.low, high), abs=1e-6)
 
 
 def noise(n=300, labelled=40):

@@ -86,6 +86,8 @@ def test_it_works_with_every_objective(objective, graph_folder):
     keys = {"pretrain.objective": objective} | (
         {"pretrain.epochs": None} if objective == "none" else {}
     )
+    if objective == "supervised":
+        keys["pretrain.dataset"] = "digits-clean"
     model = gsp_tune.fit(KEYS | keys, dataset=graph_folder)
     table = model.predict()
     assert (table["label"] == table["known_label"]).mean() > 0.6

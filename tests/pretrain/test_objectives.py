@@ -11,7 +11,7 @@ from gsp_tune.pretrain.loop import pretrain, untrained_encoder
 from tests.helpers import config_of, graph_dataset, node_dataset
 
 SOURCES = {"one graph": node_dataset().graph, "a set of graphs": graph_dataset().graph}
-TRAINING = [name for name in OBJECTIVES.bundled if name != "none"]
+TRAINING = [name for name in OBJECTIVES.bundled if name not in ("none", "supervised")]
 
 
 def encoder_from(graph, objective, epochs=40, **keys):

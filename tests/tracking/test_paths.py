@@ -20,7 +20,7 @@ PATHS = [str(EXAMPLE), FILES, {"data": str(EXAMPLE)}, {"data": FILES}]
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     fitted = min((ROOT / "tests/released/format-1/models").iterdir())
-    saved = save_model(fitted, None, tmp_path_factory.mktemp("model"), "run", "m-1")
+    saved = save_model(fitted, None, tmp_path_factory.mktemp("model"), "run", "m-1", False)
     return mlflow.pyfunc.load_model(saved)
 
 

@@ -46,7 +46,9 @@ def test_a_solved_head_and_spreading_on_a_gpu_match_the_cpu():
     assert gpu == pytest.approx(cpu, abs=1e-2)
 
 
-@pytest.mark.parametrize("objective", [name for name in OBJECTIVES.bundled if name != "none"])
+@pytest.mark.parametrize(
+    "objective", [name for name in OBJECTIVES.bundled if name not in ("none", "supervised")]
+)
 def test_pre_training_on_a_gpu_matches_the_cpu(objective):
     graph, config = node_dataset().graph, config_of(**{"pretrain.objective": objective})
     source = graph, svd_projection(graph.features, 100)

@@ -84,7 +84,9 @@ def test_a_rebuilt_graph_keeps_its_weights():
     assert_close(conv.lin(block.operators[0] @ batch.x), conv(batch.x, edges, weights), **CLOSE)
 
 
-@pytest.mark.parametrize("objective", [name for name in OBJECTIVES.bundled if name != "none"])
+@pytest.mark.parametrize(
+    "objective", [name for name in OBJECTIVES.bundled if name not in ("none", "supervised")]
+)
 def test_every_objective_sees_the_weights_and_not_their_unit(objective):
     config = config_of(**{"pretrain.objective": objective, "pretrain.epochs": 1}, layers=1)
 
