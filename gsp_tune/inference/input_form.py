@@ -7,6 +7,7 @@ import numpy as np
 
 from gsp_tune.config.trial import DatasetSpec
 from gsp_tune.data.graph import Dataset, encoding_of
+from gsp_tune.data.language.model import LanguageModel
 from gsp_tune.data.load import as_meant, load_dataset, missing_file, where_it_is_now
 from gsp_tune.data.weight_unit import check_unit, unit_of
 from gsp_tune.errors import GspTuneError
@@ -55,7 +56,9 @@ class InputForm:
                 f"The model is for a {self.task} task with {self.n_features} features, but "
                 f"{data.name} is a {data.graph.task} task with {data.graph.n_features}."
             )
-        if data.encoding != encoding_of(self.schema):
+        needed, texts = LanguageModel.of_schema(self.schema), data.graph.texts
+        lacks_text = needed and not (texts and texts.model.revision == needed.revision)
+        if lacks_text or data.encoding != encoding_of(self.schema):
             raise GspTuneError(
                 f"The features of {data.name} are not encoded as the model's were. Give the data "
                 "in the form that the model was fitted on: tables, or a matrix of features."

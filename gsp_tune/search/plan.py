@@ -223,10 +223,11 @@ class Plan:
         """Returns the plan's record. A resumed sweep keeps its id and versions from `before`."""
         space = self.space
         cells = [self._cell_entry(cell) for cell in self.cells]
-        datasets = {}
+        datasets: dict[str, DatasetEntry] = {}
         for cell in self.cells:
-            name = space.shown(cell.default.values)["dataset"]
-            datasets[name] = self.inputs.dataset(cell.default.dataset)
+            if (name := space.shown(cell.default.values)["dataset"]) not in datasets:
+                datasets[name] = DatasetEntry.of(self.inputs.dataset(cell.default.dataset))
+                datasets[name].notes += dict.fromkeys(self._remarks_on_knowledge(cell))
         return Manifest(
             uid=before.uid if before else uuid.uuid4().hex,
             created=before.created if before else time.time(),
@@ -241,7 +242,7 @@ class Plan:
             varied=list(space.dimensions),
             tracking=space.settings.tracking,
             sources=space.sources,
-            datasets={name: DatasetEntry.of(data) for name, data in datasets.items()},
+            datasets=datasets,
             cells=cells,
             skipped=self.skipped,
             lapsed=self.lapsed,

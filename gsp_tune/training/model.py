@@ -1,7 +1,7 @@
 """Adapter, method, encoder, views and head as one module, and several of those as one stack."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +20,7 @@ from gsp_tune.models.field import Field
 from gsp_tune.models.layers import linear_weight
 from gsp_tune.models.regions import Region, Site
 from gsp_tune.models.runtime import CPU, seeded
-from gsp_tune.views.mixer import Mixer
+from gsp_tune.views.mixer import Mixer, Then
 
 
 class Model(nn.Module):
@@ -111,9 +111,9 @@ class Model(nn.Module):
                 models.append(model.to(device))
         return models
 
-    def forward(self, field: Field) -> Tensor:
-        """Returns items × embedding, by the plain order of the steps."""
-        return self.with_views(field, self._encoded(field) if self.encoder else None)
+    def forward(self, field: Field, then: Then | None = None) -> Tensor:
+        """Returns items × embedding by the plain order of the steps, or what `then` makes of it."""
+        return self.with_views(field, self._encoded(field) if self.encoder else None, then)
 
     def logits(self, z: Tensor) -> Tensor:
         """Maps items × embedding to items × classes."""
@@ -125,10 +125,10 @@ class Model(nn.Module):
             return mean_cross_entropy(self.head.scores(z), labels)
         return self.method.loss(z, labels)
 
-    def with_views(self, field: Field, encoded: Any) -> Tensor:
+    def with_views(self, field: Field, encoded: Any, then: Then | None = None) -> Tensor:
         """Returns the embedding, given the encoder's output for the field's items."""
         if (views := self.views) is None:
-            return encoded
+            return then(encoded) if then else encoded
         mixture = vectors = None
         if self.in_attributes and isinstance(self.method, AdditivePrompt):
             mixture = self.method.mixture(field.item_features.__matmul__)
@@ -142,7 +142,7 @@ class Model(nn.Module):
             x = views.features(field.items[..., rows])
             return self.method.prompt(x) - x
 
-        return views(field.items, added, encoded)
+        return views(field.items, added, encoded, then)
 
     def factors(self, field: Field) -> tuple[Tensor | None, Tensor]:
         """Returns an additive prompt's S (nodes × k), and its k vectors after the adapter."""
@@ -163,8 +163,17 @@ class Model(nn.Module):
             return self._encoded_by_layout(field)
         if "embedding" in method.acts_on or method.opens_layers():
             return method.embed(field.features @ self.adapter, field, self.encoder)
+        return self._through_layers(lambda: self.prompted(field), field)
+
+    def unprompted(self, field: Field) -> Tensor:
+        """Returns the encoder's output for the field's items, as if there were no method."""
+        if self.encoder.architecture.exposed:
+            return self.encoder(field.features @ self.adapter, field.blocks)
+        return self._through_layers(lambda: field.features @ self.adapter, field)
+
+    def _through_layers(self, make_input: Callable[[], Tensor], field: Field) -> Tensor:
         # The input has a row for each node. Called on its own, the first layer lets it be freed.
-        hidden = self.encoder.layers[0](self.prompted(field), field.blocks[0])
+        hidden = self.encoder.layers[0](make_input(), field.blocks[0])
         return self.encoder.after_first_layer(hidden, field.blocks)
 
     def _encoded_by_layout(self, field: Field) -> Tensor:

@@ -64,8 +64,8 @@ class Pack:
         if views := (first := models[0]).views:
             with torch.no_grad():
                 fields = fields_for(first, problem.cutter, np.arange(graph.n_items))
-                chunks = (first.encoder(f.features @ first.adapter, f.blocks) for f in fields)
-                views.fit(encoded := torch.cat(list(chunks)) if encoder else None)
+                encoded = torch.cat(list(map(first.unprompted, fields))) if encoder else None
+                views.fit(encoded)
             if problem.known:
                 start_heads(models, problem.known, encoded)
         return models

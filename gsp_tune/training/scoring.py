@@ -81,13 +81,15 @@ class Scorer:
             chunks = [torch.stack(logits, -3)]
         else:
             # A field is cut once for all models, and no embedding outlives its field.
-            chunks = [torch.stack(self._logits(field), -3) for field in self._fields(items)]
+            chunks = [self._logits(field) for field in self._fields(items)]
         return torch.cat(chunks, -2).softmax(-1).expand(self.copies, -1, -1, -1).cpu().numpy()
 
-    def _logits(self, field: Field) -> list[Tensor]:
-        shared = self.models[0].eval()(field) if self._embed_alike else None
-        models = (model.eval() for model in self.models)
-        return [model.logits(model(field) if shared is None else shared) for model in models]
+    def _logits(self, field: Field) -> Tensor:
+        """Returns … × models × items × classes."""
+        models = [model.eval() for model in self.models]
+        if self._embed_alike:
+            return models[0](field, lambda z: torch.stack([m.logits(z) for m in models], -3))
+        return torch.stack([model(field, model.logits) for model in models], -3)
 
     def _fields(self, items: np.ndarray) -> Iterator[Field]:
         return fields_for(self.models[0], self.cutter, items, self.copies)

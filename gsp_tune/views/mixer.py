@@ -30,6 +30,8 @@ MOST_FLOATS_REMEMBERED = 2**24
 
 Added = Callable[[slice], Tensor | float]
 """What the prompt adds to the features of a range of the items, after the adapter."""
+Then = Callable[[Tensor], Tensor]
+"""Takes the embeddings of a few items at a time, so that those of all are never held at once."""
 
 
 class Mixer(nn.Module):
@@ -89,9 +91,12 @@ class Mixer(nn.Module):
         """A stack of splits shares it too."""
         return self
 
-    def forward(self, items: Tensor, added: Added, encoded: Tensor | None) -> Tensor:
+    def forward(
+        self, items: Tensor, added: Added, encoded: Tensor | None, then: Then | None = None
+    ) -> Tensor:
         """Returns items × `width`, in rows of length `SHARPNESS`, given the encoder's output."""
-        return torch.cat([self.embedded(rows) for rows in self._chunks(items, added, encoded)], -2)
+        chunks = map(self.embedded, self._chunks(items, added, encoded))
+        return torch.cat(list(map(then, chunks) if then else chunks), -2)
 
     def features(self, items: Tensor) -> Tensor:
         """Returns the items' own features after the adapter, which is what a prompt reads."""
