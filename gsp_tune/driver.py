@@ -104,7 +104,7 @@ def run_sweep(
             jobs = _lazy_jobs(plan, address, cluster, display, mirror.require_usable)
             embed_missing(plan, partial(_embedder, jobs), display)
             listener = Broadcast(display, _EncoderKeeper(plan, folder, mirror), mirror)
-            pretrain_missing(plan, jobs, listener)
+            pretrain_missing(plan.encoders_in_use(), plan.inputs, jobs, listener)
             Agenda(plan, folder, listener, started).run(jobs)
         return _publish(folder, mirror, display)
 
@@ -115,7 +115,7 @@ def run_pretraining(plan: Plan, display: Listener, address: str | None) -> list[
         display.note("\n".join(plan.notes()))
         jobs, inputs = _lazy_jobs(plan, address, cluster, display), plan.inputs
         embed_missing(plan, partial(_embedder, jobs), display)
-        pretrain_missing(plan, jobs, display)
+        pretrain_missing(plan.encoders(), inputs, jobs, display)
         for config in plan.encoders():
             if encoder := inputs.encoder(config):  # One that was cached may lack its input.
                 inputs.store_encoder(config, encoder)

@@ -27,7 +27,7 @@ def search_here(plan: Plan, folder: SweepFolder) -> Results:
     jobs = Jobs(plan.inputs, InProcess(settings.resources), settings.search)
     plan.manifest(None).write(folder.manifest_path)
     started = time.monotonic()
-    pretrain_missing(plan, lambda: jobs, quiet)
+    pretrain_missing(plan.encoders_in_use(), plan.inputs, lambda: jobs, quiet)
     Agenda(plan, folder, quiet, started).run(lambda: jobs)
     return Results.read(folder)
 
@@ -55,7 +55,9 @@ def fit_here(plan: Plan) -> Predictor:
 def _fit_one(plan: Plan) -> FittedModel:
     config, inputs, settings = plan.cells[0].default, plan.inputs, plan.space.settings
     runner, metric = InProcess(settings.resources), settings.search.metric
-    pretrain_missing(plan, lambda: Jobs(inputs, runner, settings.search), Listener())
+    pretrain_missing(
+        plan.encoders(), inputs, lambda: Jobs(inputs, runner, settings.search), Listener()
+    )
     with computing(settings.resources.threads):
         device, _ = runner.device()
         model, warning = Material.of(config, inputs).fit_here(metric, device)

@@ -85,3 +85,4 @@ search:
     - {head: source, pretrain.objective: supervised, views: smoothed+encoded, diffusion: 0.95}
     - {head: source, pretrain.objective: supervised, views: smoothed+encoded, diffusion: 0.8, backbone: sage}
     - {head: source-prototypes, pretrain.objective: supervised, views: smoothed+encoded, whitening: 0.1}
+    - {head: source, pretrain.objective: supervised, views: smoothed+encoded, diffusion: 0.8, text: model}

@@ -25,7 +25,8 @@ def imported_modules():
 
 def test_each_imported_package_is_declared_and_each_declared_one_is_imported():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    declared = {canonicalize_name(Requirement(line).name) for line in project["dependencies"]}
+    lines = [*project["dependencies"], *project["optional-dependencies"]["text"]]
+    declared = {canonicalize_name(Requirement(line).name) for line in lines}
     installed = packages_distributions()
     providers = {
         module: set(map(canonicalize_name, installed.get(module, ())))

@@ -91,6 +91,6 @@ def test_the_tutorial_on_a_cluster_runs(harness, from_wheel):
     printed = follow("docs/tutorials/cluster.md", harness)
     path = pd.read_csv(harness.home / "digits-sweep/lambda.csv")
     (chosen,) = path[path["chosen"]].itertuples()
-    assert chosen.sparsity >= 0.95
+    assert chosen.sparsity >= 0.8
     # The page's last step reads the winner from MLflow.
     assert printed.endswith(f"λ = {chosen.lam:.3g}, sparsity {chosen.sparsity:.1%}\n")

@@ -68,7 +68,7 @@ def validated_candidates(
 
 
 def unvalidated_candidates(searches: Searches, choice: Choice, winner: Config) -> list[Candidate]:
-    """Returns the first settings that learn from labels, and then the first that need none.
+    """Returns the first settings that learn from labels, and then all that need none.
 
     The portfolio's come before the default one and the baselines.
     """
@@ -83,7 +83,7 @@ def unvalidated_candidates(searches: Searches, choice: Choice, winner: Config) -
     candidates += [Candidate("trial", None, winner), *controls]
     from_labels = [each for each in candidates if not each.config.knows]
     from_knowledge = [each for each in candidates if each.config.knows]
-    return from_labels[:MOST_MEMBERS] + from_knowledge[:MOST_MEMBERS]
+    return from_labels[:MOST_MEMBERS] + from_knowledge
 
 
 def benefits_of(

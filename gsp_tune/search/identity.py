@@ -46,6 +46,7 @@ class Identity:
         return {
             key: self._content(key, value)
             for key, value in space.fixed.items()
+            if key != "pretrain.keeps_input"  # Where it has an effect, `what_carries_over` says so.
             if value != space.keys[key].field.default or key in varying_defaults or space.sources
         }
 

@@ -171,10 +171,18 @@ class Plan:
 
         Unlike `encoders` it reads no data, so two of them may turn out to share an encoder.
         """
-        cells = list(self.cells)
-        for rivals in self.rivals.values():
-            cells += rivals
-        searched = [config for cell in cells for config in cell.encoder_variants()]
+        cells = [each for cell in self.cells for each in (cell, *self.rivals[cell])]
+        return self._pretrainings([config for cell in cells for config in cell.encoder_variants()])
+
+    def encoders_in_use(self) -> list[Config]:
+        """Returns those of the `encoders` that will be asked. Without validation few are."""
+        if any(self.inputs.splits(cell.default).can_validate for cell in self.cells):
+            return self.encoders()
+        configs = self._pretrainings([cell.default for cell in self.cells])
+        return list({self.inputs.encoder_key(config): config for config in configs}.values())
+
+    def _pretrainings(self, searched: list[Config]) -> list[Config]:
+        """Returns the distinct ones of those configurations, the portfolios and their controls."""
         for portfolio in self.portfolios.values():
             searched += map(portfolio.config, portfolio.points or ())
         configs: list[Config] = []

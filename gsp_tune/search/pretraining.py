@@ -10,16 +10,17 @@ from gsp_tune.cluster.tasks import Task
 from gsp_tune.config.trial import Config
 from gsp_tune.errors import GspTuneError
 from gsp_tune.record.events import Listener
-from gsp_tune.search.plan import Plan
-from gsp_tune.training.inputs import encoder_title
+from gsp_tune.training.inputs import Inputs, encoder_title
 
 
-def pretrain_missing(plan: Plan, jobs: Callable[[], Jobs], display: Listener) -> None:
+def pretrain_missing(
+    configs: list[Config], inputs: Inputs, jobs: Callable[[], Jobs], display: Listener
+) -> None:
     """Pre-trains the missing encoders, and stores them in the workspace's cache.
 
     `jobs` may start Ray, so it is called only if an encoder is missing.
     """
-    inputs, configs, errors = plan.inputs, plan.encoders(), []
+    errors = []
     starts: dict[str, float] = {}
 
     def progressed(config: Config, curves: dict[int, dict[str, list[float]]]) -> None:

@@ -36,7 +36,7 @@ def test_list_shows_spaces_datasets_and_methods():
 def test_a_dry_run_counts_the_work_and_names_missing_data(workspace):
     said = output("sweep", "cora", "--dry-run")
     assert "Cells: 1. Trials: 40. Encoders: 3." in said and said.endswith("downloads: Cora, Photo")
-    assert "10 / 89 / 798" in output("sweep", "quickstart", "--dry-run")
+    assert "20 / 88 / 789" in output("sweep", "quickstart", "--dry-run")
     assert not workspace.sweeps.exists()
 
 

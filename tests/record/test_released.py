@@ -75,9 +75,11 @@ def test_its_models_go_on_without_weights_text_and_dates_and_say_so(folder, work
     assert load_as_fitted(more, model, workspace).fingerprint == data.fingerprint
 
 
-def test_its_encoders_load(folder):
+def test_its_encoders_load_and_say_that_they_lack_their_input(folder):
     (path,) = folder.glob("encoders/*")
-    assert gsp_tune.load_encoder(path).architecture.widths == [100, 8, 8]
+    assert (encoder := gsp_tune.load_encoder(path)).architecture.widths == [100, 8, 8]
+    with pytest.raises(gsp_tune.GspTuneError, match="does not hold its input"):
+        encoder.embed_dataset(EXAMPLE)
 
 
 @pytest.mark.parametrize("unit", [1, 4])
