@@ -139,6 +139,11 @@ def _require_two_classes(dataset: Dataset, labels: np.ndarray, where: str) -> No
         remedy = f"Name the column that holds them with dataset.label. There are {listed(unused)}."
     elif dataset.classes == ["1"]:
         remedy += " If -1 is a class, set dataset.unlabelled=[]"
+    if not len(classes):
+        remedy += (
+            " To predict without labels, set dataset.classes and dataset.text_model, or name a "
+            "labelled graph that has the same columns with pretrain.dataset."
+        )
     raise GspTuneError(f"{dataset.reading.label_file or dataset.name} has {has}{where}. {remedy}")
 
 

@@ -3,17 +3,18 @@
 A search leaves out those that its data cannot support, so that one space serves any data.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from gsp_tune.config.baselines import UNTRAINED
-from gsp_tune.config.catalog import PUBLISHED, benchmark_named
+from gsp_tune.config.catalog import benchmark_named
 from gsp_tune.config.dimensions import Dimension, shown
 from gsp_tune.config.portfolio import TRAINING_KEYS
 from gsp_tune.config.registry import HEADS
 from gsp_tune.config.space import Space
 from gsp_tune.config.trial import Config, DatasetSpec
+from gsp_tune.data.graph import Dataset
 from gsp_tune.data.readers.tables import loosely
 from gsp_tune.errors import GspTuneError
 from gsp_tune.search.cells import combinations
@@ -24,38 +25,58 @@ from gsp_tune.wording import listed
 Lacking = dict[tuple[str, Any], str]
 """By key and value, why that value cannot be used. The reason follows 'it needs'."""
 OBJECTIVE = "pretrain.objective"
+SOURCE_KEYS = ("pretrain.dataset", "pretrain.checkpoint", "text", "features")
+"""The keys that decide what a target shares with its source."""
 NAMES_HEADS, SOURCE_HEADS = ("names", "names-prototypes"), ("source", "source-prototypes")
 NO_LABELS = "labels, and there are none"
 
 
 def lacking_for(space: Space, each: Mapping[str, Any], inputs: Inputs) -> Lacking:
     """Returns what the cell with those values of the `each` keys cannot use."""
-    values = {key: [each[key]] if key in each else space.values_of(key) for key in space.keys}
+    keys = ("dataset", "head", OBJECTIVE, *SOURCE_KEYS)
+    values = {key: [each[key]] if key in each else space.values_of(key) for key in keys}
     (spec,) = values["dataset"]
     data = None if benchmark_named(spec) else inputs.dataset(spec)
-    lacking: Lacking = {}
-    if not (data and data.graph.texts):
-        needing = [("text", "model"), ("text", "both"), *(("head", name) for name in NAMES_HEADS)]
-        lacking |= dict.fromkeys(needing, "dataset.text_model")
-    else:
-        if not (data.graph.features != 0).sum():
-            lacking["text", "words"] = "words that recur"
-        if not described_classes(data):
-            why = "classes with names. Give them with dataset.classes"
-            lacking |= {("head", name): why for name in NAMES_HEADS}
-
     has_labels = not data or bool(data.learnable_classes or data.folds)
+    lacking = _lacking_of_text(data)
     wants_source = {*values["head"]} & {*SOURCE_HEADS} or not (has_labels or values["head"])
     if wants_source or "supervised" in values[OBJECTIVE]:
         lacking |= _lacking_of_sources(values, spec, inputs)
-    if not has_labels:
-        can_predict = any(("head", name) not in lacking for name in ("names", "source"))
-        heads = {*HEADS.bundled, *values["head"]} - {*NAMES_HEADS, *SOURCE_HEADS}
-        # Otherwise making the splits raises, and says what is wrong with the labels.
-        lacking |= {("head", name): NO_LABELS for name in heads if can_predict}
     has_source = wants_source and ("head", "source") not in lacking
+
     if has_labels and data and data.named_classes and not (data.graph.texts or has_source):
         _refuse_unreachable(data.named_classes, data.learnable_classes)
+    # With nothing to go by, making the splits raises, and says what is wrong with the labels.
+    if not has_labels and (has_source or ("head", "names") not in lacking):
+        heads = {*HEADS.bundled, *values["head"]} - {*NAMES_HEADS, *SOURCE_HEADS}
+        lacking |= {("head", name): NO_LABELS for name in heads}
+    return lacking
+
+
+def common_to(of_cells: Sequence[Lacking]) -> Lacking:
+    """Returns what every cell lacks."""
+    first, *others = of_cells
+    return {pair: why for pair, why in first.items() if all(pair in other for other in others)}
+
+
+def about_the_source(space: Space, lacking: Lacking) -> list[str]:
+    """Says why the classifier of a source that the user has named is left out, if it is."""
+    sources = space.values_of("pretrain.dataset") + space.values_of("pretrain.checkpoint")
+    is_wanted = "source" in space.values_of("head") and any(each != "target" for each in sources)
+    if is_wanted and (why := lacking.get(("head", "source"))):
+        return [f"the source's classifier, since it needs {why}"]
+    return []
+
+
+def _lacking_of_text(data: Dataset | None) -> Lacking:
+    by_names = [("head", name) for name in NAMES_HEADS]
+    if not (data and data.graph.texts):
+        return dict.fromkeys([("text", "model"), ("text", "both"), *by_names], "dataset.text_model")
+    lacking: Lacking = {}
+    if not (data.graph.features != 0).sum():
+        lacking["text", "words"] = "words that recur"
+    if not described_classes(data):
+        lacking |= dict.fromkeys(by_names, "classes with names. Give them with dataset.classes")
     return lacking
 
 
@@ -71,9 +92,8 @@ def _lacking_of_sources(
     values: Mapping[str, list[Any]], spec: DatasetSpec, inputs: Inputs
 ) -> Lacking:
     """Any source that the cell may draw has to support a value."""
-    keys = ("pretrain.dataset", "pretrain.checkpoint", "text", "features")
     lacking: Lacking = {}
-    for given in combinations({key: values[key] for key in keys if values[key]}):
+    for given in combinations({key: values[key] for key in SOURCE_KEYS if values[key]}):
         config = Config.of(given | {"dataset": spec, "head": "source"})
         no_labels = _why_no_labels(config, inputs)
         no_columns = no_labels or _why_no_columns(config, inputs)
@@ -81,11 +101,8 @@ def _lacking_of_sources(
         if why := no_columns if values[OBJECTIVE][1:] else no_labels:
             lacking[OBJECTIVE, "supervised"] = why
         no_head = no_columns or _why_no_classes(config, inputs)
-        if not (
-            no_head
-            or config.origin.checkpoint
-            or "supervised" in (values[OBJECTIVE] or ["supervised"])
-        ):
+        may_supervise = not values[OBJECTIVE] or "supervised" in values[OBJECTIVE]
+        if not (no_head or may_supervise or config.origin.checkpoint):
             no_head = "pretrain.objective: supervised"
         if no_head:
             lacking |= {("head", name): no_head for name in SOURCE_HEADS}
@@ -98,19 +115,22 @@ def _why_no_labels(config: Config, inputs: Inputs) -> str:
             "another graph's labels, since the target's never reach pre-training. Name one with "
             "pretrain.dataset"
         )
-    if _are_different_benchmarks(config) or inputs.transfer.source_classes(config)[1:]:
-        return ""
     if config.origin.checkpoint:
-        return "a checkpoint from pretrain.objective: supervised"
-    source = shown("dataset", config.corpus)
-    return f"labels of two classes in {source}, on items that have no label in the target"
+        has_classifier = inputs.transfer.source_classes(config)
+        return "" if has_classifier else "a checkpoint from pretrain.objective: supervised"
+    if all(benchmark_named(spec) and spec != config.dataset for spec in config.corpus):
+        return ""  # This is known without the data, so that a dry run downloads none.
+    for spec in config.corpus:
+        if spec != config.dataset and (objection := inputs.dataset(spec).reading.objection):
+            return f"labels that can be trained on. {objection.rstrip('.')}"
+    if not inputs.transfer.source_classes(config)[1:]:
+        source = shown("dataset", config.corpus)
+        return f"labels of two classes in {source}, on items that have no label in the target"
+    return ""
 
 
 def _why_no_columns(config: Config, inputs: Inputs) -> str:
-    is_own = not inputs.has_target
-    if _are_different_benchmarks(config) or not (
-        is_own or inputs.transfer.goes_through_source(config, config.dataset)
-    ):
+    if inputs.has_target and not inputs.transfer.goes_through_source(config, config.dataset):
         return "a source that has the target's columns"
     return ""
 
@@ -122,13 +142,6 @@ def _why_no_classes(config: Config, inputs: Inputs) -> str:
     if ours and len(ours & set(map(loosely, theirs))) < 2:
         return f"a source that has the target's classes, and this one has {listed(theirs)}"
     return ""
-
-
-def _are_different_benchmarks(config: Config) -> bool:
-    """This needs no data, so that a dry run downloads none."""
-    counts = [PUBLISHED.get(str(spec)) for spec in (config.dataset, *config.corpus)]
-    widths = [each.features for each in counts if each]
-    return len(widths) == len(counts) and widths[0] not in widths[1:]
 
 
 def without(space: Space, lacking: Lacking) -> Space:
@@ -145,7 +158,7 @@ def without(space: Space, lacking: Lacking) -> Space:
         given = space.values_of(key)
         left = [value for value in given if (key, value) not in lacking]
         if given and not left:
-            remedy = " Use the head names or source" if lacking[key, given[0]] == NO_LABELS else ""
+            remedy = " Use the head names or source." if lacking[key, given[0]] == NO_LABELS else ""
             raise GspTuneError(f"{key}: {given[0]} needs {lacking[key, given[0]]}.{remedy}")
         if len(left) < len(given):
             form = dimensions[key].form

@@ -20,6 +20,7 @@ from gsp_tune.config.trial_keys import CORE_KEYS, changes_encoder, marked
 from gsp_tune.errors import GspTuneError
 from gsp_tune.search.controls import controls_of
 from gsp_tune.storage import digest
+from gsp_tune.training.inputs import encoder_settings
 
 DEFAULT_TRIALS = 30
 MOST_COMBINATIONS = 20_000
@@ -181,14 +182,17 @@ class Cell:
             not config.baseline and config.values.get(key, implied) in wanted for config in configs
         )
 
-    def encoder_variants(self) -> Iterator[Config]:
-        """Yields configurations that between them use every encoder of the cell."""
-        return iter(self._encoder_variants)
-
     @cached_property
-    def _encoder_variants(self) -> list[Config]:
+    def encoder_variants(self) -> list[Config]:
+        """Configurations that between them use every encoder of the cell."""
         keys = [key for key in self.searched if changes_encoder(key) or key in DECIDING]
         return list(map(self.config, self._combinations_of(keys)))
+
+    @cached_property
+    def distinct_encoders(self) -> list[Config]:
+        """One of those for each setting of the encoder."""
+        having = (config for config in self.encoder_variants if config.has_encoder)
+        return list({digest(encoder_settings(config)): config for config in having}.values())
 
     @cached_property
     def is_grid(self) -> bool:

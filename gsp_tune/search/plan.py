@@ -9,7 +9,6 @@ from importlib.metadata import version
 from typing import Any
 
 from gsp_tune.config.catalog import benchmark_named
-from gsp_tune.config.conditions import view_names
 from gsp_tune.config.dimensions import PATH_KEYS, shown
 from gsp_tune.config.help import where_it_applies
 from gsp_tune.config.settings import Search, Settings, Sweep
@@ -21,16 +20,16 @@ from gsp_tune.data.inspection import Inspection
 from gsp_tune.errors import GspTuneError
 from gsp_tune.models.encoder import Architecture
 from gsp_tune.record.documents import CellEntry, DatasetEntry, Manifest, left_aside
-from gsp_tune.search.availability import lacking_for, without
+from gsp_tune.search.availability import about_the_source, common_to, lacking_for, without
 from gsp_tune.search.cells import DECIDING, Cell, combinations
 from gsp_tune.search.controls import controls_of
 from gsp_tune.search.identity import Identity, what_carries_over
 from gsp_tune.search.portfolio import Portfolio
 from gsp_tune.search.rehearsal import rehearse
+from gsp_tune.search.remarks import on_edges_and_views, on_knowledge
 from gsp_tune.storage import digest
 from gsp_tune.training.inputs import Inputs, encoder_settings
 from gsp_tune.training.sizing import most_job_bytes
-from gsp_tune.wording import listed
 
 PACKAGES = ("gsp-tune", "torch", "torch_geometric", "ray", "optuna", "mlflow", "numpy", "scipy")
 
@@ -46,7 +45,7 @@ class Plan:
     inputs: Inputs
     cells: list[Cell]
     skipped: list[str]
-    """A sentence for each method that is left out because it does not suit a dataset's task."""
+    """A sentence for each method or value that is left out because it does not suit a dataset."""
     lapsed: list[str]
     """Keys of the space that its overrides left without effect."""
 
@@ -54,16 +53,13 @@ class Plan:
     def of(cls, space: Space, inputs: Inputs) -> "Plan":
         """Lays a space out as cells. Raises if nothing would run, or a key applies to no trial."""
         cells: dict[str, Cell] = {}
-        skipped: list[str] = []
-        lacking = [
-            (each, lacking_for(space, each, inputs)) for each in _each_combinations(space, inputs)
-        ]
-        (_, of_first), *others = lacking
-        space = without(
-            space, {k: why for k, why in of_first.items() if all(k in of for _, of in others)}
-        )
+        combined = list(_each_combinations(space, inputs))
+        lacking = [lacking_for(space, each, inputs) for each in combined]
+        skipped = [line for of_cell in lacking for line in about_the_source(space, of_cell)]
+        # What no cell can use is no part of the space, or of its identity.
+        space = without(space, common_to(lacking))
         unused = [*space.fixed, *space.dimensions]
-        for each, of_cell in lacking:
+        for each, of_cell in zip(combined, lacking, strict=True):
             spec = (space.fixed | each)["dataset"]
             if unusable := [pair for pair in of_cell if pair in each.items()]:
                 (key, value), name = unusable[0], shown("dataset", spec)
@@ -119,40 +115,11 @@ class Plan:
 
     def remarks(self) -> list[str]:
         """Says what the space leaves unused, of its keys and of the data, and what it gained."""
-        lines = []
-        for cell in self.cells:
-            spec = cell.fixed["dataset"]
-            if not benchmark_named(spec) and self._drops_direction(cell):
-                lines.append(
-                    f"The edges of {shown('dataset', spec)} are used in both directions. If their "
-                    "direction matters, set undirected=false, or use the view direction."
-                )
-            listed_views = filter(None, cell.values_of("views"))
-            if any("encoded" not in view_names(views) for views in listed_views):
-                lines += [
-                    f"{config.method} acts through the encoder, so its views include encoded."
-                    for config in cell.variants
-                    if config.views and config.method_class.needs_encoder()
-                ]
-            lines += self._remarks_on_knowledge(cell)
-        return list(dict.fromkeys(lines)) + left_aside(self.skipped, self.lapsed)
-
-    def _remarks_on_knowledge(self, cell: Cell) -> list[str]:
-        """Says what carries over from a source, and which classes have no label."""
+        lines = [line for cell in self.cells for line in on_edges_and_views(cell, self.inputs)]
         benchmarks = filter(None, map(benchmark_named, self.datasets()))
-        if not all(is_on_disk(benchmark, self.inputs.workspace) for benchmark in benchmarks):
-            return []  # A dry run downloads nothing.
-        configs = (c for c in self._encoder_variants if c.dataset == cell.fixed["dataset"])
-        lines = [line for config in configs for line in self.inputs.transfer.remarks(config)]
-        data = self.inputs.labelled(cell.default)
-        labelled = data.learnable_classes
-        if labelled and (others := [c for c in data.named_classes or () if c not in labelled]):
-            if cell.space.settings.ensemble and any(config.knows for config in cell.variants):
-                how = "is predicted without one, and no figure of accuracy covers that"
-            else:
-                how = "is predicted only by a model with the head names or source"
-            lines.append(f"There is no label for {listed(others)}: such a class {how}.")
-        return lines
+        if all(is_on_disk(benchmark, self.inputs.workspace) for benchmark in benchmarks):
+            lines += [line for cell in self.cells for line in on_knowledge(cell, self.inputs)]
+        return list(dict.fromkeys(lines)) + left_aside(self.skipped, self.lapsed)
 
     def datasets(self) -> list[DatasetSpec]:
         """Returns each dataset that is trained or pre-trained on, once."""
@@ -172,7 +139,7 @@ class Plan:
         Unlike `encoders` it reads no data, so two of them may turn out to share an encoder.
         """
         cells = [each for cell in self.cells for each in (cell, *self.rivals[cell])]
-        return self._pretrainings([config for cell in cells for config in cell.encoder_variants()])
+        return self._pretrainings([config for cell in cells for config in cell.encoder_variants])
 
     def encoders_in_use(self) -> list[Config]:
         """Returns those of the `encoders` that will be asked. Without validation few are."""
@@ -195,7 +162,7 @@ class Plan:
     @property
     def job_bytes(self) -> int:
         """The memory that the plan's largest job is likely to take."""
-        configs = (config for cell in self.cells for config in cell.encoder_variants())
+        configs = (config for cell in self.cells for config in cell.encoder_variants)
         return most_job_bytes(self.inputs, configs)
 
     def check(self) -> None:
@@ -207,7 +174,7 @@ class Plan:
                 self.inputs.transfer.require_unseen(cell.default.dataset, where)
             task = self.inputs.dataset(cell.default.dataset).graph.task
             if self.space.sources:
-                for config in cell.encoder_variants():
+                for config in cell.encoder_variants:
                     _check_backbone(config, self.inputs.architecture(config))
                     rehearsals[task, *config.sources] = config
             self._check_width_without_adapter(cell)
@@ -235,7 +202,7 @@ class Plan:
         for cell in self.cells:
             if (name := space.shown(cell.default.values)["dataset"]) not in datasets:
                 datasets[name] = DatasetEntry.of(self.inputs.dataset(cell.default.dataset))
-                datasets[name].notes += dict.fromkeys(self._remarks_on_knowledge(cell))
+                datasets[name].notes += on_knowledge(cell, self.inputs)
         return Manifest(
             uid=before.uid if before else uuid.uuid4().hex,
             created=before.created if before else time.time(),
@@ -284,14 +251,8 @@ class Plan:
     def identity(self) -> dict[str, Any]:
         """All that results depend on, with files standing for their content."""
         identity = Identity(self.space, self.inputs, self.datasets()).as_dict()
-        return identity | what_carries_over(self.inputs, self._encoder_variants)
-
-    @cached_property
-    def _encoder_variants(self) -> list[Config]:
-        configs = (config for cell in self.cells for config in cell.encoder_variants())
-        return list(
-            {digest(c.dataset, encoder_settings(c)): c for c in configs if c.has_encoder}.values()
-        )
+        encoders = (config for cell in self.cells for config in cell.distinct_encoders)
+        return identity | what_carries_over(self.inputs, encoders)
 
     @cached_property
     def encodings(self) -> list[str]:
@@ -303,11 +264,6 @@ class Plan:
     def fingerprint(self) -> str:
         """A digest of the identity and the encodings, which names the sweep's folder."""
         return digest(self.identity, *self.encodings)[:10]
-
-    def _drops_direction(self, cell: Cell) -> bool:
-        if not self.inputs.dataset(cell.fixed["dataset"]).graph.directed:
-            return False
-        return not any(config.reads_direction for config in cell.encoder_variants())
 
 
 def _each_combinations(space: Space, inputs: Inputs) -> Iterator[dict[str, Any]]:

@@ -28,6 +28,7 @@ from gsp_tune.training.transfer import Transfer
 from gsp_tune.workspace import Workspace
 
 T = TypeVar("T")
+INPUT_KEYS = ("features", "text", "undirected", "pretrain.dataset", "pretrain.keeps_input")
 
 
 class Inputs:
@@ -175,9 +176,8 @@ class Inputs:
             encoder = self.once(("network", self.encoder_key(config)), lambda: network_alone(whole))
         width = projection_width(config, graph, encoder)
         projection = kept_columns(config, graph, width)
-        if projection is None and (
-            width or self.transfer.goes_through_source(config, config.dataset)
-        ):
+        is_projected = width or self.transfer.goes_through_source(config, config.dataset)
+        if is_projected and projection is None:
             projection = self._projection(config, config.dataset, width)
         parts = {"splits": self.splits(config), "encoder": encoder, "projection": projection}
         if config.knows:
@@ -208,15 +208,8 @@ class Inputs:
             architecture = self.architecture(config)
             return digest(architecture.stored, config.seed) if architecture else ""
         settings = encoder_settings(config)
-        # The corpus's fingerprint stands for most of these, and the seed is added on its own.
-        for key in (
-            "features",
-            "text",
-            "undirected",
-            "pretrain.dataset",
-            "pretrain.keeps_input",
-            "seed",
-        ):
+        # The corpus's fingerprint stands for the input's keys, and the seed is added on its own.
+        for key in (*INPUT_KEYS, "seed"):
             settings.pop(key, None)
         if config.is_supervised:
             labels, _ = self.transfer.labels(config)

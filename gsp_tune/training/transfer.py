@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gsp_tune.config.catalog import PUBLISHED
 from gsp_tune.config.trial import Config, DatasetSpec
 from gsp_tune.data.encoder_input import EncoderInput, Shared, Vocabulary
 from gsp_tune.data.footprint import footprint_of, overlaps
@@ -41,8 +42,12 @@ class Transfer:
         keeps = config.knows == "source" or (config.features != "paper" if keeps is None else keeps)
         if not keeps or config.adapter == "none" or config.features == "degree":
             return None
-        if not config.origin.checkpoint and (not config.origin.dataset or spec == config.corpus[0]):
-            return None
+        if not config.origin.checkpoint:
+            if not config.origin.dataset or spec == config.corpus[0]:
+                return None
+            ours, theirs = (PUBLISHED.get(str(each)) for each in (spec, config.corpus[0]))
+            if ours and theirs and ours.features != theirs.features:
+                return None  # Two such benchmarks need not be read, or downloaded, to be compared.
         vocabulary, data = self._vocabulary(config), self._inputs.dataset(spec)
         if vocabulary is None or (config.knows == "names" and not vocabulary.text_model):
             return None

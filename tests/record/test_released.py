@@ -77,7 +77,8 @@ def test_its_models_go_on_without_weights_text_and_dates_and_say_so(folder, work
 
 def test_its_encoders_load_and_say_that_they_lack_their_input(folder):
     (path,) = folder.glob("encoders/*")
-    assert (encoder := gsp_tune.load_encoder(path)).architecture.widths == [100, 8, 8]
+    encoder = gsp_tune.load_encoder(path)
+    assert encoder.architecture.widths == [100, 8, 8]
     with pytest.raises(gsp_tune.GspTuneError, match="does not hold its input"):
         encoder.embed_dataset(EXAMPLE)
 

@@ -244,3 +244,15 @@ def test_an_encoders_file_and_its_registered_version_do_without_the_source(witho
 
     Path("e.safetensors").write_text("mine")
     assert "may hold work" in run_here(*command).stderr
+
+
+@pytest.mark.parametrize(
+    ("labels", "needs"),
+    [(["x", "y", "z"], "the target's classes"), (["a", "A", "b"], "labels that can be trained on")],
+)
+def test_recommended_says_why_it_goes_without_a_sources_classifier(workspace, labels, needs):
+    source = saved("s", replace(node_dataset(), classes=labels))
+    keys = {"dataset": saved("t", node_dataset(seed=1), labelled=6), "pretrain.dataset": source}
+    plan = plan_of(load_space("recommended", keys), workspace)
+    (skipped,) = plan.skipped
+    assert needs in skipped and not any(config.knows for config in plan.cells[0].variants)
