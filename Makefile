@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: install quickstart ui test test-cluster test-data test-packaging test-served text-model test-text test-gpu lint benchmark
+.PHONY: install quickstart ui test test-slow test-cluster test-data test-packaging test-served text-model test-text test-gpu lint benchmark
 
 install: .venv/installed
 
@@ -19,6 +19,9 @@ ui: install
 
 test: install
 	$(PYTEST) -n 2 --dist loadgroup
+
+test-slow: install
+	$(PYTEST) -m slow
 
 test-cluster: install
 	$(PYTEST) -m cluster

@@ -7,6 +7,7 @@ import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -49,5 +50,6 @@ assert len(kept) == 2 and not hasattr(torch.jit, "script")
 """
 
 
+@pytest.mark.slow
 def test_pyg_works_under_a_pytorch_without_torchscript():
     subprocess.run([sys.executable, "-c", WITHOUT_TORCHSCRIPT], cwd=ROOT, check=True)

@@ -11,6 +11,7 @@ from gsp_tune.errors import GspTuneError
 from gsp_tune.models.encoder import INPUT_WIDTH, Architecture, load_weights
 from gsp_tune.models.field import Cutter
 from gsp_tune.pretrain.loop import pretrain, untrained_encoder
+from gsp_tune.pretrain.supervised import SourceLabels
 from gsp_tune.training.learner import Learner, Problem, trained
 from gsp_tune.training.model import Model
 from gsp_tune.training.scoring import Scorer
@@ -34,7 +35,8 @@ def rehearse(config: Config, task: str) -> None:
         encoder = untrained_encoder(Architecture.of(config), 0).bundle() if config.network else None
         has_own_backbone = is_plugin(config.values.get("backbone", ""))
         if config.pretraining and (has_own_backbone or is_plugin(objective)):
-            pretrain(config, graph, projection)
+            labels = SourceLabels((dataset.labels,), dataset.classes)
+            pretrain(config, graph, projection, labels=labels if config.is_supervised else None)
         if config.sources.keys() - {objective}:
             splits = make_splits(dataset, 2, 2, 0)
             learner = trained(config, Problem(Cutter(graph), splits, encoder, projection))

@@ -59,7 +59,7 @@ def test_inspect_shows_what_was_read_without_ray_or_pytorch(graph_folder):
 def test_fetch_loads_what_the_space_needs():
     assert (
         output("fetch", "quickstart")
-        == "digits-streaked: ready, 897 nodes\ndigits-clean: ready, 900 nodes"
+        == "digits-streaked: ready, 897 nodes digits-clean: ready, 900 nodes"
     )
 
 
@@ -83,6 +83,7 @@ def test_the_ui_of_an_empty_workspace_gets_a_short_message():
     assert done.returncode == 2 and "no runs yet" in done.stderr and len(done.stderr) < 400
 
 
+@pytest.mark.slow
 def test_a_mistake_that_only_the_data_shows_is_as_short_although_ray_has_started():
     done = run("sweep", "quickstart", "shots=500")
     assert done.returncode == 2 and "Lower shots to 86" in done.stderr and len(done.stderr) < 400

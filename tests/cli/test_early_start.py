@@ -101,6 +101,7 @@ assert not named("raylet")
 
 
 @pytest.mark.skipif(os.cpu_count() == 1, reason="The driver leaves no core to an early worker")
+@pytest.mark.slow
 def test_tune_takes_over_the_early_worker_and_a_large_job_gets_a_new_ray():
     Path("script.py").write_text(SCRIPT)
     command, environment = [sys.executable, "script.py"], os.environ | {"PYTHONPATH": str(ROOT)}

@@ -38,6 +38,7 @@ with pytest.raises(GspTuneError, match="Cannot download Cora into .*GSP_TUNE_HOM
 """
 
 
+@pytest.mark.slow
 def test_predict_needs_no_write_to_the_workspace(workspace, tmp_path):
     sweep_folder(workspace.sweeps / "sweep")
     earlier = {"id": ["1"], "label": "a", "known_label": "", "score_a": 1.0}

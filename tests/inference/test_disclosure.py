@@ -46,9 +46,13 @@ def nodes_found_in(model, dataset):
 
         return noting
 
+    def noting_embedding(self, z, logits=Model.logits):
+        stages.append(z.numpy())
+        return logits(self, z)
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Mixer, "_mixed", noted(Mixer._mixed))
-        patch.setattr(Model, "forward", noted(Model.forward))
+        patch.setattr(Model, "logits", noting_embedding)
         model.predict(dataset)
     matrices = [a.reshape(-1, a.shape[-1]) for a in model.arrays.values() if a.ndim > 1]
     counts = [

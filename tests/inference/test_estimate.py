@@ -49,6 +49,7 @@ def simulated(rng, per_class, n_classes, signal, metric):
     return assessment, figures[best], score(metric, answers, logs(folds >= 0, others, masks[best]))
 
 
+@pytest.mark.slow
 def test_the_estimate_is_near_the_truth_and_its_interval_holds_it():
     rng, errors = np.random.default_rng(0), {}
     for per_class, metric in ((3, "accuracy"), (5, "balanced-accuracy"), (20, "accuracy")):

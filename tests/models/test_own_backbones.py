@@ -134,6 +134,7 @@ def test_a_mistake_is_named_before_anything_trains(keys, said, graph_folder):
 
 
 @pytest.mark.xdist_group("ray")
+@pytest.mark.slow
 def test_the_manuals_gin_goes_from_pre_training_to_a_registered_model(
     graph_folder, workspace, local_ray
 ):

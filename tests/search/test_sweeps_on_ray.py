@@ -50,6 +50,7 @@ def test_pruned_trials_are_recorded_as_pruned_everywhere(graph_folder, workspace
     assert tagged == set(pruned["mlflow_run_id"])
 
 
+@pytest.mark.slow
 def test_a_users_objective_and_its_keys_are_searched(graph_folder, workspace):
     Path("mine.py").write_text(
         "import gsp_tune\n"

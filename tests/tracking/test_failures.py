@@ -59,6 +59,7 @@ def test_a_refusal_is_told_from_an_outage(
     assert remedy in reply.blocked and "secret" not in reply.blocked
 
 
+@pytest.mark.slow
 def test_a_reserved_alias_is_said_once_and_blocks_nothing(client, workspace, tmp_path):
     cells, display = ("main", "other"), Notes()
     folder = sweep_folder(tmp_path / "sweep", cells, register_as="shops", alias="v1")
@@ -95,6 +96,7 @@ def test_a_model_whose_data_has_changed_is_registered_again_once_it_is_back(
 
 
 @pytest.mark.xdist_group("ray")
+@pytest.mark.slow
 def test_without_boto3_a_sweep_is_refused_and_a_report_writes_all_but_files(
     client, workspace, tmp_path, monkeypatch, graph_folder, shared_ray
 ):

@@ -90,6 +90,7 @@ with running(folder, Workspace.from_environment()) as mirror:
 """
 
 
+@pytest.mark.slow
 def test_the_writer_dies_with_a_killed_script_and_report_closes_its_runs(
     client, workspace, tmp_path, monkeypatch
 ):

@@ -30,6 +30,7 @@ def snapshot(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
 
+@pytest.mark.slow
 def test_a_copied_or_moved_workspace_keeps_all_and_leaves_the_original_alone(
     client, workspace, tmp_path, monkeypatch, no_report
 ):
