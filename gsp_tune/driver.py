@@ -22,7 +22,7 @@ from gsp_tune.search.agenda import Agenda
 from gsp_tune.search.embedding import embed_missing
 from gsp_tune.search.outdated import faults_of
 from gsp_tune.search.plan import Plan
-from gsp_tune.search.pretraining import pretrain_missing
+from gsp_tune.search.pretraining import Pretrainings
 from gsp_tune.storage import Bundle, digest
 from gsp_tune.tracking.mirror import Mirror
 from gsp_tune.tracking.store import locate
@@ -104,7 +104,6 @@ def run_sweep(
             jobs = _lazy_jobs(plan, address, cluster, display, mirror.require_usable)
             embed_missing(plan, partial(_embedder, jobs), display)
             listener = Broadcast(display, _EncoderKeeper(plan, folder, mirror), mirror)
-            pretrain_missing(plan.encoders_in_use(), plan.inputs, jobs, listener)
             Agenda(plan, folder, listener, started).run(jobs)
         return _publish(folder, mirror, display)
 
@@ -115,7 +114,7 @@ def run_pretraining(plan: Plan, display: Listener, address: str | None) -> list[
         display.note("\n".join(plan.notes()))
         jobs, inputs = _lazy_jobs(plan, address, cluster, display), plan.inputs
         embed_missing(plan, partial(_embedder, jobs), display)
-        pretrain_missing(plan.encoders(), inputs, jobs, display)
+        Pretrainings(plan.encoders(), inputs, display).run(jobs)
         for config in plan.encoders():
             if encoder := inputs.encoder(config):  # One that was cached may lack its input.
                 inputs.store_encoder(config, encoder)

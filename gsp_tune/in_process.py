@@ -18,7 +18,7 @@ from gsp_tune.record.folder import SweepFolder
 from gsp_tune.report.results import Results
 from gsp_tune.search.agenda import Agenda
 from gsp_tune.search.plan import Plan
-from gsp_tune.search.pretraining import pretrain_missing
+from gsp_tune.search.pretraining import Pretrainings
 
 
 def search_here(plan: Plan, folder: SweepFolder) -> Results:
@@ -26,9 +26,7 @@ def search_here(plan: Plan, folder: SweepFolder) -> Results:
     settings, quiet = plan.space.settings, Listener()
     jobs = Jobs(plan.inputs, InProcess(settings.resources), settings.search)
     plan.manifest(None).write(folder.manifest_path)
-    started = time.monotonic()
-    pretrain_missing(plan.encoders_in_use(), plan.inputs, lambda: jobs, quiet)
-    Agenda(plan, folder, quiet, started).run(lambda: jobs)
+    Agenda(plan, folder, quiet, time.monotonic()).run(lambda: jobs)
     return Results.read(folder)
 
 
@@ -55,8 +53,8 @@ def fit_here(plan: Plan) -> Predictor:
 def _fit_one(plan: Plan) -> FittedModel:
     config, inputs, settings = plan.cells[0].default, plan.inputs, plan.space.settings
     runner, metric = InProcess(settings.resources), settings.search.metric
-    pretrain_missing(
-        plan.encoders(), inputs, lambda: Jobs(inputs, runner, settings.search), Listener()
+    Pretrainings(plan.encoders(), inputs, Listener()).run(
+        lambda: Jobs(inputs, runner, settings.search)
     )
     with computing(settings.resources.threads):
         device, _ = runner.device()

@@ -44,6 +44,11 @@ def newest_pending_trial(tune_controller: Any) -> Any:
     return trials[-1] if trials and trials[-1].status == "PENDING" else None
 
 
+def keep_idle_workers(tune_controller: Any, trial: Any, count: int) -> None:
+    """Has Tune keep so many workers like the trial's until its run ends, even with no work."""
+    tune_controller._actor_cache.increase_max(trial.placement_group_factory, count)
+
+
 def shut_down(wait_for_processes: bool = False) -> None:
     """Shuts Ray down with garbage collection paused.
 

@@ -22,7 +22,7 @@ from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
 from gsp_tune.cluster.messages import Report, Result, halves
-from gsp_tune.cluster.private_ray import newest_pending_trial
+from gsp_tune.cluster.private_ray import keep_idle_workers, newest_pending_trial
 from gsp_tune.cluster.tasks import Task
 from gsp_tune.cluster.worker import run_in_worker
 from gsp_tune.errors import GspTuneError
@@ -30,6 +30,10 @@ from gsp_tune.record.outcome import Outcome
 
 if TYPE_CHECKING:
     from gsp_tune.cluster.connection import Cluster
+
+# Workers wait whenever a stage's last job is running, and a new one takes seconds to start. Only a
+# few are kept, so that a large cluster is given back as its sweep ends.
+IDLE_WORKERS = 8
 
 
 def run_tasks(next_task: Callable[[], Task | None], cluster: "Cluster") -> None:
@@ -154,7 +158,12 @@ class _Searcher(Searcher):
 class _Scheduler(FIFOScheduler):
     def __init__(self, dispatcher: _Dispatcher) -> None:
         super().__init__()
-        self._dispatcher = dispatcher
+        self._dispatcher, self._is_first = dispatcher, True
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        if self._is_first:
+            keep_idle_workers(tune_controller, trial, IDLE_WORKERS)
+            self._is_first = False
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         over = self._dispatcher.reported(trial.trial_id, result["parcel"].take())

@@ -46,7 +46,7 @@ def ego_nodes(adjacency: sp.csr_array, centre: int, rule: EgoRule) -> np.ndarray
             starts, stops = (adjacency.indptr[frontier[hub] + end, None] for end in (0, 1))
             sampled = rng.integers(starts, stops, (len(starts), 2 * rule.most))
             entries = np.append(entries, sampled)
-        new = np.setdiff1d(_distinct(adjacency.indices[entries]), reached, assume_unique=True)
+        new = _without(_distinct(adjacency.indices[entries]), reached)
         if weighted:
             step = _walked(adjacency, entries, frontier, chances[-len(frontier) :], new)
             chances = np.append(chances, step)
@@ -57,6 +57,14 @@ def ego_nodes(adjacency: sp.csr_array, centre: int, rule: EgoRule) -> np.ndarray
     elif len(reached) > rule.most:
         others = rng.choice(others, rule.most - 1, replace=False)
     return np.sort(np.append(others, centre)).astype(np.int32)
+
+
+def _without(in_order: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """`np.setdiff1d` for distinct, sorted nodes. That is slow on arrays so small."""
+    places = in_order.searchsorted(others)
+    is_kept = np.ones(len(in_order), bool)
+    is_kept[places[places != in_order.searchsorted(others, "right")]] = False
+    return in_order[is_kept]
 
 
 def _walked(

@@ -1,4 +1,4 @@
-"""The second Tune run: every cell's trials, and each cell's final evaluation as soon as it is due.
+"""A sweep's Tune run: pre-training, every cell's trials, and each cell's finals once they are due.
 
 One queue serves all cells, so no worker waits for a cell's last trial while another has work.
 """
@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 
 from gsp_tune.cluster.jobs import Jobs
 from gsp_tune.cluster.messages import HELD_OUT, Curves, Result
@@ -26,6 +26,7 @@ from gsp_tune.search.decision import Decision
 from gsp_tune.search.ensembles import Ensembles
 from gsp_tune.search.finals import Finals
 from gsp_tune.search.plan import Plan
+from gsp_tune.search.pretraining import Pretrainings
 from gsp_tune.search.study import CellStudy
 from gsp_tune.training.sizing import NUMBERS, can_pack
 
@@ -71,19 +72,32 @@ class Agenda:
 
     def run(self, jobs: Callable[[], Jobs]) -> None:
         """`jobs` starts Ray, so it is called only if there is something to compute."""
+        has_work = cache(partial(self._begin, jobs))
+
+        def next_task() -> Task | None:
+            return self._next_task(jobs()) if has_work() else None
+
+        pretrainings = Pretrainings(self._plan.encoders_in_use(), self._plan.inputs, self._listener)
         try:
-            self._conclude_searched(self._studies)
-            if self._due or self._searching:
-                maker, done = jobs(), [r for study in self._studies for r in study.records]
-                self._listener.resumed_with(done)
-                left = sum(study.unstarted for study in self._searching)
-                self._listener.stage("Searching", len(done) + left, len(done))
-                maker.runner.run(partial(self._next_task, maker))
+            if not pretrainings.run(jobs, then=next_task) and has_work():
+                jobs().runner.run(next_task)
         finally:
             # Only a courtesy to optuna-dashboard: a resume takes running trials up again too.
             with suppress(Exception):
                 for study in self._studies:
                     study.requeue_open()
+
+    def _begin(self, jobs: Callable[[], Jobs]) -> bool:
+        """Concludes the cells that an earlier run has searched. Returns whether work is left."""
+        self._conclude_searched(self._studies)
+        if not (self._due or self._searching):
+            return False
+        jobs()  # Ray's start is a stage of its own, which comes first.
+        done = [record for study in self._studies for record in study.records]
+        self._listener.resumed_with(done)
+        left = sum(study.unstarted for study in self._searching)
+        self._listener.stage("Searching", len(done) + left, len(done))
+        return True
 
     def _next_task(self, jobs: Jobs) -> Task | None:
         for study in list(self._searching):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pandas as pd
+import pytest
 
 from gsp_tune.config.catalog import benchmark_named
 from gsp_tune.report.predictions import PredictionFile
