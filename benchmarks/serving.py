@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 
 from benchmarks.generated import planted, write_files
-from benchmarks.system import GB, SEARCH, scratch, trials_in, watch
+from benchmarks.system import GB, PLAIN, SEARCH, scratch, trials_in, watch
 from gsp_tune.record.events import Listener
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.report.results import Results
@@ -31,7 +31,7 @@ def mirror() -> Iterator[str]:
     """CPU time for each of 2,000 finished trials' runs on SQLite, at 100 trials a second"""
     with scratch() as home, mock.patch.dict(os.environ):
         os.environ.pop("MLFLOW_TRACKING_URI", None)
-        watch(home, "sweep", "quickstart", *SEARCH, "search.trials=1", "--out", home / "out")
+        watch(home, "sweep", PLAIN, *SEARCH, "search.trials=1", "--out", home / "out")
         folder, (trial,), me = SweepFolder(home / "out"), trials_in(home / "out"), psutil.Process()
         with closing(Mirror(folder, Workspace(home), Listener())) as writing:
             writing.begin(Results.read(folder))

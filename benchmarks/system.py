@@ -19,8 +19,7 @@ from gsp_tune.record.trials import TrialRecord
 
 COMMAND = [sys.executable, "-m", "gsp_tune"]
 GB = 2**30
-# The paper's model on digits, spelt out so that the figures do not move with the quickstart.
-PLAIN = ["shots=1", "adapter=learned", "optimizer=adam", "lr=1e-3", "layers=3", "hidden=256"]
+PLAIN = Path(__file__).with_name("plain.yaml")
 SEARCH = ["lam={loguniform: [1e-5, 1e-2]}", "pretrain.objective=none", "controls=[]"]
 
 
@@ -152,7 +151,7 @@ def memory() -> Iterator[str]:
         )
         for dataset in ("Physics", generated):
             keys = [f"dataset={dataset}", "shots=1", "lam=1e-4", "epochs=5", "pretrain.epochs=1"]
-            watched = watch(home, "sweep", "quickstart", *PLAIN, *keys)
+            watched = watch(home, "sweep", PLAIN, *keys)
             yield f"{Path(dataset).stem}: {watched.worker_peak / GB:.2f} GB"
 
 
@@ -167,7 +166,7 @@ def driver() -> Iterator[str]:
         "search.trials=2000",
     ]
     with scratch() as home:
-        watched = watch(home, "sweep", "quickstart", *PLAIN, *SEARCH, *tiny, "--out", home / "out")
+        watched = watch(home, "sweep", PLAIN, *SEARCH, *tiny, "--out", home / "out")
         ends = [trial.ended for trial in trials_in(home / "out")]
         for name, first, last in (
             ("trials 100 to 300", 99, 299),
