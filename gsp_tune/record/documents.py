@@ -124,7 +124,8 @@ class Member(BaseModel):
 
     source: Literal["trial", "portfolio", "control"]
     number: int | None
-    """Its number among the cell's trials, or in its portfolio. A control has none."""
+    """Its number among the cell's trials, or in its portfolio. A control has none, and nor
+    have the default settings, which stand in for a trial where nothing could be searched."""
     values: dict[str, Any]
     """Its configuration, as tables show it."""
     weight: float

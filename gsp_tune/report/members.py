@@ -47,4 +47,6 @@ def _kinds(members: Sequence[Member], keys: Sequence[str]) -> int:
 
 
 def _name(member: Member) -> str:
-    return "baseline" if member.source == "control" else f"{member.source} {member.number}"
+    if member.source == "control":
+        return "baseline"
+    return "default settings" if member.number is None else f"{member.source} {member.number}"

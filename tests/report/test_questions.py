@@ -149,6 +149,12 @@ def test_a_member_is_described_by_what_tells_it_apart(tested):
     assert {"method", "λ", "views", "spreading", "hops"} == set(table.headers[3:])
 
 
+def test_a_member_that_no_search_numbered_is_called_the_default_settings(tested):
+    trial, *others = with_ensemble(tested.cells[0]).choice.members
+    table = members_table([trial.model_copy(update={"number": None}), *others])
+    assert table.rows[0][0] == "default settings" and table.rows[-1][0] == "baseline"
+
+
 def test_the_counts_are_a_table_a_sentence_and_a_file_in_which_names_stay_text(untested):
     cell = replace(complete(untested.cells[0]), classes=["=1+1", "<b>", "c", "never held out"])
     results = of_cells(untested, cell)
