@@ -88,6 +88,9 @@ class DatasetKeys(BaseModel):
     edges: Any = _key(None, "Names the table that has a row for each edge.")
     features: Any = _key(None, "Names a file of features, which replace the nodes' own columns.")
     graphs: Any = _key(None, "Names the table that has a row for each graph, to classify graphs.")
+    labels: Annotated[list[Any], BeforeValidator(_as_list)] = _key(
+        [], "Names a table of ids and labels, or lists several. They add to the data's own labels."
+    )
 
     nodes_sheet: Name | None = _key(None, "Names the workbook's sheet of nodes.")
     edges_sheet: Name | None = _key(None, "Names the workbook's sheet of edges.")
@@ -179,6 +182,12 @@ class DatasetKeys(BaseModel):
         """Raises at a key that would have no effect on this kind of data."""
         for name in self.given.keys() - {"data", "classes", *allowed}:
             raise GspTuneError(f"dataset.{name} does not apply to {what}. Remove it.")
+
+
+def sources_in(mapping: Mapping[str, Any]) -> list[Any]:
+    """The paths or objects from which a dataset's mapping is read."""
+    sources = [*(mapping.get(key) for key in FILE_KEYS), *_as_list(mapping.get("labels"))]
+    return [source for source in sources if source is not None]
 
 
 def benchmark_meant(name: Any, folder: Path = Path()) -> Benchmark | None:

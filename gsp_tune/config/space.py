@@ -304,6 +304,8 @@ class _Checker:
             files = [name for name in FILE_KEYS if name in keys]
             if (model := keys.get("text_model")) and self._is_there(key, model):
                 files.append("text_model")  # Otherwise it is a name on the hub.
+            if tables := keys.pop("labels", None):
+                keys["labels"] = [str(self._path(key, str(table))) for table in tables]
             return keys | {name: str(self._path(key, str(keys[name]))) for name in files}
         text = str(raw)
         if benchmark := self._benchmark(key, text):

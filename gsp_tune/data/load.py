@@ -6,11 +6,11 @@ from typing import Any
 
 from gsp_tune.config.catalog import benchmark_named
 from gsp_tune.config.datasets import (
-    FILE_KEYS,
     NO_WEIGHT,
     DatasetKeys,
     benchmark_meant,
     dataset_name,
+    sources_in,
 )
 from gsp_tune.config.trial import DatasetSpec
 from gsp_tune.data.benchmarks import load_benchmark
@@ -109,11 +109,11 @@ def as_corpus(given: Any, workspace: Workspace) -> Any:
 
 def missing_file(spec: DatasetSpec) -> str | None:
     """A path that the spec names and that does not exist."""
-    paths = [spec.get(key) for key in FILE_KEYS] if isinstance(spec, dict) else [spec]
+    paths = sources_in(spec) if isinstance(spec, dict) else [spec]
     gone = (path for path in paths if path and not Path(path).exists())
     return None if benchmark_named(spec) else next(gone, None)
 
 
 def _in_memory(given: Any) -> bool:
-    sources = [given.get(key) for key in FILE_KEYS] if isinstance(given, dict) else [given]
+    sources = sources_in(given) if isinstance(given, dict) else [given]
     return not all(isinstance(source, str | Path | None) for source in sources)

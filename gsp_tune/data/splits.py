@@ -136,7 +136,10 @@ def _require_two_classes(dataset: Dataset, labels: np.ndarray, where: str) -> No
     remedy = "Label items of at least two classes."
     if not dataset.reading.named("label"):
         unused = [column.name for column in dataset.reading.columns if column.role != "id"]
-        remedy = f"Name the column that holds them with dataset.label. There are {listed(unused)}."
+        remedy = (
+            f"Name the column that holds them with dataset.label. There are {listed(unused)}. If "
+            "they are in a file of their own, name it with dataset.labels."
+        )
     elif dataset.classes == ["1"]:
         remedy += " If -1 is a class, set dataset.unlabelled=[]"
     if not len(classes):

@@ -9,7 +9,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from gsp_tune.config.datasets import FILE_KEYS
+from gsp_tune.config.datasets import sources_in
 from gsp_tune.config.own_imports import LIBRARY_FOLDERS
 
 LIBRARIES = {"mlflow", *sys.stdlib_module_names}
@@ -18,7 +18,7 @@ LIBRARIES = {"mlflow", *sys.stdlib_module_names}
 def may_name_a_path(dataset: Any) -> bool:
     """Whether it has text where a dataset has files. No request decodes to a `pathlib.Path`."""
     if isinstance(dataset, dict):
-        return any(may_name_a_path(dataset.get(key)) for key in FILE_KEYS)
+        return may_name_a_path(sources_in(dataset))
     if isinstance(dataset, list | tuple):
         return any(map(may_name_a_path, dataset))
     return isinstance(dataset, str | bytes)

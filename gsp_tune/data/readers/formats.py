@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gsp_tune.config.datasets import DatasetKeys
+from gsp_tune.config.datasets import TABLE_KEYS, DatasetKeys
 from gsp_tune.data.readers.delimited import IsHeader, read_delimited
 from gsp_tune.data.readers.tables import Table, folded, text_array
 from gsp_tune.errors import GspTuneError, one_line, suggestion
@@ -139,9 +139,9 @@ def _sheet(path: Path, table_key: str, chosen: str | None, notes: list[str]) -> 
     filled = {name: sheet for name, sheet in sheets.items() if not sheet.empty} or sheets
     tables = {name: sheet for name, sheet in filled.items() if min(sheet.shape) > 1} or filled
     if len(tables) > 1:
+        by_key = f", or name it with dataset.{table_key}_sheet" if table_key in TABLE_KEYS else ""
         raise GspTuneError(
-            f"{path} has the sheets {listed(tables)}. Call one of them '{table_key}', or name it "
-            f"with dataset.{table_key}_sheet."
+            f"{path} has the sheets {listed(tables)}. Call one of them '{table_key}'{by_key}."
         )
     ((name, sheet),) = tables.items()
     if others := [other for other in filled if other != name]:

@@ -16,6 +16,7 @@ from gsp_tune.data.readers.for_language_model import language_model_for
 from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.given_splits import GivenSplits, splits_of_table
 from gsp_tune.data.readers.ids import GRAPH_IDS, NODE_IDS, Ids
+from gsp_tune.data.readers.label_files import LabelColumn, merged_labels, open_label_file
 from gsp_tune.data.readers.labels import read_labels, under_split
 from gsp_tune.data.readers.node_features import FeatureReader
 from gsp_tune.data.readers.open_tables import OpenTables
@@ -224,18 +225,20 @@ class _GraphReader:
         """Each item's class, the classes, and the splits that came with them."""
         table_key = "nodes" if self._keys.graphs is None else "graphs"
         table, reading = items.table, self._reading
+        labels, classes = np.full(len(table), UNLABELLED), list[str]()
         reading.label_file = table.name
-        column = self._tables.take_named(table_key, "label")
-        if column is None and table.headers == ["column 1", "column 2"]:
-            column = 1 - items.column
-            self._tables.take(table_key, column, "label", "the file has just two columns")
-        if column is None:
-            labels, classes = np.full(len(table), UNLABELLED), list[str]()
-        else:
-            where = f"'{table.title(column)}' of {table.name}"
+        if columns := self._label_columns(table_key, items):
+            reading.label_file = " and ".join(column.table.name for column in columns)
             unlabelled = self._tables.lasting_keys.get("unlabelled")
-            vouched = column in self._tables.listed_in(table, "categorical")
-            labels, classes = read_labels(table.cells[column], unlabelled, where, vouched, reading)
+            cells = columns[0].cells
+            if self._keys.labels:
+                cells = merged_labels(columns, items, unlabelled)
+            where = " and ".join(column.where for column in columns)
+            vouched = any(
+                column.column in self._tables.listed_in(column.table, "categorical")
+                for column in columns
+            )
+            labels, classes = read_labels(cells, unlabelled, where, vouched, reading)
         if table_key == "graphs":  # The nodes of a graph cannot be split apart.
             self._tables.refuse_split("nodes")
         split = self._tables.find(table_key, "split")
@@ -243,6 +246,19 @@ class _GraphReader:
         splits, taken = splits_of_table(table, split, free, features, self._model, reading)
         self._tables.mark_taken(table_key, {*taken} if split is None else {*taken, split})
         return labels, classes, splits
+
+    def _label_columns(self, table_key: str, items: Ids) -> list[LabelColumn]:
+        """The items' own column of labels, if they have one, and that of each file of labels."""
+        table, header = items.table, self._keys.label
+        files = [open_label_file(self._tables, source, items) for source in self._keys.labels]
+        titles = {folded(file.table.title(file.column)) for file in files}
+        is_elsewhere = header is not None and folded(header) in titles
+        column = self._tables.take_named(table_key, "label", required=not is_elsewhere)
+        if column is None and table.headers == ["column 1", "column 2"]:
+            column = 1 - items.column
+            self._tables.take(table_key, column, "label", "the file has just two columns")
+        own = [] if column is None else [LabelColumn(table, column, np.arange(len(table)))]
+        return own + files
 
     def _read_edges(self) -> Ends:
         names = tuple(self._tables.lasting_keys.get(end, end) for end in ("source", "target"))

@@ -47,10 +47,7 @@ def read_labels(
         reading.objection = not_classes(where, len(spellings), len(cells))
         return np.full(len(cells), UNLABELLED), []
     plain = dict(zip(spellings.tolist(), without_point_zero(spellings).tolist(), strict=True))
-    given = without_point_zero(text_array(unlabelled or [])).tolist()
-    markers = {"", *map(folded, given)}
-    if unlabelled != []:  # The empty list says that every label is a class.
-        markers.update(NULLS)
+    markers = _markers(unlabelled)
     kept = [text for text in plain if folded(plain[text]) not in markers]
     # 1 and 1.0 are one class. It keeps its spelling unless the column has both.
     mixed = len({plain[text] for text in kept}) < len(kept)
@@ -68,6 +65,19 @@ def read_labels(
     if not reading.objection and not vouched:
         reading.objection = other_target(classes, int((labels >= 0).sum()), where)
     return labels, classes
+
+
+def means_unlabelled(cells: pa.Array, unlabelled: Sequence[str] | None) -> np.ndarray:
+    """Whether each cell is blank, or says that the label is unknown."""
+    markers = _markers(unlabelled)
+    spellings = [text for text in cells.unique().tolist() if folded(text) in markers]
+    return positions(cells, text_array(spellings)) >= 0
+
+
+def _markers(unlabelled: Sequence[str] | None) -> set[str]:
+    given = without_point_zero(text_array(unlabelled or [])).tolist()
+    # The empty list says that every label is a class.
+    return {"", *map(folded, given), *(() if unlabelled == [] else NULLS)}
 
 
 def _objection(labels: np.ndarray, classes: list[str], doubtful: list[str], where: str) -> str:

@@ -1,0 +1,140 @@
+"""Labels that come apart from the nodes or graphs, in the files that `dataset.labels` names."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gsp_tune.data.readers.given_splits import splits_of_table
+from gsp_tune.data.readers.ids import GRAPH_IDS, NODE_IDS, Ids, without_missing_ids
+from gsp_tune.data.readers.labels import means_unlabelled
+from gsp_tune.data.readers.open_tables import OpenTables
+from gsp_tune.data.readers.tables import (
+    Table,
+    composed,
+    first_true,
+    folded,
+    positions,
+    text_array,
+    without_point_zero,
+)
+from gsp_tune.data.reading_log import LEFT_OUT, Reading
+from gsp_tune.errors import GspTuneError
+from gsp_tune.wording import counted, listed
+
+
+@dataclass(frozen=True)
+class LabelColumn:
+    """A column of labels, and for each of its rows the item that it labels."""
+
+    table: Table
+    column: int
+    items: np.ndarray
+
+    @property
+    def cells(self) -> pa.Array:
+        """The labels, as the user spelt them."""
+        return self.table.cells[self.column]
+
+    @property
+    def where(self) -> str:
+        """What a message calls it."""
+        return f"'{self.table.title(self.column)}' of {self.table.name}"
+
+
+def open_label_file(tables: OpenTables, source: Any, items: Ids) -> LabelColumn:
+    """Reads one table of ids and labels. Its other columns are noted as left out."""
+    usual_ids = NODE_IDS if tables.keys.graphs is None else GRAPH_IDS
+    id_names = _headers(items.table.headers[items.column], *usual_ids)
+    label_names = _headers(tables.lasting_keys.get("label", ""), "label")
+    table = tables.read(source, "labels", lambda row: not {*row}.isdisjoint(id_names))
+    ids, labels = _first_found(table, id_names), _first_found(table, label_names)
+    if ids is not None and labels is None and len(table.headers) == 2:
+        labels = 1 - ids
+    if ids is None or labels is None:
+        raise GspTuneError(
+            f"{table.name} needs a header with the columns 'id' and 'label'. It has "
+            f"{listed(table.headers)}."
+        )
+    if table.find("known_label") is not None:
+        raise GspTuneError(
+            f"{table.name} holds predictions, which a model must not learn from. Keep the ids and "
+            "the labels that you know to be right, and delete the column 'known_label'."
+        )
+    if tables.keys.missing_ids == "drop" and len(table):
+        table = without_missing_ids(table, ids, tables.reading)
+
+    tables.open[table_key := f"labels {len(tables.open)}"] = table
+    tables.take(table_key, ids, "id", "its name")
+    tables.take(table_key, labels, "label", "dataset.labels")
+    others = tables.free(table_key)
+    # Without its split, the file's test labels would be trained on.
+    if splits := splits_of_table(table, None, others, (), tables.model, Reading())[1]:
+        raise GspTuneError(
+            f"'{table.title(splits[0])}' in {table.name} is a split. Move it to "
+            f"{items.table.name}, or list it in dataset.ignore."
+        )
+    for column in others:
+        tables.take(table_key, column, LEFT_OUT, "only ids and labels are read from it")
+    return LabelColumn(table, labels, _items_named(table, ids, items, tables.reading))
+
+
+def merged_labels(columns: list[LabelColumn], items: Ids, unlabelled: list[str] | None) -> pa.Array:
+    """A cell for each item. Raises where an item is given two different labels."""
+    cells = pa.concat_arrays([column.cells for column in columns])
+    item_of_cell = np.concatenate([column.items for column in columns])
+    plain = without_point_zero(composed(cells))
+    known = ~means_unlabelled(plain, unlabelled)
+    # An item gets its first label. Failing that it gets a marker such as `?`, which is then noted.
+    by_rank = np.lexsort((np.asarray(pc.equal(cells, "")), ~known))
+    labelled, firsts = np.unique(item_of_cell[by_rank], return_index=True)
+    chosen = np.full(len(items.table), -1)
+    chosen[labelled] = by_rank[firsts]
+    differs = known & np.asarray(pc.not_equal(plain, plain.take(chosen[item_of_cell])))
+    if (cell := first_true(differs)) is not None:
+        item = item_of_cell[cell]
+        (table, row), (other, other_row) = _place(columns, cell), _place(columns, chosen[item])
+        raise table.error(
+            row,
+            f"'{items.values[item]}' is labelled '{cells[cell]}' here, and '{cells[chosen[item]]}' "
+            f"in row {other.line_of(other_row)} of {other.name}. Keep one of the labels.",
+        )
+    return cells.take(pa.array(chosen, mask=chosen < 0)).fill_null(text_array([""])[0])
+
+
+def _headers(*names: str) -> list[str]:
+    """Those that name a column. A number counts the columns of another table."""
+    return [folded(name) for name in names if name and not name.isdecimal()]
+
+
+def _first_found(table: Table, names: list[str]) -> int | None:
+    return next((column for name in names if (column := table.find(name)) is not None), None)
+
+
+def _items_named(table: Table, column: int, items: Ids, reading: Reading) -> np.ndarray:
+    """The item that each row names. A spreadsheet saves `007` as `7`, so that matches too."""
+    rows = items.locate(table, column)
+    if (rows < 0).any():
+        ours, theirs = (_without_leading_zeros(ids) for ids in (items.values, table.cells[column]))
+        if len(ours.unique()) == len(ours):
+            unpadded = np.where(rows < 0, positions(theirs, ours), rows)
+            if count := np.count_nonzero(unpadded != rows):
+                ids = counted(count, "id")
+                reading.notes.append(f"Matched {ids} of {table.short_name} without leading zeros.")
+            rows = unpadded
+    if (row := first_true(rows < 0)) is not None:
+        raise table.error(row, f"{items.lacks(table, column, row)} Correct it, or delete this row.")
+    return rows
+
+
+def _without_leading_zeros(ids: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(without_point_zero(ids), r"^0+(\d+)$", r"\1")
+
+
+def _place(columns: list[LabelColumn], cell: int) -> tuple[Table, int]:
+    """The table and row of a cell that is counted through all the columns."""
+    starts = np.cumsum([0, *(len(column.table) for column in columns)])
+    index = int(np.searchsorted(starts, cell, side="right")) - 1
+    return columns[index].table, int(cell - starts[index])
