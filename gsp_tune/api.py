@@ -144,9 +144,9 @@ def select(
     Returns:
         What `sweep` returns, for the new winner.
 
-    >>> swept = gsp_tune.sweep("quickstart", {"search.trials": 4}, out="four")  # doctest: +SKIP
-    >>> sparse = gsp_tune.select(swept.folder, min_sparsity=0.9)  # doctest: +SKIP
-    >>> print(sparse.results.set_index("role").sparsity["winner"] >= 0.9)  # doctest: +SKIP
+    >>> swept = gsp_tune.sweep("quickstart", out="path")  # doctest: +SKIP
+    >>> sparse = gsp_tune.select(swept.folder, min_sparsity=0.8)  # doctest: +SKIP
+    >>> print(sparse.results.set_index("role").sparsity["winner"] >= 0.8)  # doctest: +SKIP
     True
     """
     existing, workspace = SweepFolder.existing(folder), Workspace.from_environment()
