@@ -20,7 +20,8 @@ FOR_OTHER_LANGUAGES = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-
 FILES = ("*.json", "*.txt", "*.model", "*.safetensors")
 OTHER_RUNTIMES = ("onnx/*", "openvino/*")
 NO_EXTRA = "A text model needs sentence-transformers. Install it: pip install 'gsp-tune[text]'"
-TEXTS_AT_ONCE = {"cpu": 64, "cuda": 256}
+# On a CPU, larger batches gain nothing on short texts and are slower on long ones.
+TEXTS_AT_ONCE = {"cpu": 32, "cuda": 256}
 
 other_folders: dict[str, Path] = {}
 """By revision, a copy of a model's folder to use in place of the one that it was fitted with."""
