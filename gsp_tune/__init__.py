@@ -3,12 +3,16 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.8.0"
+__version__ = "0.9.0"
 
 # Imported on first use, so that `gsp-tune --help` does not wait for PyTorch, Ray and MLflow.
 _PUBLIC = {
     "sweep": "gsp_tune.api",
     "select": "gsp_tune.api",
+    "retrain": "gsp_tune.api",
+    "suggest": "gsp_tune.labelling_api",
+    "score": "gsp_tune.labelling_api",
+    "explain": "gsp_tune.labelling_api",
     "fit": "gsp_tune.api",
     "load": "gsp_tune.api",
     "Average": "gsp_tune.inference.average",

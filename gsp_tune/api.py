@@ -1,7 +1,7 @@
-"""The Python API: `sweep`, `select`, `fit`, `load` and `load_encoder`."""
+"""The Python API: `sweep`, `select`, `retrain`, `fit`, `load` and `load_encoder`."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from html import escape
@@ -15,14 +15,12 @@ from gsp_tune.config.dimensions import DATASET_KEYS
 from gsp_tune.config.registry import is_plugin, own_source
 from gsp_tune.config.space import Space, load_space
 from gsp_tune.config.spacefile import flattened, overridden, owner_of
-from gsp_tune.data.load import as_corpus, as_spec
+from gsp_tune.data.load import as_corpus, as_file_of_labels, as_spec
 from gsp_tune.in_process import fit_here
-from gsp_tune.inference import MODEL_FILE
-from gsp_tune.inference.average import load_predictor
 from gsp_tune.inference.predictor import Predictor
 from gsp_tune.inference.pretrained import PretrainedEncoder
+from gsp_tune.opened import Opened
 from gsp_tune.record.folder import SweepFolder
-from gsp_tune.record.sweep import SweepRecord
 from gsp_tune.report.formats import TextTable
 from gsp_tune.report.progress import showing_progress
 from gsp_tune.report.results import Results
@@ -43,7 +41,7 @@ SpaceLike = str | Path | Mapping[str, Any] | None
 
 @dataclass(frozen=True, repr=False)
 class SweepResult:
-    """What `sweep` and `select` return. Printed, or shown in a notebook, it gives the verdict."""
+    """What `sweep`, `select` and `retrain` return. Printed, it gives the verdict."""
 
     folder: Path
     """The sweep's folder, which holds `report.html` and the fitted models."""
@@ -157,6 +155,53 @@ def select(
     return _result(finished)
 
 
+def retrain(
+    folder: str | Path,
+    labels: str | Path | pd.DataFrame | Sequence[str | Path | pd.DataFrame] = (),
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    out: str | Path | None = None,
+    fresh: bool = False,
+    trust_code: bool = False,
+    progress: bool = True,
+) -> SweepResult:
+    """Train again with new labels, as `gsp-tune retrain` does. It runs in this process.
+
+    The earlier sweep's encoders are used again, and a shorter search starts from its best settings.
+    Its folder and its model stay as they are.
+
+    Args:
+        folder: The folder of the sweep, or of its last round.
+        labels: A file or DataFrame of `id` and `label`, or several. They add to the earlier ones.
+        overrides: Keys that replace the earlier space's, such as `tracking.register_as`.
+        out: The new folder. By default it is beside the earlier one, and ends in `-round2`.
+        fresh: Whether to take another folder if that one is in use.
+        trust_code: Whether to run the Python source of a user's classes that the sweep carries.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        What `sweep` returns, for the new round.
+
+    >>> first = gsp_tune.sweep("quickstart", out="first")  # doctest: +SKIP
+    >>> again = gsp_tune.retrain(first.folder, overrides={"search.trials": 2})  # doctest: +SKIP
+    >>> again.folder.name  # doctest: +SKIP
+    'first-round2'
+    """
+    from gsp_tune import retraining
+
+    earlier, workspace = SweepFolder.existing(folder), Workspace.from_environment()
+    given = [labels] if isinstance(labels, str | Path | pd.DataFrame) else labels
+    files, changes = (
+        [as_file_of_labels(each, workspace) for each in given],
+        _with_specs(overrides or {}, workspace),
+    )
+    with showing_progress(progress) as display:
+        finished = retraining.retrain(
+            earlier, files, changes, workspace, display, out, fresh, trust_code
+        )
+    return _result(finished)
+
+
 def _result(finished: "Finished") -> SweepResult:
     if finished.tracking_error:
         warnings.warn(f"MLflow is incomplete ({finished.tracking_error}).", stacklevel=3)
@@ -223,12 +268,7 @@ def load(
     >>> gsp_tune.load("digits.safetensors").predict().equals(model.predict())
     True
     """
-    path = locate(str(source), Workspace.from_environment())
-    if (path / "data" / MODEL_FILE).exists():
-        path = path / "data" / MODEL_FILE
-    elif not path.is_file():
-        path, _ = SweepRecord.read(SweepFolder.existing(path)).model(cell, role)
-    return load_predictor(path, trust_code)
+    return Opened.of(source, cell, role, trust_code).model
 
 
 def load_encoder(source: str | Path, backbone: str | None = None) -> PretrainedEncoder:
@@ -257,15 +297,16 @@ def load_encoder(source: str | Path, backbone: str | None = None) -> PretrainedE
     )
 
 
-def _space(space: SpaceLike, overrides: Mapping[str, Any], workspace: Workspace) -> Space:
-    def with_specs(keys: Mapping[str, Any]) -> dict[str, Any]:
-        flat = {k: str(v) if isinstance(v, Path) else v for k, v in flattened(keys).items()}
-        for name in (name for name in DATASET_KEYS if flat.get(name) is not None):
-            # An object is read here, so its keys, such as dataset.label, are needed now.
-            its_keys = {key: flat.pop(key) for key in list(flat) if owner_of(key) == name}
-            convert = as_spec if name == "dataset" else as_corpus
-            flat[name] = convert(overridden({}, its_keys)[name], workspace)
-        return flat
+def _with_specs(keys: Mapping[str, Any], workspace: Workspace) -> dict[str, Any]:
+    flat = {k: str(v) if isinstance(v, Path) else v for k, v in flattened(keys).items()}
+    for name in (name for name in DATASET_KEYS if flat.get(name) is not None):
+        # An object is read here, so its keys, such as dataset.label, are needed now.
+        its_keys = {key: flat.pop(key) for key in list(flat) if owner_of(key) == name}
+        convert = as_spec if name == "dataset" else as_corpus
+        flat[name] = convert(overridden({}, its_keys)[name], workspace)
+    return flat
 
-    named = space if isinstance(space, str | Path) else with_specs(space or {})
-    return load_space(named, with_specs(overrides))
+
+def _space(space: SpaceLike, overrides: Mapping[str, Any], workspace: Workspace) -> Space:
+    named = space if isinstance(space, str | Path) else _with_specs(space or {}, workspace)
+    return load_space(named, _with_specs(overrides, workspace))

@@ -2,7 +2,7 @@
 
 import errno
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -10,10 +10,16 @@ from pathlib import Path
 
 from gsp_tune.cluster.connection import Cluster, connect
 from gsp_tune.cluster.embedding import embedded_on
+from gsp_tune.cluster.in_process import InProcess
 from gsp_tune.cluster.jobs import Jobs
 from gsp_tune.config.space import Space
 from gsp_tune.data.language.cache import Embedder
 from gsp_tune.errors import GspTuneError
+from gsp_tune.inference.average import load_predictor
+from gsp_tune.labelling.portraying import portrait_of
+from gsp_tune.labelling.taught import with_taught_labels
+from gsp_tune.models.runtime import computing
+from gsp_tune.record.documents import Round
 from gsp_tune.record.events import Broadcast, Listener
 from gsp_tune.record.folder import FolderBusyError, SweepFolder
 from gsp_tune.report.page import write_report, write_trials
@@ -31,6 +37,8 @@ from gsp_tune.workspace import Workspace
 
 # How long an interrupted sweep waits for MLflow before it leaves the rest to the next run.
 INTERRUPTED_FLUSH_SECONDS = 10
+# A portrait takes four predictions, for which a sweep of a larger graph should not wait.
+MOST_NODES_PORTRAYED = 10_000
 SQLITE_FULL = ("SQLITE_FULL", "SQLITE_IOERR")
 
 
@@ -85,9 +93,29 @@ def run_sweep(
 ) -> Finished:
     """Starts or resumes a sweep, and writes its report."""
     started = time.monotonic()
-    with _explaining_a_full_disk(), ExitStack() as stack:
+    with _explaining_a_full_disk():
         display.stage("Loading data")
         plan = plan_of(space, workspace)
+    return run_plan(plan, display, out, address, fresh, started=started)
+
+
+def run_plan(
+    plan: Plan,
+    display: Listener,
+    out: str | Path | None,
+    address: str | None,
+    fresh: bool,
+    *,
+    started: float | None = None,
+    in_process: bool = False,
+    rounds: Sequence[Round] = (),
+) -> Finished:
+    """Runs the plan on Ray, or `in_process`. `rounds` are the sweeps that it is retrained from.
+
+    `started` is the monotonic time from which `search.time_budget` counts.
+    """
+    started, workspace = started or time.monotonic(), plan.inputs.workspace
+    with _explaining_a_full_disk(), ExitStack() as stack:
         plan.check()
         display.note("\n".join(plan.notes()))
         folder = folder_for(plan, out, fresh)
@@ -95,16 +123,20 @@ def run_sweep(
         folder.check_usable_for(plan.identity, plan.encodings)  # Another driver may be first.
         resumed = folder.manifest() if folder.is_started else None
         plan = plan.resuming(resumed) if resumed else plan
-        plan.manifest(resumed).write(folder.manifest_path)
+        plan.record_in(folder, resumed, rounds)
         display.folder_opened(folder.path, resumed is not None)
 
         mirror = stack.enter_context(_mirrored(folder, workspace, display))
         mirror.begin(Results.read(folder))
         with ExitStack() as cluster:
-            jobs = _lazy_jobs(plan, address, cluster, display, mirror.require_usable)
-            embed_missing(plan, partial(_embedder, jobs), display)
+            if in_process:
+                jobs = _own_jobs(plan, mirror)
+            else:
+                jobs = _lazy_jobs(plan, address, cluster, display, mirror.require_usable)
+                embed_missing(plan, partial(_embedder, jobs), display)
             listener = Broadcast(display, _EncoderKeeper(plan, folder, mirror), mirror)
             Agenda(plan, folder, listener, started).run(jobs)
+        _portray(plan, folder, display)
         return _publish(folder, mirror, display)
 
 
@@ -193,6 +225,33 @@ def _lazy_jobs(
         return Jobs(plan.inputs, cluster, plan.space.settings.search)
 
     return jobs
+
+
+def _own_jobs(plan: Plan, mirror: Mirror) -> Callable[[], Jobs]:
+    """Jobs that run in this process. With no Ray to wait for, MLflow's writer starts at once."""
+    mirror.start_writing()
+    settings = plan.space.settings
+    jobs = Jobs(plan.inputs, InProcess(settings.resources), settings.search)
+    return lambda: jobs
+
+
+def _portray(plan: Plan, folder: SweepFolder, display: Listener) -> None:
+    """Works out what a sweep's one ensemble goes by. For any other, `gsp-tune explain` does."""
+    if plan.cells[1:] or not plan.space.settings.ensemble:
+        return
+    results = Results.read(folder)
+    (cell,), data = results.cells, plan.inputs.dataset(plan.cells[0].default.dataset)
+    if (
+        not cell.portrait_path
+        or cell.portrait_path.exists()
+        or data.graph.n_nodes > MOST_NODES_PORTRAYED
+    ):
+        return
+    display.stage("Explaining the model")
+    model = load_predictor(results.model(None, None)[0], trust_code=True)
+    taught = with_taught_labels(model, data, folder.labelled_ids(cell.entry.splits))
+    with computing(plan.space.settings.resources.threads):
+        portrait_of(model, taught).write(cell.portrait_path)
 
 
 def _embedder(jobs: Callable[[], Jobs]) -> Embedder:

@@ -1,6 +1,7 @@
 """A model's expected accuracy, and the sentences that go with it wherever it is shown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,30 @@ FEW_LABELS = 2
 UNEVEN = 4
 BY_SHARES = ("accuracy", "macro-f1")
 """The metrics that change with how common each class is."""
+LEAST_SAMPLED = 10
+"""Beside chosen labels, an estimate needs this many that were not chosen."""
+ONLY_CHOSEN = (
+    "There is no estimate of accuracy, because the labels were chosen to teach the model. They are "
+    "no random sample, so validation figures on them can be far too high or too low. For an "
+    "estimate, also label 20 or more at random, with `gsp-tune suggest --random 20`."
+)
+
+
+class Acceptable(NamedTuple):
+    """Predictions with at least this `confidence` are right at least `precision` of the time."""
+
+    precision: float
+    confidence: float
+    share: float
+    """The share of the held-out items that were as confident."""
+
+    def sentence(self, task: str, count: int | None = None) -> str:
+        """Says which predictions to accept. `count` is how many those are, if that is known."""
+        which = f"about {self.share:.0%} of the {task}s" if count is None else counted(count, task)
+        return (
+            f"For {self.precision:.0%} precision, accept {which}: those with a confidence of "
+            f"{self.confidence:.3g} or more."
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,6 +57,16 @@ class Estimate:
     """What guessing scores. In accuracy, that is always answering the commonest class."""
     label_counts: list[int]
     """How many labels of each class the model was fitted on."""
+    n_sampled: int | None = None
+    """Where some labels were chosen, how many others there are. Only those judge the model."""
+    acceptable: tuple[Acceptable, ...] = ()
+    """The predictions that reach 90% and 95% precision, as far as the labels can show that."""
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Estimate":
+        """Rebuilds an estimate from the JSON of its fields."""
+        acceptable = tuple(Acceptable(*entry) for entry in stored.get("acceptable", ()))
+        return replace(cls(**stored), acceptable=acceptable)
 
     @property
     def beats_chance(self) -> bool:
@@ -41,7 +76,11 @@ class Estimate:
     def sentences(self, task: str) -> list[str]:
         """States the estimate, and then what it assumes. `task` is `node` or `graph`."""
         counts = np.array(self.label_counts)
-        lines = [f"Expect {self} on other {task}s, judging by {counted(counts.sum(), 'label')}."]
+        judges = counted(counts.sum(), "label")
+        if self.n_sampled is not None:
+            judges = f"the {self.n_sampled:,} of {judges} that were not chosen"
+        opening = [f"Expect {self} on other {task}s, judging by {judges}."]
+        lines = [" ".join(opening + [each.sentence(task) for each in self.acceptable])]
         if not self.beats_chance:
             guess = "always answering the commonest class"
             guess = guess if self.metric == "accuracy" else "guessing"
@@ -53,12 +92,12 @@ class Estimate:
                 f"{self.chance:.1%}. {remedy}"
             )
         assuming = "This figure and the scores" if self.metric in BY_SHARES else "The scores"
-        if counts.min() == counts.max():
+        if counts.min() == counts.max() and self.n_sampled is None:
             lines.append(
                 "Every class has the same number of labels, so the run cannot know how common each "
                 f"is. {assuming} assume that they are equally common: a rare class scores too high."
             )
-        elif self.metric in BY_SHARES:
+        elif self.metric in BY_SHARES and self.n_sampled is None:
             lines.append(
                 f"{assuming} assume that each class is as common among other {task}s as it is "
                 "among the labelled ones."

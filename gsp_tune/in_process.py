@@ -25,7 +25,7 @@ def search_here(plan: Plan, folder: SweepFolder) -> Results:
     """Runs the plan as a sweep with one worker would, and leaves its record in the folder."""
     settings, quiet = plan.space.settings, Listener()
     jobs = Jobs(plan.inputs, InProcess(settings.resources), settings.search)
-    plan.manifest(None).write(folder.manifest_path)
+    plan.record_in(folder, None)
     Agenda(plan, folder, quiet, time.monotonic()).run(lambda: jobs)
     return Results.read(folder)
 

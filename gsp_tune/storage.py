@@ -22,17 +22,19 @@ from gsp_tune.migrations import MIGRATIONS
 # Raise a version when its layout changes, and migrate older files in `migrations.py`, or by
 # a default in `record/`.
 FORMAT_VERSIONS = {
-    "dataset": 5,
+    "dataset": 6,
     "projection": 1,
     "texts": 1,
     "encoder": 2,
-    "model": 7,
+    "model": 8,
     "evaluation": 5,
-    "sweep": 8,
-    "selection": 5,
+    "sweep": 9,
+    "selection": 6,
     "held-out": 1,
     "fit": 3,
     "mlflow-runs": 1,
+    "labelled": 1,
+    "portrait": 1,
 }
 
 

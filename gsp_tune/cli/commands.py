@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from gsp_tune import __version__
+from gsp_tune.cli import labelling
+from gsp_tune.cli.comparing import print_comparison
+from gsp_tune.cli.options import CellOption, ModelArgument, RoleOption, TableOption, TrustCode
 from gsp_tune.cli.terminal import (
     print_choice,
     print_plan,
@@ -31,6 +34,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(labelling.app)
 
 SpaceArgument = Annotated[
     str,
@@ -56,10 +60,6 @@ DryRun = Annotated[
     typer.Option(
         "--dry-run", help="Show what would run and what data is missing, without running it."
     ),
-]
-CellOption = Annotated[
-    str | None,
-    typer.Option(help="Which of a sweep's separate searches to use, such as method=gsfp,seed=1."),
 ]
 
 
@@ -173,16 +173,7 @@ def report(
     sweeps = list({path.resolve(): SweepFolder.existing(path) for path in folders}.values())
     workspace = Workspace.from_environment()
     if baseline:
-        from gsp_tune.report.comparison import Comparison, write_comparison
-        from gsp_tune.report.results import Results
-
-        comparison = Comparison([Results.read(folder) for folder in sweeps])
-        tables = [comparison.accuracy_table(), comparison.difference_table(baseline)]
-        write_comparison(tables, to, workspace)
-        for table in tables:
-            say(table.title)
-            print_rows(table.headers, table.rows)
-        return say(f"Wrote {to}.md and {to}.tex")
+        return print_comparison(sweeps, baseline, to, workspace)
     from gsp_tune.driver import rebuild
     from gsp_tune.report.progress import showing_progress
 
@@ -190,7 +181,7 @@ def report(
         with showing_progress() as display:
             finished = rebuild(folder, workspace, display, cell)
         print_summary(finished, workspace)
-    return None
+    return print_comparison(sweeps, None, None, workspace) if sweeps[1:] else None
 
 
 @app.command()
@@ -250,39 +241,24 @@ def inspect(
 
 @app.command()
 def predict(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A sweep's folder.")],
-    to: Annotated[
-        Path,
-        typer.Option(
-            metavar="FILE", help="Where to write them: a .csv, .tsv, .parquet or .xlsx file."
-        ),
-    ],
+    source: ModelArgument,
+    to: TableOption,
     dataset: Annotated[
         list[str] | None,
         typer.Argument(help="Other data than the sweep's, followed by any dataset.KEY=VALUE."),
     ] = None,
-    role: Annotated[
-        str | None,
-        typer.Option(
-            help="Use ensemble, winner, propagate or logistic. The default is the model that the "
-            "sweep's verdict names."
-        ),
-    ] = None,
+    role: RoleOption = None,
     cell: CellOption = None,
     refit: Annotated[
-        bool, typer.Option("--refit", help="First train the model again, on this data's labels.")
-    ] = False,
-    trust_code: Annotated[
         bool,
-        typer.Option(
-            "--trust-code", help="Allow the Python code that is stored in the model to run."
-        ),
+        typer.Option("--refit", help="First train the model on this data's labels, and save it."),
     ] = False,
+    trust_code: TrustCode = False,
 ) -> None:
     """Write a label and class scores for every node or graph."""
     from gsp_tune.cli.predict import write_predictions
 
-    write_predictions(folder, dataset or [], to, cell, role, refit, trust_code)
+    write_predictions(source, dataset or [], to, cell, role, refit, trust_code)
 
 
 @app.command()

@@ -45,6 +45,7 @@ def print_rows(headers: list[str], rows: Iterable[list[str]]) -> None:
 
 def print_summary(finished: "Finished", workspace: "Workspace") -> None:
     """Prints a sweep's table, verdict and warnings, and where to find the rest."""
+    from gsp_tune.report.rounds import rounds_table
     from gsp_tune.report.text_tables import summary_table
     from gsp_tune.report.verdict import findings, warnings_of
     from gsp_tune.tracking.store import is_server, runs_page, tracking_uri, without_credentials
@@ -56,6 +57,9 @@ def print_summary(finished: "Finished", workspace: "Workspace") -> None:
         say(f"The table of all {len(cells)} cells is in the report.", "")
     elif table := summary_table(results):
         say(table.title)
+        print_rows(table.headers, table.rows)
+    if results.rounds[1:]:
+        table = rounds_table(results.rounds, "Round by round")
         print_rows(table.headers, table.rows)
     say(*findings(results))
     if warnings := warnings_of(results):

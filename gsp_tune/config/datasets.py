@@ -146,6 +146,9 @@ class DatasetKeys(BaseModel):
     encoding: Annotated[str, AfterValidator(_encoding)] | None = _key(
         None, "Sets the encoding of text files that are not UTF-8, such as `cp1252` or `utf-16`."
     )
+    labels_encoding: Annotated[str, AfterValidator(_encoding)] | None = _key(
+        None, "Sets the encoding of the files of labels, where it differs from the other files'."
+    )
 
     @classmethod
     def of(cls, given: Mapping[Any, Any]) -> "DatasetKeys":
@@ -180,7 +183,7 @@ class DatasetKeys(BaseModel):
 
     def allow_only(self, allowed: tuple[str, ...], what: object) -> None:
         """Raises at a key that would have no effect on this kind of data."""
-        for name in self.given.keys() - {"data", "classes", *allowed}:
+        for name in self.given.keys() - {"data", "classes", "labels", "labels_encoding", *allowed}:
             raise GspTuneError(f"dataset.{name} does not apply to {what}. Remove it.")
 
 

@@ -63,6 +63,11 @@ class Search(Part):
         "to some searched keys. The search starts from the best, and all can join the `ensemble`.",
         max_length=200,
     )
+    start_from: str | None = key(
+        None,
+        "An earlier sweep's folder. A search that draws its trials tries that sweep's best "
+        "settings first, and validates them anew.",
+    )
     metric: Metric = key(
         "accuracy",
         "What the search maximises on validation: `accuracy`, `balanced-accuracy`, `macro-f1` or "

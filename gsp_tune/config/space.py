@@ -53,6 +53,8 @@ class Space:
     """By key, what a resumed sweep's record calls a file that has since been renamed."""
     has_target: bool = True
     """If false, it is only to pre-train with, and its source stands in for `dataset`."""
+    written: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """All its keys as a file would have them, with whole paths."""
 
     def shown(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Returns a configuration's values as the record and its tables give them."""
@@ -96,6 +98,15 @@ def load_space(
     flat["dataset"] = source[0] if isinstance(source, list) else source
     folders["dataset"] = folders.get("pretrain.dataset", Path())
     return replace(_Checker(folders).check(flat, overridden), has_target=False)
+
+
+def load_stored_space(
+    written: Mapping[str, Any], overridden: Sequence[str], changes: Mapping[str, Any], folder: Path
+) -> Space:
+    """Checks what an earlier space had `written`, with changes. `folder` has its classes."""
+    folders = {key: folder for key in written if key not in changes}
+    keys = frozenset([*overridden, *map(spacefile.owner_of, changes)])
+    return _Checker(folders).check(spacefile.overridden(written, changes), keys)
 
 
 def _sweep_name_for(path: Path) -> str:
@@ -157,7 +168,10 @@ class _Checker:
         trial = {key: checked[key] for key in flat if key in checked and key not in SETTING_KEYS}
         dimensions = {key: value for key, value in trial.items() if isinstance(value, Dimension)}
         fixed = {key: value for key, value in trial.items() if key not in dimensions}
-        return Space(settings, fixed, dimensions, self.sources, self.keys, overridden)
+        written = {key: _as_written(checked[key]) for key in flat if key in checked}
+        return Space(
+            settings, fixed, dimensions, self.sources, self.keys, overridden, written=written
+        )
 
     def _is_known(self, key: str) -> bool:
         """Whether the key is declared. Raises if not, unless an unreadable class may declare it."""
@@ -239,7 +253,9 @@ class _Checker:
         value = _typed(self.keys[key].field, raw)
         if key in ("method", "head", "pretrain.objective", "backbone"):
             return self._component(key, value)
-        if key == "pretrain.checkpoint" and value and ":/" not in value:
+        if key == "search.start_from" or (
+            key == "pretrain.checkpoint" and value and ":/" not in value
+        ):
             return str(self._path(key, value))
         return value
 
@@ -302,7 +318,9 @@ class _Checker:
             if self._benchmark(key, keys.get("data")):
                 raise GspTuneError(f"{keys['data']} is a benchmark, which takes no keys.")
             files = [name for name in FILE_KEYS if name in keys]
-            if (model := keys.get("text_model")) and self._is_there(key, model):
+            if (model := keys.get("text_model")) and any(
+                p.is_dir() for p in self._places(key, model)
+            ):
                 files.append("text_model")  # Otherwise it is a name on the hub.
             if tables := keys.pop("labels", None):
                 keys["labels"] = [str(self._path(key, str(table))) for table in tables]
@@ -318,15 +336,24 @@ class _Checker:
             hint = suggestion(text, [benchmark.name for benchmark in BENCHMARKS.values()])
             raise GspTuneError(f"'{text}' is no benchmark, folder or file. {hint}") from None
 
-    def _is_there(self, key: str, text: str) -> bool:
-        folders = (self.folders.get(key, Path()), Path())
-        return any((folder / Path(text).expanduser()).is_dir() for folder in folders)
+    def _places(self, key: str, text: str) -> list[Path]:
+        """Where a relative path may lead: from the key's folder, or from the working directory."""
+        return [
+            folder / Path(text).expanduser() for folder in (self.folders.get(key, Path()), Path())
+        ]
 
     def _path(self, key: str, text: str) -> Path:
-        for folder in (self.folders.get(key, Path()), Path()):
-            if text and (path := folder / Path(text).expanduser()).exists():
+        for path in self._places(key, text):
+            if text and path.exists():
                 return path.resolve()
         raise GspTuneError(f"{text} does not exist. Check the path.")
+
+
+def _as_written(entry: Any) -> Any:
+    if not isinstance(entry, Dimension):
+        return entry
+    is_bare = entry.form == AUTO or not entry.values
+    return entry.form if is_bare else {entry.form: entry.values}
 
 
 def _settings_of(checked: Mapping[str, Any]) -> Settings:

@@ -75,12 +75,13 @@ class Preprocessing:
             return scale_rows(x, abs(x).sum(axis=1))
         if self.scaling == "tfidf":
             return unit_rows(x @ sp.diags_array(self.learned["idf"]))
-        if self._has_measurements:
+        if self.has_measurements:
             return standardised(x, self.learned)
         return unit_rows(weighted(x, self.learned)) if self.scaling in WEIGHTINGS else x
 
     @property
-    def _has_measurements(self) -> bool:
+    def has_measurements(self) -> bool:
+        """Whether some features are measurements, so that a row's length matters."""
         return self.scaling == "standardised" and not np.all(self.learned.get("counts", True))
 
     def _with_text(self, x: Features, vectors: np.ndarray) -> Features:
@@ -90,7 +91,7 @@ class Preprocessing:
         if not x.shape[1]:
             return unit_rows(centred)
         x = compact(sp.hstack([sp.csr_array(x), sp.csr_array(unit_rows(centred))], format="csr"))
-        keeps_lengths = self._has_measurements or self.scaling in ("raw", "row-normalised")
+        keeps_lengths = self.has_measurements or self.scaling in ("raw", "row-normalised")
         return x if keeps_lengths else unit_rows(x)
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from gsp_tune.config.catalog import EgoRule
@@ -17,6 +18,8 @@ UNLABELLED = -1
 PARTS = ("train", "val", "test")
 TRAIN, VAL, TEST = range(3)
 ID_FIELDS = ("ids", "node_ids")
+BY_ITEM = ("parts", "chosen")
+"""The optional arrays of a dataset that have an entry for each item."""
 Features: TypeAlias = np.ndarray | sp.csr_array
 
 
@@ -77,6 +80,12 @@ class Graph:
         """Whether any edge lacks its reverse, or has another weight than its reverse."""
         return (self.adjacency != self.adjacency.T).nnz > 0
 
+    def neighbours_of(self, nodes: list[int]) -> list[np.ndarray]:
+        """For each of the nodes, the others that are linked with it in either direction."""
+        linked = sp.csr_array(self.adjacency[nodes] + self.adjacency[:, nodes].T)
+        rows = np.split(linked.indices, linked.indptr[1:-1])
+        return [np.setdiff1d(row, [node]) for row, node in zip(rows, nodes, strict=True)]
+
     def arrays(self) -> dict[str, np.ndarray]:
         """The arrays that store the graph in a file, apart from its texts."""
         arrays = prefixed("adjacency.", _csr_arrays(self.adjacency))
@@ -132,6 +141,10 @@ class Dataset:
     """In a set of graphs whose nodes are named, each node's id."""
     named_classes: dict[str, str] | None = None
     """What `dataset.classes` lists: each class with its description. Some may have no label."""
+    chosen: np.ndarray | None = None
+    """Whether each item has a label because it was picked for one. Those are no random sample."""
+    table: pd.DataFrame | None = None
+    """The items' own columns as the user wrote them, if the caller asked for those."""
 
     @property
     def n_folds(self) -> int:
@@ -144,6 +157,12 @@ class Dataset:
         return self.ids or list(map(str, range(self.graph.n_items)))
 
     @property
+    def is_sample(self) -> np.ndarray:
+        """Whether each item has a label that can stand for the others, not having been chosen."""
+        is_labelled = self.labels != UNLABELLED
+        return is_labelled if self.chosen is None else is_labelled & ~self.chosen
+
+    @property
     def learnable_classes(self) -> list[str]:
         """The classes without those that only a given test set has, which come last."""
         outside = self.labels if self.parts is None else self.labels[self.parts != TEST]
@@ -153,7 +172,8 @@ class Dataset:
     def fingerprint(self) -> str:
         """A digest of all that results depend on, but for its `folds`."""
         described = (self.classes, self.ids, self.columns, *filter(None, [self.named_classes]))
-        return digest(self.graph.fingerprint, self.labels, self.parts, described)
+        chosen = [] if self.chosen is None else [self.chosen]
+        return digest(self.graph.fingerprint, self.labels, self.parts, described, *chosen)
 
     @property
     def encoding(self) -> str | None:
@@ -172,8 +192,7 @@ class Dataset:
         arrays = self.graph.arrays() | {"labels": self.labels}
         if self.graph.texts:
             arrays |= prefixed("texts.", self.graph.texts.arrays())
-        if self.parts is not None:
-            arrays["parts"] = self.parts
+        arrays |= {name: array for name in BY_ITEM if (array := getattr(self, name)) is not None}
         for name in ID_FIELDS:  # They are arrays, since a file's header is limited to 100 MB.
             if (ids := getattr(self, name)) is not None:
                 arrays[name] = np.frombuffer(json.dumps(ids).encode(), np.uint8)
@@ -203,7 +222,8 @@ class Dataset:
         meta |= {name: json.loads(arrays[name].tobytes()) for name in ID_FIELDS if name in arrays}
         if "folds" in meta:
             meta["folds"] = Folds(**under("folds.", arrays), classes=meta["folds"])
-        return cls(graph=graph, labels=arrays["labels"], parts=arrays.get("parts"), **meta)
+        meta |= {name: arrays.get(name) for name in BY_ITEM}
+        return cls(graph=graph, labels=arrays["labels"], **meta)
 
 
 def encoding_of(schema: dict[str, Any] | None) -> str | None:

@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from gsp_tune.config.catalog import benchmark_named
 from gsp_tune.config.datasets import (
     NO_WEIGHT,
@@ -16,11 +18,13 @@ from gsp_tune.config.trial import DatasetSpec
 from gsp_tune.data.benchmarks import load_benchmark
 from gsp_tune.data.graph import Dataset
 from gsp_tune.data.readers.for_model import ForModel
+from gsp_tune.data.readers.formats import from_frame
+from gsp_tune.data.readers.label_files import with_label_files
 from gsp_tune.data.readers.labels import with_labels_spelling
 from gsp_tune.data.readers.sources import read_users_data
 from gsp_tune.data.weight_unit import unit_of
 from gsp_tune.errors import GspTuneError
-from gsp_tune.storage import Bundle, digest
+from gsp_tune.storage import Bundle, digest, write_file
 from gsp_tune.workspace import Workspace
 
 
@@ -30,11 +34,13 @@ def load_dataset(
     schema: dict[str, Any] | None = None,
     task: str | None = None,
     weighted: bool | None = None,
+    with_table: bool = False,
 ) -> Dataset:
     """Loads a benchmark's name, a path, a mapping of `DatasetKeys`, or graph objects.
 
     `schema` and `task` are a fitted model's, whose encoding of the columns is then used again.
-    `weighted` is whether it was fitted with edge weights: if not, none are read.
+    `weighted` is whether it was fitted with edge weights: if not, none are read. `with_table` keeps
+    the items' own columns, where they came from a table.
     """
     # A space or a model stores a benchmark by its exact name, and a folder by its whole path, so
     # the exact name is the benchmark in any working directory.
@@ -44,9 +50,10 @@ def load_dataset(
     keys = DatasetKeys.of(given if isinstance(given, dict) else {"data": given})
     if isinstance(keys.data, str | Path) and str(keys.data).endswith(".safetensors"):
         keys.allow_only((), "data that has been read already")
-        return _with_classes(Dataset.from_bundle(Bundle.read(Path(keys.data), "dataset")), keys)
+        saved = Dataset.from_bundle(Bundle.read(Path(keys.data), "dataset"))
+        return _with_classes(with_label_files(saved, keys, ForModel(schema, task)), keys)
     name = "data" if _in_memory(given) else dataset_name(given)
-    dataset = read_users_data(name, keys, ForModel(schema, task, weighted))
+    dataset = read_users_data(name, keys, ForModel(schema, task, weighted), with_table)
     if weighted and not dataset.graph.weighted and keys.weight != NO_WEIGHT:
         raise GspTuneError(
             f"The model was fitted with edge weights, and {name} has none. Name them with "
@@ -86,6 +93,18 @@ def as_spec(dataset: Any, workspace: Workspace) -> Any:
     folds = [converted.folds.fingerprint] if converted.folds else []
     key = digest(converted.fingerprint, converted.encoding, *folds)
     converted.bundle().write(path := workspace.downloads / "given" / f"data-{key}.safetensors")
+    return str(path)
+
+
+def as_file_of_labels(labels: str | Path | pd.DataFrame, workspace: Workspace) -> str:
+    """A file's path. A DataFrame is saved in the workspace, where its model can read it again."""
+    if not isinstance(labels, pd.DataFrame):
+        return str(labels)
+    table = from_frame("the labels", labels, "labels")
+    text = pd.DataFrame([cells.tolist() for cells in table.cells], table.headers).T.to_csv(
+        index=False
+    )
+    write_file(path := workspace.downloads / "given" / f"labels-{digest(text)}.csv", text)
     return str(path)
 
 

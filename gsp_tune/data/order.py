@@ -50,6 +50,8 @@ def in_id_order(dataset: Dataset, items: np.ndarray | None = None) -> Dataset:
         labels=dataset.labels[items],
         ids=np.array(dataset.item_ids, object)[items].tolist(),
         parts=None if dataset.parts is None else dataset.parts[items],
+        chosen=None if dataset.chosen is None else dataset.chosen[items],
+        table=None,
         folds=folds,
         node_ids=dataset.node_ids and np.array(dataset.node_ids, object)[nodes].tolist(),
     )

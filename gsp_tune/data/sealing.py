@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gsp_tune.data.graph import UNLABELLED, Dataset
+from gsp_tune.data.graph import Dataset
 from gsp_tune.data.order import lots
 
 # With fewer labels a fifth of them is too noisy a test to be worth not training on.
@@ -16,9 +16,10 @@ def sealed_by_id(dataset: Dataset, shots: int | None, seed: int) -> np.ndarray:
     """The sealed items, chosen by a random number that depends only on each item's id.
 
     A sealed item therefore stays sealed whatever else is added or labelled. A small class keeps
-    back enough items to learn from, and those may be sealed once it has more labels.
+    back enough items to learn from, and those may be sealed once it has more labels. A
+    chosen item is never sealed, since a test set has to be a random sample.
     """
-    labelled = np.flatnonzero(dataset.labels != UNLABELLED)
+    labelled = np.flatnonzero(dataset.is_sample)
     if not shots and len(labelled) < LEAST_LABELS_TO_SEAL:
         return labelled[:0]
     ids, labels = np.array(dataset.item_ids, object)[labelled], dataset.labels[labelled]

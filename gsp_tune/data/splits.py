@@ -25,6 +25,8 @@ class Splits:
     train: list[np.ndarray]
     val: list[np.ndarray]
     test: np.ndarray
+    chosen: np.ndarray | None = None
+    """Whether each item was picked to be labelled, if any was."""
 
     @property
     def pool(self) -> np.ndarray:
@@ -47,6 +49,11 @@ class Splits:
         return np.bincount(self.labels[self.pool])
 
     @property
+    def n_chosen(self) -> int:
+        """How many labels of the pool were picked to be labelled."""
+        return 0 if self.chosen is None else int(self.chosen[self.pool].sum())
+
+    @property
     def counts(self) -> dict[str, int]:
         """How many labels a split trains, validates and tests on, on average."""
         return {
@@ -63,7 +70,7 @@ class Splits:
     def for_refit(self) -> "Splits":
         """One split that trains on every label outside the test set."""
         n_classes = max(int(self.labels.max()) + 1, self.n_classes)
-        return Splits(self.labels, n_classes, [self.pool], [self.pool[:0]], self.test)
+        return replace(self, n_classes=n_classes, train=[self.pool], val=[self.pool[:0]])
 
 
 def make_splits(
@@ -101,7 +108,7 @@ def make_splits(
     else:
         train = [np.setdiff1d(pool, fold) for fold in folds_of(members, count, seed)]
     val = [given_val if len(given_val) else np.setdiff1d(pool, items) for items in train]
-    return Splits(labels, len(members), train, val, test)
+    return Splits(labels, len(members), train, val, test, dataset.chosen)
 
 
 def without_training(dataset: Dataset, count: int, n_classes: int) -> Splits:
@@ -145,7 +152,8 @@ def _require_two_classes(dataset: Dataset, labels: np.ndarray, where: str) -> No
     if not len(classes):
         remedy += (
             " To predict without labels, set dataset.classes and dataset.text_model, or name a "
-            "labelled graph that has the same columns with pretrain.dataset."
+            "labelled graph that has the same columns with pretrain.dataset. To learn which items "
+            "are worth labelling, run `gsp-tune suggest`."
         )
     raise GspTuneError(f"{dataset.reading.label_file or dataset.name} has {has}{where}. {remedy}")
 

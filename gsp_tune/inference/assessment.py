@@ -1,13 +1,14 @@
 """How a fitted model will do on items that have no label, and how sure its scores may be."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, softmax
 
-from gsp_tune.estimate import Estimate
+from gsp_tune.estimate import LEAST_SAMPLED, Estimate
+from gsp_tune.inference.acceptance import acceptable_by
 from gsp_tune.inference.luck import Luck, Questions
 from gsp_tune.metrics import BY_CLASS, NORMAL_95
 from gsp_tune.training.calibration import tempered
@@ -23,6 +24,8 @@ MOST_LUCK = 0.02
 EVEN_DOUBT = 0.6
 # How far a poor figure may overrule the test against shuffled labels, as a factor on that chance.
 MOST_OVERRULING = 20
+# A small sample may be all of one class, and guessing is never that good.
+MOST_CHANCE = 1 - 1e-6
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,20 @@ class Assessment:
     @classmethod
     def of(
         cls, scores: np.ndarray, questions: Questions, luck: Luck, counts: np.ndarray, metric: str
-    ) -> Self:
-        """Assesses the chosen model by its kept `scores`. `counts` has its labels by class."""
+    ) -> Self | None:
+        """Assesses the chosen model by its kept `scores`. `counts` has its labels by class.
+
+        Only labels that were not picked for labelling can judge it. It is None if those are few.
+        """
+        n_sampled = None
+        if questions.is_chosen is not None:
+            questions, scores = questions.sampled(scores)
+            n_sampled = len(np.unique(questions.items))
+            if n_sampled < LEAST_SAMPLED:
+                return None
         seeming = questions.at_face_value(metric, scores)
-        chance = _chance(counts, metric)
+        sample_counts = counts if n_sampled is None else questions.class_counts
+        chance = min(_chance(sample_counts, metric), MOST_CHANCE)
         figure = min(max(seeming.figure - luck.figure, 0.0), 1.0)
         worth = _worth(questions.class_counts, metric)
 
@@ -59,20 +72,31 @@ class Assessment:
         value = figure * measurable if metric == "accuracy" else figure
         value = (1 - doubt) * value + doubt * chance
 
-        low, _ = _wilson(min(value, figure * measurable), worth)
+        low, _ = wilson(min(value, figure * measurable), worth)
         # A choice on half of the labels is worse than the real one, so some luck may be skill.
-        _, high = _wilson(max(value, figure, (figure + seeming.figure) / 2), worth)
+        _, high = wilson(max(value, figure, (figure + seeming.figure) / 2), worth)
         # A held-out item's class had a label fewer than it has in the model. With few labels that
         # counts: the mistakes may fall as fast as the square root of the labels grows.
         high = 1 - (1 - high) * math.sqrt(1 - 1 / max(counts[counts > 0].mean(), 2))
         if by_luck > MOST_LUCK:
             low = min(low, chance)
-        return cls(Estimate(value, low, high, metric, chance, counts.tolist()), luck, doubt)
+        estimate = Estimate(value, low, high, metric, chance, counts.tolist(), n_sampled)
+        assessment = cls(estimate, luck, doubt)
+        held_out = calibrated(
+            softmax(scores.astype(np.float32), 1), seeming.temperature, assessment
+        )
+        # Luck hides mistakes, so each one that shows stands for more.
+        hidden = max(1.0, (1 - figure) / max(1 - seeming.figure, 1e-9))
+        mistakes = hidden * questions.by_item(held_out.argmax(1) != questions.labels)
+        acceptable = acceptable_by(questions.by_item(held_out.max(1)), mistakes)
+        return replace(assessment, estimate=replace(estimate, acceptable=acceptable))
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
         """Rebuilds an assessment from what `dataclasses.asdict` made of it."""
-        return cls(Estimate(**stored["estimate"]), Luck(**stored["luck"]), stored["doubt"])
+        return cls(
+            Estimate.from_stored(stored["estimate"]), Luck(**stored["luck"]), stored["doubt"]
+        )
 
     def with_doubt(self, scores: np.ndarray) -> np.ndarray:
         """Moves `scores`, items × classes, towards the classes' shares by the doubt."""
@@ -118,7 +142,7 @@ def _chance(counts: np.ndarray, metric: str) -> float:
     return 0.5 if metric == "roc-auc" else 1 / int(np.count_nonzero(counts))
 
 
-def _wilson(share: float, count: float) -> tuple[float, float]:
+def wilson(share: float, count: float) -> tuple[float, float]:
     """Returns Wilson's 95% interval, which keeps its width at a share of 0 or 1."""
     extra = NORMAL_95**2
     middle = (count * share + extra / 2) / (count + extra)

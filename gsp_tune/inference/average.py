@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from gsp_tune.data.features import unit_rows
 from gsp_tune.data.graph import Dataset
 from gsp_tune.errors import GspTuneError
 from gsp_tune.estimate import Estimate
@@ -18,6 +19,9 @@ from gsp_tune.inference.prepared import Prepared
 from gsp_tune.inference.stored import members_of
 from gsp_tune.inference.tilt import tilted
 from gsp_tune.storage import Bundle, prefixed
+
+# A cosine is then off by about 0.06 at most, which is one over the root of this.
+EMBEDDING_WIDTH = 256
 
 
 class Average(Predictor):
@@ -33,7 +37,7 @@ class Average(Predictor):
     >>> import gsp_tune
     >>> members = [gsp_tune.fit(dataset="digits", method=m) for m in ("propagate", "logistic")]
     >>> Average(members, weights=[1, 3]).predict().shape
-    (1797, 13)
+    (1797, 14)
     """
 
     def __init__(
@@ -97,11 +101,18 @@ class Average(Predictor):
         return calibrated(tilted(mean, self.tilt), self.temperature, self.assessment)
 
     def embeddings_of(self, data: Dataset, items: np.ndarray) -> np.ndarray:
-        """Joins the members' embeddings, so that a dot product is the weighted mean of theirs."""
-        pairs = zip(self.members, self.weights, strict=True)
-        return np.hstack(
-            [weight**0.5 * model.embeddings_of(data, items) for model, weight in pairs]
-        )
+        """A dot product is close to the weighted mean of the cosines that the members see.
+
+        Each member's vectors are turned by a fixed random map, and then all are added. So the axes
+        are the same on any data, and their number does not grow with the members'.
+        """
+        prepared, total = Prepared(data), np.zeros((len(items), EMBEDDING_WIDTH), np.float32)
+        for index, (member, weight) in enumerate(zip(self.members, self.weights, strict=True)):
+            vectors = unit_rows(member.embeddings_in(prepared, items))
+            # These are `RandomState`'s numbers, since NumPy promises never to change those.
+            turn = np.random.RandomState(index).standard_normal((vectors.shape[1], EMBEDDING_WIDTH))
+            total += vectors @ (turn * (weight / EMBEDDING_WIDTH) ** 0.5).astype(np.float32)
+        return total
 
     def notes_on(self, data: Dataset) -> list[str]:
         return list(dict.fromkeys(note for model in self.members for note in model.notes_on(data)))

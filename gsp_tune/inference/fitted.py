@@ -134,7 +134,10 @@ class FittedModel(Predictor):
         return self._calibrated(scores, seeds.strength)
 
     def embeddings_of(self, data: Dataset, items: np.ndarray) -> np.ndarray:
-        prepared = Prepared(data)
+        return self.embeddings_in(Prepared(data), items)
+
+    def embeddings_in(self, prepared: Prepared, items: np.ndarray) -> np.ndarray:
+        """Returns what `embeddings_of` does, for data that other models may have prepared."""
         places = np.argsort(prepared.order(self.by_id))[items]
         (embeddings,) = self._scorer(prepared).embeddings(places)
         return embeddings.numpy()

@@ -38,7 +38,7 @@ class InputForm:
         )
         return ours == theirs
 
-    def read(self, dataset: Any = None) -> Dataset:
+    def read(self, dataset: Any = None, with_table: bool = False) -> Dataset:
         """Reads a dataset, by default the model's own, and encodes it as the model's was."""
         dataset, workspace = as_meant(dataset), Workspace.from_environment()
         if dataset is None:
@@ -49,7 +49,7 @@ class InputForm:
                     "it is now."
                 )
         weighted = self.weight_unit is not None
-        data = load_dataset(dataset, workspace, self.schema, self.task, weighted)
+        data = load_dataset(dataset, workspace, self.schema, self.task, weighted, with_table)
         check_unit(data.graph.adjacency, self.units, data.name)
         if (data.graph.task, data.graph.n_features) != (self.task, self.n_features):
             raise GspTuneError(

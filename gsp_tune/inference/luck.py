@@ -36,12 +36,27 @@ class Questions:
     items: np.ndarray
     """The item that each is for. Several splits may have predicted one item."""
     labels: np.ndarray
+    is_chosen: np.ndarray | None = None
+    """Whether each item was picked to be labelled. None if no item of the data was."""
 
     @classmethod
     def of(cls, splits: Splits) -> Self:
         """Returns the splits' kept validation predictions, in the order of `HeldOut.kept`."""
         items = np.concatenate(splits.val)[kept_predictions(splits)]
-        return cls(items, splits.labels[items])
+        is_chosen = None if splits.chosen is None else splits.chosen[items]
+        return cls(items, splits.labels[items], is_chosen)
+
+    def sampled(self, scores: np.ndarray) -> tuple["Questions", np.ndarray]:
+        """Returns the predictions for the items that were not chosen, and their `scores`."""
+        if self.is_chosen is None:
+            return self, scores
+        is_sample = ~self.is_chosen
+        return Questions(self.items[is_sample], self.labels[is_sample]), scores[is_sample]
+
+    def by_item(self, values: np.ndarray) -> np.ndarray:
+        """Returns the mean of the predictions' `values` for each different item."""
+        _, place = self._distinct
+        return np.bincount(place, values) / np.bincount(place)
 
     @cached_property
     def _distinct(self) -> tuple[np.ndarray, np.ndarray]:
@@ -123,9 +138,8 @@ class Questions:
 
         Macro-F1 is no mean over items, so balanced accuracy stands in for it.
         """
-        _, place = self._distinct
         credits = [np.mean([self._credit(metric, s) for s in each], 0) for each in (first, second)]
-        gaps = np.bincount(place, credits[0] - credits[1]) / np.bincount(place)
+        gaps = self.by_item(credits[0] - credits[1])
         # Two items that differ each way are added, so that a few which agree do not look certain.
         spread = np.sqrt((np.square(gaps - gaps.mean()).sum() + 2) / (len(gaps) + 2))
         margin = NORMAL_95 * spread / np.sqrt(len(gaps))

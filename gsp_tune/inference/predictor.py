@@ -58,7 +58,7 @@ class Predictor(ABC):
         return None
 
     def predict(self, dataset: Any = None) -> pd.DataFrame:
-        """Returns `id`, `label`, `known_label` and `score_CLASS` for every node, or every graph.
+        """Returns `id`, `label`, `known_label`, `score_CLASS` and `confidence` for every item.
 
         What reading the data left out comes as a warning.
 
@@ -99,14 +99,14 @@ class Predictor(ABC):
         """Opens the file that `save` wrote for a model of this class."""
         return cls.from_bundle(read_trusted(path, trust_code))
 
-    def read_data(self, dataset: Any = None) -> Dataset:
+    def read_data(self, dataset: Any = None, with_table: bool = False) -> Dataset:
         """Reads a dataset as the model's own was read, and notes what the model makes of it."""
-        data = self.form.read(dataset)
+        data = self.form.read(dataset, with_table)
         if unknown := [name for name in data.learnable_classes if name not in self.classes]:
             data.reading.notes.append(
                 f"The model was fitted without {listed(unknown)}, and never predicts "
                 f"{'them' if unknown[1:] else 'it'}. To learn from these labels, use "
-                "`gsp-tune predict --refit`."
+                "`gsp-tune retrain`, or `gsp-tune predict --refit`."
             )
         data.reading.notes += self.notes_on(data)
         return data
@@ -122,7 +122,7 @@ class Predictor(ABC):
             "known_label": pd.Series(known_labels, dtype="str"),
         }
         by_class = {f"score_{name}": scores[:, i] for i, name in enumerate(self.classes)}
-        return pd.DataFrame(table | by_class)
+        return pd.DataFrame(table | by_class | {"confidence": scores.max(1)})
 
     def _read_with_warning(self, dataset: Any) -> Dataset:
         data = self.read_data(dataset)

@@ -96,7 +96,7 @@ class Weighing:
         """How much better the `blend` looks on those items than it is."""
         return Luck.between(self.at_face_value, self.without_luck)
 
-    def assessed(self, luck: Luck) -> Assessment:
+    def assessed(self, luck: Luck) -> Assessment | None:
         """Says what to expect of the `blend`, if it has had that luck."""
         scores, counts = self.blend.scores, self.label_counts
         return Assessment.of(scores, self.questions, luck, counts, self.metric)

@@ -62,8 +62,28 @@ class CellEntry(BaseModel):
     n_train: int
     n_val: int
     n_test: int
+    n_labels: int | None = None
+    """How many labels there are outside the test set."""
+    n_chosen: int = 0
+    """How many of those were picked to be labelled, and so are no random sample."""
     classes: list[str] | None = None
     """Its classes, if its `fold` has them in another order than its dataset's entry."""
+
+
+class StoredSpace(BaseModel):
+    """A space's dotted `keys` with whole paths, and which of them were overrides."""
+
+    keys: dict[str, Any]
+    overridden: list[str]
+
+
+class Round(BaseModel):
+    """A sweep's folder by its `name`, with the labels and the estimate of its model."""
+
+    name: str
+    n_labels: int
+    n_chosen: int
+    estimate: Estimate | None
 
 
 class Manifest(Document):
@@ -96,6 +116,10 @@ class Manifest(Document):
     """The defaults of that release too. Later ones would train again in a finished sweep."""
     by_id: bool = False
     """Whether users' items are ordered and sealed by their ids, and not by their rows."""
+    space: StoredSpace | None = None
+    """The space of its last run, from which `gsp-tune retrain` goes on."""
+    rounds: list[Round] = []
+    """The sweeps that it was retrained from, starting with the first."""
 
     def classes_of(self, cell: CellEntry) -> list[str]:
         """The classes, in the order in which the cell's labels and predictions number them."""

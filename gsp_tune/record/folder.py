@@ -16,7 +16,7 @@ from gsp_tune.record.evaluation import Evaluation
 from gsp_tune.record.journal import Journal
 from gsp_tune.record.old_database import copy_to_journal, open_database
 from gsp_tune.record.trials import TrialRecord, read_trials
-from gsp_tune.storage import Bundle, digest, exclusive
+from gsp_tune.storage import Bundle, digest, exclusive, read_document, write_document
 
 
 class SweepFolder:
@@ -26,6 +26,7 @@ class SweepFolder:
         self.path = path
         self.optuna_log, self.optuna_db = path / "optuna.log", path / "optuna.db"
         self.manifest_path, self.selection_path = path / "sweep.json", path / "selection.json"
+        self.ledger_path = path / "mlflow.json"
 
     @classmethod
     def existing(cls, path: str | Path) -> "SweepFolder":
@@ -128,6 +129,19 @@ class SweepFolder:
     def evaluation(self, key: str) -> Evaluation | None:
         """Returns the evaluation, or None if it has yet to be computed."""
         return Evaluation.read(self.file("evaluations", key))
+
+    def labelled_ids(self, splits: str) -> list[str] | None:
+        """The items whose labels those splits may train on. An earlier release kept no list."""
+        path = self.path / "labelled" / f"{splits}.json"
+        return read_document(path, "labelled")["ids"] if path.exists() else None
+
+    def note_labelled(self, splits: str, ids: list[str]) -> None:
+        """Stores that list, since the data's files may gain labels later."""
+        write_document(self.path / "labelled" / f"{splits}.json", "labelled", {"ids": ids})
+
+    def portrait_path(self, model_key: str) -> Path:
+        """Where the portrait of that model is, or would be."""
+        return self.path / "portraits" / f"{model_key}.json"
 
     def file(self, kind: Literal["evaluations", "fits", "models", "encoders"], key: str) -> Path:
         """Where the bundle of that kind and key is, or would be."""

@@ -21,7 +21,9 @@ from gsp_tune.metrics import METRIC_WORDS
 from gsp_tune.record.selection import mean_and_error
 from gsp_tune.report.effects import effects, is_scale
 from gsp_tune.report.formats import number
+from gsp_tune.report.label_figures import estimate_by_labels, item_map
 from gsp_tune.report.path import AXES
+from gsp_tune.report.questions.reasons import why_no_columns
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.report.tables import selected_features
 
@@ -38,13 +40,15 @@ CAPTIONS = {
     "errors over the splits. The marks show the best trial, and the sparsest within one standard "
     "error of it (one-se).",
     "shots": "Test accuracy against the number of training labels per class.",
+    "rounds": "The expected {} against the number of labels, with its 95% interval.",
+    "map": "A sample of the items, in the colours of their predicted classes. Those whose vectors "
+    "are alike lie close together (t-SNE). Distances between groups mean little.",
     "front": "Each trial's validation {} and sparsity. The line joins the trials that no other "
     "beats on both, and the star is the winner.",
     "loss": "How training went at each epoch, averaged over the splits.",
     "prompt": "Above, the prompt that the first split learned. Below, what it adds to the "
     "features of the first few nodes. White is zero.",
-    "selected": "The share of the splits in which the prompt changed each feature. Under a learned "
-    "adapter the latent features differ from split to split, so they cannot be compared.",
+    "selected": "The share of the splits in which the prompt changed each column.",
     "effects": "Each trial's validation {} against each searched key. The percentage is how much "
     "of the variation between trials that key explains by itself. Keys that the search changed "
     "together can explain the same variation.",
@@ -76,14 +80,16 @@ class Picture:
 
 def sweep_pictures(results: Results) -> list[Picture]:
     """The plots that show all cells together."""
+    paths = partial(_paths, cells=results.cells)
     return _drawn(
-        results, {"lambda": partial(_paths, cells=results.cells), "shots": _accuracy_by_shots}
+        results, {"lambda": paths, "shots": _accuracy_by_shots, "rounds": estimate_by_labels}
     )
 
 
 def cell_pictures(results: Results, cell: CellResult) -> list[Picture]:
     """The plots of one cell. If it is the only cell, `sweep_pictures` draws its path of λ."""
     makers = {
+        "map": item_map,
         "front": _front,
         "effects": _effects,
         "loss": _loss_curves,
@@ -282,7 +288,7 @@ def _heat_maps(results: Results, cell: CellResult) -> Figure | None:
 
 
 def _selection_frequency(results: Results, cell: CellResult) -> Figure | None:
-    table = selected_features(results, cell)
+    table = None if why_no_columns(cell) else selected_features(results, cell)
     if table is None or not 0 < (chance := table["chance"].iloc[0]) < 1:
         return None
     top = table.head(MOST_FEATURES)

@@ -28,14 +28,23 @@ _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
 }
 
 
-def write_csv(frame: pd.DataFrame, path: Path, separator: str = ",") -> None:
+def write_csv(
+    frame: pd.DataFrame, path: Path, separator: str = ",", encoding: str = "utf-8"
+) -> None:
     """Writes a CSV file atomically, with no text that a spreadsheet would run as a formula."""
     safe = frame.rename(columns=inert)
     for name, column in safe.items():
         if not pd.api.types.is_numeric_dtype(column):
             safe[name] = pd.Series([inert(value) for value in column.tolist()], safe.index, object)
     with replacing(path) as temporary:
-        safe.to_csv(temporary, sep=separator, index=False, lineterminator="\n", compression=None)
+        safe.to_csv(
+            temporary,
+            sep=separator,
+            index=False,
+            encoding=encoding,
+            lineterminator="\n",
+            compression=None,
+        )
 
 
 def inert(value: Any) -> Any:

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from gsp_tune.config.baselines import BASELINES
 from gsp_tune.data.splits import MOST_OF_THE_POOL
-from gsp_tune.record.documents import Rule
+from gsp_tune.record.documents import Round, Rule
 from gsp_tune.record.folder import SweepFolder
+from gsp_tune.record.portrait import Portrait
 from gsp_tune.record.sweep import CellRecord, SweepRecord
 from gsp_tune.report.confusion import Confusion
 from gsp_tune.report.path import LambdaPath
@@ -28,6 +30,26 @@ class CellResult(CellRecord):
 
     sweep_rule: str = "best"
     """How the sweep itself selects."""
+    portrait_path: Path | None = None
+    """Where the portrait of the model that predicts would be, if there is such a model."""
+
+    @cached_property
+    def portrait(self) -> Portrait | None:
+        """What the model that predicts goes by, if that has been worked out."""
+        path = self.portrait_path
+        return Portrait.read(path) if path and path.exists() else None
+
+    @property
+    def n_labels(self) -> int:
+        """How many labels there are outside the test set."""
+        entry = self.entry
+        return entry.n_train + entry.n_val if entry.n_labels is None else entry.n_labels
+
+    def as_round(self, name: str) -> Round:
+        """Its labels and its estimate, under that name."""
+        return Round(
+            name=name, n_labels=self.n_labels, n_chosen=self.entry.n_chosen, estimate=self.estimate
+        )
 
     @property
     def rule(self) -> Rule:
@@ -98,8 +120,19 @@ class Results(SweepRecord[CellResult]):
     @classmethod
     def read(cls, folder: SweepFolder, only: str | None = None) -> Self:
         results = super().read(folder, only)
-        cells = [replace(cell, sweep_rule=results.manifest.rule) for cell in results.cells]
+        cells = []
+        for cell in results.cells:
+            model_key = cell.choice.models.get(cell.predicting_role) if cell.winner else None
+            path = folder.portrait_path(model_key) if model_key else None
+            cells.append(replace(cell, sweep_rule=results.manifest.rule, portrait_path=path))
         return cls(folder, results.manifest, cells)
+
+    @property
+    def rounds(self) -> list[Round]:
+        """The sweeps that it was retrained from, and then itself. It takes a single cell."""
+        if len(self.manifest.cells) > 1:
+            return []
+        return [*self.manifest.rounds, self.cells[0].as_round(self.folder.path.name)]
 
 
 def mean_over(pairs: Sequence[tuple[CellResult, np.ndarray]]) -> Difference:

@@ -8,13 +8,15 @@ from gsp_tune.report.comparison import Comparison
 from gsp_tune.report.figures import Picture
 from gsp_tune.report.formats import TextTable
 from gsp_tune.report.members import members_table
-from gsp_tune.report.questions import cell_answers, sweep_answers
+from gsp_tune.report.questions import cell_answers, reasons, sweep_answers
 from gsp_tune.report.questions.answer import Answer
 from gsp_tune.report.questions.parts import parts_table
 from gsp_tune.report.results import CellResult, Results
+from gsp_tune.report.rounds import rounds_table
 
 PICTURES = {
-    "quality": ["shots"],
+    "quality": ["shots", "rounds"],
+    "reasons": ["map"],
     "sparsity": ["lambda", "front"],
     "prompt": ["prompt", "selected"],
     "search": ["effects", "loss"],
@@ -47,11 +49,19 @@ class Section:
 def cell_sections(results: Results, cell: CellResult, pictures: Sequence[Picture]) -> list[Section]:
     """The sections about one cell."""
     tables = {"sparsity": [cell.path.table() if cell.path.points[1:] else None]}
-    if cell.winner:
-        members, confusion = cell.choice.members, cell.confusion
+    answers = cell_answers(cell)
+    if winner := cell.winner:
+        members, confusion, rounds = cell.choice.members, cell.confusion, results.rounds
+        answers["reasons"] = reasons.of_cell(cell)
+        if 0 < (winner.outcome.sparsity or 0) < 1 and (why := reasons.why_no_columns(cell)):
+            answers["prompt"] = Answer(FURTHER_QUESTIONS["prompt"], [], [why])
         tables |= {
             "model": [members_table(members) if members else None],
-            "quality": [text_tables.models_table(cell)],
+            "quality": [
+                text_tables.models_table(cell),
+                rounds_table(rounds, "Round by round") if rounds[1:] else None,
+            ],
+            "reasons": [reasons.classes_table(cell.portrait, cell.task) if cell.portrait else None],
             "classes": [
                 confusion.table(cell.task) if confusion else None,
                 text_tables.classes_table(cell),
@@ -59,7 +69,7 @@ def cell_sections(results: Results, cell: CellResult, pictures: Sequence[Picture
             "parts": [parts_table(cell), text_tables.controls_table(cell)],
             "prompt": [text_tables.features_table(results, cell)],
         }
-    return _sections(cell_answers(cell), tables, pictures)
+    return _sections(answers, tables, pictures)
 
 
 def overview_sections(results: Results, pictures: Sequence[Picture]) -> list[Section]:
@@ -82,11 +92,15 @@ def _sections(
     tables: Mapping[str, Sequence[TextTable | None]],
     pictures: Sequence[Picture],
 ) -> list[Section]:
-    further = {topic: Answer(question, []) for topic, question in FURTHER_QUESTIONS.items()}
+    further = {
+        topic: Answer(question, [])
+        for topic, question in FURTHER_QUESTIONS.items()
+        if topic not in answers
+    }
     by_name, sections = {picture.name: picture for picture in pictures}, []
     for topic, answer in {**answers, **further}.items():
         its_tables = [table for table in tables.get(topic, ()) if table]
         its_pictures = [by_name[name] for name in PICTURES.get(topic, ()) if name in by_name]
-        if answer.brief or its_tables or its_pictures:
+        if answer.brief or answer.details or its_tables or its_pictures:
             sections.append(Section(answer, its_tables, its_pictures))
     return sections

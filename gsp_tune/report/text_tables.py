@@ -18,6 +18,7 @@ from gsp_tune.report.naming import (
     settings_of,
 )
 from gsp_tune.report.questions.parts import PARTS
+from gsp_tune.report.questions.reasons import why_no_columns
 from gsp_tune.report.results import YARDSTICKS, CellResult, Results, mean_over
 from gsp_tune.report.statistics import Difference
 from gsp_tune.report.tables import selected_features
@@ -41,7 +42,7 @@ def _roles_table(cell: CellResult) -> TextTable | None:
     if not _is_measured(cell):
         return None
     rows = [
-        {"Role": role, EXPECTED: _expected(cell.choice.estimates.get(role))}
+        {"Role": role, EXPECTED: expected(cell.choice.estimates.get(role))}
         | _scores(cell.roles[role])
         | {"Sparsity": percent(cell.roles[role].outcome.sparsity)}
         | {WINNERS_GAIN: str(cell.gains.get(role, ""))}
@@ -59,7 +60,7 @@ def models_table(cell: CellResult) -> TextTable | None:
     for role in _predicting_first(cell, (*PREDICTORS, "majority")):
         error = cell.roles[role].metrics.get("test_calibration_error")
         row = {"Model": "the commonest class" if role == "majority" else role}
-        row[EXPECTED] = _expected(cell.choice.estimates.get(role))
+        row[EXPECTED] = expected(cell.choice.estimates.get(role))
         row |= _scores(cell.roles[role])
         row["Test calibration error"] = "" if error is None else f"{100 * error:.1f}"
         row["Ensemble minus this [95%]"] = str(cell.ensemble_gains.get(role, ""))
@@ -104,7 +105,7 @@ def classes_table(cell: CellResult) -> TextTable | None:
 
 def features_table(results: Results, cell: CellResult) -> TextTable | None:
     """The data's own columns that the winner's prompt selected most often."""
-    if cell.roles["winner"].values.get("prompt_space") != "attributes":
+    if why_no_columns(cell):
         return None
     selected = selected_features(results, cell)
     if selected is None or (chosen := selected[selected["frequency"] > 0]).empty:
@@ -124,7 +125,7 @@ def cells_table(results: Results) -> TextTable:
     for cell in results.cells:
         row = {"Cell": cell_in_words(cell), "Predicts": "no winner"}
         if winner := cell.winner:
-            row |= {"Predicts": cell.predicting_role, EXPECTED: _expected(cell.estimate)}
+            row |= {"Predicts": cell.predicting_role, EXPECTED: expected(cell.estimate)}
             row |= _scores(cell.roles[cell.predicting_role])
             row["Winner"] = settings_of(winner.values, [])
             row["Sparsity"] = percent(winner.outcome.sparsity)
@@ -219,7 +220,8 @@ def _predicting_first(cell: CellResult, roles: Iterable[str]) -> list[str]:
     return [role for role in dict.fromkeys([cell.predicting_role, *roles]) if role in cell.roles]
 
 
-def _expected(estimate: Estimate | None) -> str:
+def expected(estimate: Estimate | None) -> str:
+    """An estimate with its interval, as tables give it."""
     if estimate is None:
         return ""
     return f"{percent(estimate.value)} [{100 * estimate.low:.1f}, {100 * estimate.high:.1f}]"

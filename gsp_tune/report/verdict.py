@@ -16,9 +16,10 @@ def findings(results: Results) -> list[str]:
     entries = [entry for answer in sweep_answers(results).values() for entry in answer.brief]
     advice = [data.advice for data in results.manifest.datasets.values() if data.advice]
     if advice and results.ok:
-        entries.append(
-            f"{entries.pop()} {advice[0]}" if entries[MOST_FINDINGS - 1 :] else advice[0]
-        )
+        if len(entries) < MOST_FINDINGS:
+            entries.append(advice[0])
+        else:
+            entries[-1] += f" {advice[0]}"
     return entries
 
 
@@ -67,6 +68,12 @@ def cell_warnings(cell: CellResult) -> list[str]:
     if failed := sum(trial.state == "failed" for trial in cell.trials):
         lines.append(f"{failed} of {len(cell.trials)} trials failed; trials.csv says why.")
     lines += further_caveats(cell)
+    if cell.entry.n_chosen and cell.entry.n_val:
+        lines.append(
+            f"The validation figures, the confusion table and the scores' calibration also rest on "
+            f"{counted(cell.entry.n_chosen, 'chosen label')}, which may be easier or harder than "
+            f"other {cell.task}s. `gsp-tune score` measures all three on a random sample."
+        )
     if not cell.entry.n_val:
         lines.append(
             "Do not read the class scores as probabilities: no label was left to calibrate them."

@@ -28,6 +28,7 @@ from gsp_tune.search.finals import Finals
 from gsp_tune.search.plan import Plan
 from gsp_tune.search.pretraining import Pretrainings
 from gsp_tune.search.study import CellStudy
+from gsp_tune.search.warm_start import WarmStart
 from gsp_tune.training.sizing import NUMBERS, can_pack
 
 # A cell stops when this many of its trials have failed and none has succeeded.
@@ -47,9 +48,13 @@ class Agenda:
         journal = folder.journal()
         by_name: dict[str, CellStudy] = {}
 
-        def study_of(cell: Cell) -> CellStudy:
+        warm_start = WarmStart(self._search.start_from)
+
+        def study_of(cell: Cell, serves: Cell) -> CellStudy:
             if cell.name not in by_name:  # Cells of different methods share rivals and portfolios.
-                by_name[cell.name] = CellStudy(cell, journal, listener.note)
+                by_name[cell.name] = CellStudy(
+                    cell, journal, listener.note, warm_start.steps_for(cell, serves.name)
+                )
             return by_name[cell.name]
 
         self._rivals: dict[CellStudy, list[CellStudy]] = {}
@@ -57,8 +62,8 @@ class Agenda:
         self._portfolios: dict[CellStudy, CellStudy] = {}
         """For each study that starts from a portfolio, the study of that portfolio."""
         for cell in plan.cells:
-            portfolio = study_of(plan.portfolios[cell]) if cell in plan.portfolios else None
-            study, *rivals = map(study_of, (cell, *plan.tested_rivals(cell)))
+            portfolio = study_of(plan.portfolios[cell], cell) if cell in plan.portfolios else None
+            study, *rivals = (study_of(each, cell) for each in (cell, *plan.tested_rivals(cell)))
             self._rivals[study] = rivals
             if portfolio:
                 self._portfolios |= dict.fromkeys([study, *rivals], portfolio)

@@ -215,8 +215,9 @@ class Ensembles:
         choice.note_answers(weighing.without_luck.recalls, weighing.without_luck.confusion)
         features_are_degrees = self._inputs.labelled(draft.config).columns == STRUCTURAL_COLUMNS
         choice.benefits = benefits_of(draft.candidates, weighing, features_are_degrees)
-        if self._inputs.splits(draft.config).trains_on_most:
-            choice.estimates[ENSEMBLE] = weighing.assessed(weighing.luck).estimate
+        trains_on_most = self._inputs.splits(draft.config).trains_on_most
+        if trains_on_most and (assessment := weighing.assessed(weighing.luck)):
+            choice.estimates[ENSEMBLE] = assessment.estimate
 
     def _save_model(self, choice: Choice, draft: _Draft) -> None:
         luck = draft.weighing.luck if draft.weighing else Luck()

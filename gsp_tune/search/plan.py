@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
@@ -19,7 +19,15 @@ from gsp_tune.data.folds import require_fold
 from gsp_tune.data.inspection import Inspection
 from gsp_tune.errors import GspTuneError
 from gsp_tune.models.encoder import Architecture
-from gsp_tune.record.documents import CellEntry, DatasetEntry, Manifest, left_aside
+from gsp_tune.record.documents import (
+    CellEntry,
+    DatasetEntry,
+    Manifest,
+    Round,
+    StoredSpace,
+    left_aside,
+)
+from gsp_tune.record.folder import SweepFolder
 from gsp_tune.search.availability import about_the_source, common_to, lacking_for, without
 from gsp_tune.search.cells import DECIDING, Cell, combinations
 from gsp_tune.search.controls import controls_of
@@ -168,6 +176,8 @@ class Plan:
     def check(self) -> None:
         """Raises now any error that every trial of a cell would raise later."""
         rehearsals = {}
+        if earlier := self.space.settings.search.start_from:
+            SweepFolder.existing(earlier)
         for cell in self.cells:
             self.inputs.splits(cell.default)  # Raises if the labels cannot be split as asked.
             for where in filter(None, cell.values_of("pretrain.checkpoint")):
@@ -193,6 +203,20 @@ class Plan:
                 f"adapter: none hands {n_features} features to an encoder that takes "
                 f"{architecture.widths[0]}. Use adapter: learned or svd."
             )
+
+    def record_in(
+        self, folder: SweepFolder, before: Manifest | None, rounds: Sequence[Round] = ()
+    ) -> None:
+        """Writes the manifest, and which items have labels. `rounds` are those that led to it."""
+        manifest = self.manifest(before)
+        manifest.rounds = list(rounds) or manifest.rounds
+        manifest.write(folder.manifest_path)
+        for cell in self.cells if self.space.settings.checkpoints else ():
+            splits, ids = (
+                self.inputs.splits(cell.default),
+                self.inputs.labelled(cell.default).item_ids,
+            )
+            folder.note_labelled(splits.fingerprint, [ids[item] for item in splits.pool])
 
     def manifest(self, before: Manifest | None) -> Manifest:
         """Returns the plan's record. A resumed sweep keeps its id and versions from `before`."""
@@ -222,6 +246,8 @@ class Plan:
             skipped=self.skipped,
             lapsed=self.lapsed,
             settings=space.settings,
+            space=StoredSpace(keys=dict(space.written), overridden=sorted(space.overridden)),
+            rounds=before.rounds if before else [],
             paths={
                 key: {space.shown({key: value})[key]: value for value in space.values_of(key)}
                 for key in PATH_KEYS
@@ -241,6 +267,8 @@ class Plan:
             "budget": cell.budget if splits.can_validate else 0,
             "splits": splits.fingerprint,
             **splits.counts,
+            "n_labels": len(splits.pool),
+            "n_chosen": splits.n_chosen,
         }
         classes = self.inputs.labelled(cell.default).classes
         if classes != self.inputs.dataset(cell.default.dataset).classes:

@@ -40,9 +40,12 @@ class OpenTrial:
 
 class CellStudy:
     """Takes up whatever the journal already holds of the cell. `note` tells the user of a trial
-    that was queued in Optuna and cannot run."""
+    that was queued in Optuna and cannot run. `warm` are values to try before all others."""
 
-    def __init__(self, cell: Cell, journal: Journal, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, cell: Cell, journal: Journal, note: Callable[[str], None], warm: Sequence[Drawn] = ()
+    ) -> None:
+        self._warm = warm
         self.cell, self._journal, self._note = cell, journal, note
         self._parameters, self._lambdas = Parameters(cell), Lambdas(cell)
         self._study = _load_or_create(cell, journal)
@@ -85,7 +88,10 @@ class CellStudy:
     def start_from(self, portfolio: Sequence[Drawn]) -> None:
         """Plans the first trials of a sampled search. `portfolio` starts with its best setting."""
         earlier = self._study.get_trials(deepcopy=False)
-        steps, self._has_portfolio = first_steps(self.cell, portfolio), bool(portfolio)
+        steps, self._has_portfolio = (
+            [*self._warm, *first_steps(self.cell, portfolio)],
+            bool(portfolio),
+        )
         self._steps = [step for step in steps if not self._was_taken(step, earlier)]
 
     def ask(self, size: Callable[[Config], int]) -> dict[int, Config]:

@@ -47,7 +47,7 @@ class Mirror(Listener):
         self._may_refuse = store.may_refuse(workspace, manifest.tracking.experiment)
         self._held_until = 0.0
         """The monotonic time before which nothing is written, unless `flush` asks for it."""
-        self._ledger = folder.path / "mlflow.json"
+        self._ledger = folder.ledger_path
         stored = read_document(self._ledger, "mlflow-runs") if self._ledger.exists() else {}
         self.run_ids: dict[str, str] = stored.get("runs", {})
         self.experiment_id: str | None = stored.get("experiment_id")
@@ -89,6 +89,11 @@ class Mirror(Listener):
         self._count(results)
         self._put("start", lambda: [self._runs.sweep_started(self._tallies[None])])
         self._put_all(results, waiting="SCHEDULED")
+
+    def start_writing(self) -> None:
+        """Starts the writer now, whatever it was waiting for."""
+        self._held_until = 0.0
+        self._process.start()
 
     def require_usable(self) -> None:
         """Raises if the store has refused the sweep's run or files. An outage is only noted."""
@@ -133,8 +138,7 @@ class Mirror(Listener):
 
     def catch_up(self, results: Results) -> None:
         """Queues all that the folder holds, and closes the runs that it does not explain."""
-        self._held_until = 0.0
-        self._process.start()
+        self.start_writing()
         self._put_all(results, waiting=None)
 
     def end(self, results: Results) -> None:

@@ -146,6 +146,7 @@ def _signature(task: str, schema: dict[str, Any] | None, classes: list[str]) -> 
     inputs |= {"edges": Array(edge), "alone": DataType.boolean}
     outputs: list[Any] = [ColSpec(text, "id"), ColSpec(text, "label")]
     outputs += [ColSpec(DataType.float, f"score_{name}") for name in classes]
+    outputs.append(ColSpec(DataType.float, "confidence"))
     outputs += [ColSpec(text, name, required=False) for name in ("known_label", "note")]
     takes = Schema([ColSpec(kind, name, required=False) for name, kind in inputs.items()])
     return left_to_the_model(ModelSignature(takes, Schema(outputs)))

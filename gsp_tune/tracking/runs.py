@@ -32,6 +32,7 @@ from gsp_tune.tracking.steps import (
     Winners,
     cell_key,
     encoder_key,
+    final_key,
     trial_key,
 )
 from gsp_tune.tracking.tally import Tally
@@ -100,8 +101,13 @@ class Runs:
         if not self.has_cell_runs:
             metrics |= {f"winner_{name}": value for name, value in _won(cells[0]).items()}
             metrics |= estimate_metrics(cells[0].estimate) | _ensemble_figures(cells[0])
+            metrics |= {"labels": cells[0].n_labels, "round": len(self.manifest.rounds) + 1}
+        by_labels = {each.n_labels: each.estimate.value for each in results.rounds if each.estimate}
         return replace(
             run,
+            curves=run.curves | {"expected_by_labels": sorted(by_labels.items())}
+            if by_labels
+            else run.curves,
             ended=self._end_of(cells),
             status=status_of(cells),
             metrics=metrics,
@@ -222,13 +228,8 @@ class Runs:
             files["prompts/prompts.safetensors"] = partial(copy_arrays, *weights)
             files["prompts/prompts.json"] = _json(scored.values)
             files["prompts/README.md"] = readmes.PROMPTS
-        run_key = f"final/{cell.name}/{role}/{key}"
-        if has_model:
-            # A longer search can give the same settings another estimate, and so another model.
-            model_key = cell.choice.models[role]
-            run_key += "/model" if model_key == key else f"/model-{model_key}"
         return Run(
-            run_key,
+            final_key(cell.name, role, cell.choice),
             self._parent_in(cell.name),
             name,
             scored.ended - scored.outcome.seconds,

@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gsp_tune.record.documents import Choice
 
 SWEEP = "sweep"
 """The key of the sweep's own run."""
@@ -26,6 +29,16 @@ def encoder_key(fingerprint: str) -> str:
 def cell_key(cell: str) -> str:
     """The `key` of a cell's run."""
     return f"cell/{cell}"
+
+
+def final_key(cell: str, role: str, choice: "Choice") -> str:
+    """The `key` of the run of one of a cell's roles."""
+    key, model_key = choice.roles[role], choice.models.get(role)
+    run_key = f"final/{cell}/{role}/{key}"
+    if model_key is None:
+        return run_key
+    # A longer search can give the same settings another estimate, and so another model.
+    return run_key + ("/model" if model_key == key else f"/model-{model_key}")
 
 
 @dataclass(frozen=True)

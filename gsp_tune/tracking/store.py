@@ -44,7 +44,7 @@ def import_mlflow() -> None:
 
 
 @contextmanager
-def _restoring_settings() -> Iterator[None]:
+def restoring_settings() -> Iterator[None]:
     """In a user's program, their own calls to MLflow must not inherit our `ENVIRONMENT`."""
     unset = ENVIRONMENT.keys() - os.environ.keys()
     try:
@@ -182,7 +182,7 @@ def locate(where: str, workspace: Workspace) -> Path:
     if ":/" not in where or Path(where).exists():
         return Path(where)
     try:
-        with _restoring_settings():
+        with restoring_settings():
             return _downloaded(where, workspace)
     except GspTuneError:
         raise

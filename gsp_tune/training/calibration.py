@@ -155,7 +155,7 @@ def with_held_out_folds(splits: Splits, seed: int) -> Splits:
     count = min(len(splits.train), FOLDS, math.ceil(FOLDS * ENOUGH_HELD_OUT / len(pool)))
     folds = [fold for fold in folds_of(members, FOLDS, seed)[:count] if len(fold)]
     train = [pool, *(np.setdiff1d(pool, fold) for fold in folds)]
-    return Splits(splits.labels, whole.n_classes, train, [pool[:0], *folds], splits.test)
+    return replace(whole, train=train, val=[pool[:0], *folds])
 
 
 def _logs(probabilities: np.ndarray) -> np.ndarray:

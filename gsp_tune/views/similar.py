@@ -17,11 +17,11 @@ class Similar(View):
     reads_edges = False
 
     def rows(self, data: ViewData) -> Tensor:
-        links = data.remembered("links", lambda: _links_to_nearest(data.features.cpu().numpy()))
+        links = data.remembered("links", lambda: links_to_nearest(data.features.cpu().numpy()))
         return data.scaled(data.smoothed(data.features, links, HOPS))
 
 
-def _links_to_nearest(features: np.ndarray) -> sp.csr_array:
+def links_to_nearest(features: np.ndarray) -> sp.csr_array:
     """Each link runs both ways, and weighs the cosine of its two ends."""
     neighbours, cosines = nearest(features, NEAREST)
     n_nodes, per_node = neighbours.shape

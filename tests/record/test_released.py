@@ -75,10 +75,13 @@ def test_its_models_go_on_without_weights_text_and_dates_and_say_so(folder, work
     assert load_as_fitted(more, model, workspace).fingerprint == data.fingerprint
 
 
-def test_its_encoders_load_and_say_that_they_lack_their_input(folder):
+def test_its_encoders_load_and_say_if_they_lack_their_input(folder):
     (path,) = folder.glob("encoders/*")
     encoder = gsp_tune.load_encoder(path)
     assert encoder.architecture.widths == [100, 8, 8]
+    if folder_format(folder) >= 8:
+        assert encoder.embed_dataset(EXAMPLE).shape == (150, 8)
+        return
     with pytest.raises(gsp_tune.GspTuneError, match="does not hold its input"):
         encoder.embed_dataset(EXAMPLE)
 

@@ -84,14 +84,14 @@ def content_of(path: Path) -> bytes:
         return content.getvalue()
 
 
-def text_of(path: Path, encoding: str | None) -> str:
-    """The file's text, decompressed and decoded."""
+def text_of(path: Path, encoding: str | None, key: str = "encoding") -> str:
+    """The file's text, decompressed and decoded. `key` is the one that sets its encoding."""
     try:
         return content_of(path).decode(encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeError as error:
         raise GspTuneError(
             f"{path} is not {encoding or 'UTF-8'} text. Save it as 'CSV UTF-8', or set "
-            "dataset.encoding, such as cp1252 or utf-16."
+            f"dataset.{key}, such as cp1252 or utf-16."
         ) from error
 
 
@@ -116,7 +116,8 @@ def read_table(
         if suffix == ".xlsx":
             name, text = _sheet(path, table_key, keys.sheets.get(table_key), notes)
             return replace(read_delimited(name, text, ",", is_header, notes), separator=None)
-        text = text_of(path, keys.encoding).encode()
+        key = "labels_encoding" if table_key == "labels" else "encoding"
+        text = text_of(path, getattr(keys, key) or keys.encoding, key).encode()
         return read_delimited(str(path), text, keys.separator, is_header, notes)
 
 

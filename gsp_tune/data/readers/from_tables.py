@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
@@ -14,9 +15,15 @@ from gsp_tune.data.readers.edges import Ends, known_pairs
 from gsp_tune.data.readers.feature_columns import by_degree
 from gsp_tune.data.readers.for_language_model import language_model_for
 from gsp_tune.data.readers.for_model import ForModel
-from gsp_tune.data.readers.given_splits import GivenSplits, splits_of_table
+from gsp_tune.data.readers.given_splits import GivenSplits, part_named, splits_of_table
 from gsp_tune.data.readers.ids import GRAPH_IDS, NODE_IDS, Ids
-from gsp_tune.data.readers.label_files import LabelColumn, merged_labels, open_label_file
+from gsp_tune.data.readers.label_files import (
+    LabelColumn,
+    chosen_items,
+    merged_labels,
+    open_label_file,
+    training_on_suggested,
+)
 from gsp_tune.data.readers.labels import read_labels, under_split
 from gsp_tune.data.readers.node_features import FeatureReader
 from gsp_tune.data.readers.open_tables import OpenTables
@@ -36,11 +43,13 @@ def read_tables(
     *,
     both_ways: bool = False,
     from_graph: bool = False,
+    with_table: bool = False,
 ) -> Dataset:
     """Reads the tables that `keys` name. A `model`'s column names and encoding are used again.
 
     With `both_ways`, the source says that its edges have no direction. In tables that were made
-    `from_graph`, an edge without a weight has the weight 1, as in networkx.
+    `from_graph`, an edge without a weight has the weight 1, as in networkx. `with_table` keeps
+    the items' own columns in `Dataset.table`.
     """
     language_model = language_model_for(keys, model)
     if keys.several_labels != "stop":
@@ -62,7 +71,8 @@ def read_tables(
     adjacency = _adjacency(ends, weight, n_nodes, both_ways, bool(model.weighted), reading)
     del ends, weight
 
-    labels, classes, splits = reader.labels(items)
+    label_columns = reader.label_columns(items)
+    labels, classes, splits = reader.labels(items, label_columns)
     parts, folds = splits.parts, splits.folds(labels, classes, reading)
     unlabelled = labels == UNLABELLED
     labels, classes = under_split(labels, classes, parts, reading)
@@ -86,7 +96,22 @@ def read_tables(
     ids = items.values.tolist()
     node_ids = None if graph_of_node is None else nodes.values.take(order).tolist()
     return Dataset(
-        name, graph, labels, classes, ids, names, parts, schema, reading, folds, node_ids
+        *(name, graph, labels, classes, ids, names, parts, schema, reading, folds, node_ids),
+        chosen=chosen_items(label_columns, labels),
+        table=_own_columns(items.table, reading) if with_table else None,
+    )
+
+
+def _own_columns(table: Table, reading: Reading) -> pd.DataFrame:
+    """The columns that describe the items: all but their ids, labels and split."""
+    structural = set(reading.named("id", "label", "split"))
+    titles = [table.title(column) for column in range(len(table.headers))]
+    return pd.DataFrame(
+        {
+            title: pd.arrays.ArrowExtensionArray(cells)
+            for title, cells in zip(titles, table.cells, strict=True)
+            if title not in structural and part_named(title) is None
+        }
     )
 
 
@@ -221,13 +246,15 @@ class _GraphReader:
         self._tables.take("edges", column, "weight", why)
         return edges.weights(column, self._keys.decimal, absent_is_one, self._reading.notes)
 
-    def labels(self, items: Ids) -> tuple[np.ndarray, list[str], GivenSplits]:
+    def labels(
+        self, items: Ids, columns: list[LabelColumn]
+    ) -> tuple[np.ndarray, list[str], GivenSplits]:
         """Each item's class, the classes, and the splits that came with them."""
-        table_key = "nodes" if self._keys.graphs is None else "graphs"
+        table_key = self._items_key
         table, reading = items.table, self._reading
         labels, classes = np.full(len(table), UNLABELLED), list[str]()
         reading.label_file = table.name
-        if columns := self._label_columns(table_key, items):
+        if columns:
             reading.label_file = " and ".join(column.table.name for column in columns)
             unlabelled = self._tables.lasting_keys.get("unlabelled")
             cells = columns[0].cells
@@ -245,11 +272,15 @@ class _GraphReader:
         free, features = self._tables.free(table_key), self._tables.vouched(table)
         splits, taken = splits_of_table(table, split, free, features, self._model, reading)
         self._tables.mark_taken(table_key, {*taken} if split is None else {*taken, split})
-        return labels, classes, splits
+        return labels, classes, training_on_suggested(splits, columns)
 
-    def _label_columns(self, table_key: str, items: Ids) -> list[LabelColumn]:
+    @property
+    def _items_key(self) -> str:
+        return "nodes" if self._keys.graphs is None else "graphs"
+
+    def label_columns(self, items: Ids) -> list[LabelColumn]:
         """The items' own column of labels, if they have one, and that of each file of labels."""
-        table, header = items.table, self._keys.label
+        table, header, table_key = items.table, self._keys.label, self._items_key
         files = [open_label_file(self._tables, source, items) for source in self._keys.labels]
         titles = {folded(file.table.title(file.column)) for file in files}
         is_elsewhere = header is not None and folded(header) in titles

@@ -14,6 +14,7 @@ from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.formats import TABLES, sheets_in, stem_and_suffix
 from gsp_tune.data.readers.from_tables import read_tables
 from gsp_tune.data.readers.given_splits import part_named
+from gsp_tune.data.readers.label_files import with_label_files
 from gsp_tune.data.readers.tables import folded
 from gsp_tune.data.reading_log import Reading
 from gsp_tune.errors import GspTuneError
@@ -33,7 +34,9 @@ _UNREAD_BY_OLD_RULES = re.compile(r"(?i)\.(mtx|mat|gexf|gzip|snappy|zstd|brotli|
 NAME_FILES = "dataset: {nodes: PATH, edges: PATH}"
 
 
-def read_users_data(name: str, keys: DatasetKeys, model: ForModel) -> Dataset:
+def read_users_data(
+    name: str, keys: DatasetKeys, model: ForModel, with_table: bool = False
+) -> Dataset:
     """Reads the folder, files or objects that `keys` name, as the `model` needs them."""
     reading, source = Reading(), keys.data
     if isinstance(source, str | Path) and Path(source).is_dir():
@@ -50,7 +53,7 @@ def read_users_data(name: str, keys: DatasetKeys, model: ForModel) -> Dataset:
         if suffix in ARRAY_FILES:
             dataset = array_files.from_file(path, name, keys, model)
             dataset.reading.notes += reading.notes
-            return dataset
+            return with_label_files(dataset, keys, model)
         if suffix == ".xlsx":
             source = _in_workbook(path, keys, reading)
         else:
@@ -63,10 +66,12 @@ def read_users_data(name: str, keys: DatasetKeys, model: ForModel) -> Dataset:
         lone = model.task == "graph" and not isinstance(source, Sequence)
         tables, both_ways = tables_of([source] if lone else source, name)
         keys = keys.model_copy(update=tables)
-        return read_tables(name, keys, model, reading, both_ways=both_ways, from_graph=True)
+        return read_tables(
+            name, keys, model, reading, both_ways=both_ways, from_graph=True, with_table=with_table
+        )
     if not isinstance(source, dict | None):
-        return arrays.from_pyg(source, name, keys, model)
-    return read_tables(name, keys.model_copy(update=source), model, reading)
+        return with_label_files(arrays.from_pyg(source, name, keys, model), keys, model)
+    return read_tables(name, keys.model_copy(update=source), model, reading, with_table=with_table)
 
 
 def _is_networkx(source: Any) -> bool:

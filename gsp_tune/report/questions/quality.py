@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gsp_tune.config.baselines import BASELINES
+from gsp_tune.estimate import ONLY_CHOSEN
 from gsp_tune.metrics import METRIC_WORDS, column
 from gsp_tune.report.formats import percent
 from gsp_tune.report.naming import cell_in_words, role_in_words
@@ -70,6 +71,8 @@ def _expectation(cell: CellResult) -> list[str]:
         return cell.estimate.sentences(cell.task)[:2]
     if cell.entry.n_test:
         return []
+    if cell.entry.n_chosen and cell.choice.models:
+        return [ONLY_CHOSEN]
     if cell.choice.trial is None:
         return [NOTHING_HELD_OUT if cell.entry.n_train else NO_LABELS]
     return [NO_SCORES_KEPT if cell.choice.models or not cell.choice.basis else NO_MODEL]

@@ -1,0 +1,1 @@
+"""The loop around a model: which items to label, how it did on them, and why it answers so."""
