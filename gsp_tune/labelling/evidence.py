@@ -21,6 +21,8 @@ from gsp_tune.models.runtime import CPU
 from gsp_tune.views.data import RESTART, diffused, smoother_of
 
 MOST_NAMED = 5
+# A column is named only if it adds this share of what the strongest does.
+LEAST_SHARE = 0.15
 RIDGE = 1e-3
 MOST_ROWS_FITTED = 20_000
 LEAST_SCORE = 1e-6
@@ -53,8 +55,7 @@ class Evidence:
         seen = np.stack([weights @ graph.features for weights in (share, smoothed, around)], 1)
         contrast = self._slopes[:, label] - self._slopes[:, rivals].mean(1)
         gains = (seen * (axes @ contrast.reshape(3, -1).T)).sum(1)
-        ranking = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)]
-        return ranking, np.argsort(-abs(seen).sum(1), kind="stable")
+        return leading(gains), np.argsort(-abs(seen).sum(1), kind="stable")
 
     def scores_without(
         self, items: np.ndarray, columns: Sequence[Sequence[int]], groups: np.ndarray | None = None
@@ -118,6 +119,17 @@ class Evidence:
         return np.linalg.solve(
             scatter + ridge, views.T @ np.log(self.scores[items].clip(LEAST_SCORE))
         )
+
+
+def leading(gains: np.ndarray) -> np.ndarray:
+    """Returns the places of the gains that matter beside the largest, from that one down."""
+    count = np.count_nonzero(gains > LEAST_SHARE * gains.max(initial=0))
+    return np.argsort(-gains, kind="stable")[:count]
+
+
+def to_name(ranking: np.ndarray, n_columns: int) -> list[int]:
+    """Returns the first few, and leaves at least as many columns to compare them with."""
+    return ranking[: min(MOST_NAMED, max(1, n_columns // 2))].tolist()
 
 
 def as_many_others(by_prominence: np.ndarray, named: Sequence[int]) -> list[int]:

@@ -10,7 +10,7 @@ from gsp_tune.data.features import unit_rows
 from gsp_tune.data.graph import UNLABELLED, Dataset
 from gsp_tune.errors import GspTuneError, suggestion
 from gsp_tune.inference.predictor import Predictor
-from gsp_tune.labelling.evidence import MOST_NAMED, Evidence, as_many_others
+from gsp_tune.labelling.evidence import Evidence, as_many_others, leading, to_name
 from gsp_tune.record.portrait import Finding
 from gsp_tune.wording import counted, listed
 
@@ -115,11 +115,10 @@ def _finding(
     ranking, by_prominence = evidence.proposed(items, label, [runner_up])
     if n_nodes <= MOST_NODES_TO_TRY:
         tried = by_prominence if len(by_prominence) <= MOST_TRIED else ranking[:MOST_TRIED]
-        after = np.array([evidence.scores_without(items, [[column]])[0] for column in tried])
-        before = evidence.scores[item]
-        losses = [(before - scores) @ _contrast(label, runner_up, len(before)) for scores in after]
-        ranking = np.array([tried[i] for i in np.argsort(losses)[::-1] if losses[i] > 0], int)
-    named = ranking[: min(MOST_NAMED, max(1, len(by_prominence) // 2))].tolist()
+        after = [evidence.scores_without(items, [[column]])[0] for column in tried]
+        changes = evidence.scores[item] - np.reshape(after, (len(tried), evidence.scores.shape[1]))
+        ranking = tried[leading(changes[:, label] - changes[:, runner_up])]
+    named = to_name(ranking, len(by_prominence))
     if not named:
         return None
     without, without_others = (
@@ -128,10 +127,6 @@ def _finding(
     )
     names = [evidence.names[column] for column in named]
     return Finding.if_borne_out(names, float(evidence.scores[item, label]), without, without_others)
-
-
-def _contrast(label: int, runner_up: int, n_classes: int) -> np.ndarray:
-    return np.eye(n_classes)[label] - np.eye(n_classes)[runner_up]
 
 
 def _most_alike(model: Predictor, data: Dataset, item: int) -> list[Likeness]:

@@ -5,7 +5,7 @@ import numpy as np
 from gsp_tune.data.graph import UNLABELLED, Dataset
 from gsp_tune.data.order import item_order
 from gsp_tune.inference.predictor import Predictor
-from gsp_tune.labelling.evidence import MOST_NAMED, Evidence, as_many_others
+from gsp_tune.labelling.evidence import Evidence, as_many_others, to_name
 from gsp_tune.record.portrait import Finding, Point, Portrait
 
 # t-SNE takes about a second for so many points, and a page has room for little more.
@@ -33,7 +33,7 @@ def _findings(evidence: Evidence, answers: np.ndarray, n_classes: int) -> list[F
     for label in np.unique(answers):
         rivals = np.delete(np.arange(n_classes), label).tolist()
         ranking, by_prominence = evidence.proposed(members[label], label, rivals)
-        named[label] = ranking[: min(MOST_NAMED, max(1, len(by_prominence) // 2))].tolist()
+        named[label] = to_name(ranking, len(by_prominence))
         others[label] = as_many_others(by_prominence, named[label])
     removed = [evidence.scores_without(everything, columns, answers) for columns in (named, others)]
     return [

@@ -86,7 +86,7 @@ def _write_workbook(table: pd.DataFrame, title: str, path: Path) -> None:
         )
     sheet = (book := Workbook(write_only=True)).create_sheet(title)
 
-    def cell_of(value: str | float) -> WriteOnlyCell | float:
+    def cell_of(value: str | float) -> object:
         if not isinstance(value, str):
             return value
         cell = WriteOnlyCell(sheet, value or None)
