@@ -63,7 +63,8 @@ class Loop:
         if last.folder:
             keys |= {"search.start_from": str(last.folder)}
             keys |= {"search.trials": TRIALS_AFTER_A_PORTFOLIO}
-        plan = Plan.of(load_space("recommended", keys), Inputs(Workspace.from_environment()))
+        space = "recommended" if given.graph.task == "node" else "recommended-graphs"
+        plan = Plan.of(load_space(space, keys), Inputs(Workspace.from_environment()))
         results = search_here(plan, SweepFolder(folder))
         (cell,), model = results.cells, load_predictor(results.model(None, None)[0])
         return Round(picks, given, folder, model, cell.roles["ensemble"].outcome.score or np.nan)

@@ -52,7 +52,9 @@ def cell_sections(results: Results, cell: CellResult, pictures: Sequence[Picture
     answers = cell_answers(cell)
     if winner := cell.winner:
         members, confusion, rounds = cell.choice.members, cell.confusion, results.rounds
-        answers["reasons"] = reasons.of_cell(cell)
+        topics = list(answers.items())
+        topics.insert(list(answers).index("classes") + 1, ("reasons", reasons.of_cell(cell)))
+        answers = dict(topics)
         if 0 < (winner.outcome.sparsity or 0) < 1 and (why := reasons.why_no_columns(cell)):
             answers["prompt"] = Answer(FURTHER_QUESTIONS["prompt"], [], [why])
         tables |= {

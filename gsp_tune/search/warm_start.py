@@ -4,13 +4,12 @@ Only settings carry over. Each is trained and validated anew, so no figure that 
 other data or splits enters the sweep.
 """
 
-from pathlib import Path
-
 import numpy as np
 
 from gsp_tune.config.dimensions import AUTO
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.selection import ranked
+from gsp_tune.record.sweep import CellRecord, SweepRecord
 from gsp_tune.record.trials import TrialRecord
 from gsp_tune.search.cells import Cell
 from gsp_tune.search.lambdas import DRAWN
@@ -24,12 +23,13 @@ class WarmStart:
 
     def __init__(self, path: str | None) -> None:
         self._by_cell: dict[str, list[TrialRecord]] = {}
+        """Each cell's complete trials, from its winner down."""
         if path:
-            folder = SweepFolder.existing(Path(path))
-            trials = folder.trials()
-            self._by_cell = {
-                cell.name: trials.get(cell.name, []) for cell in folder.manifest().cells
-            }
+            earlier: SweepRecord[CellRecord] = SweepRecord.read(SweepFolder.existing(path))
+            for cell in earlier.cells:
+                trials = ranked(cell.trials)
+                trials.sort(key=lambda trial: trial.number != cell.choice.trial)
+                self._by_cell[cell.name] = trials
 
     def steps_for(self, cell: Cell, name: str) -> list[Drawn]:
         """Returns first values for a cell, or for a rival of the cell of that `name`.
@@ -38,7 +38,7 @@ class WarmStart:
         turn, since figures of different cells cannot be compared.
         """
         cells = [self._by_cell[name]] if name in self._by_cell else self._by_cell.values()
-        with_ranks = [pair for trials in cells for pair in enumerate(ranked(trials))]
+        with_ranks = [pair for trials in cells for pair in enumerate(trials)]
         best_first = [trial for _, trial in sorted(with_ranks, key=lambda pair: pair[0])]
         count = min(MOST_CARRIED_OVER, max(1, cell.budget // 4))
         return [_as_drawn(cell, trial) for trial in best_first[:count]]

@@ -233,7 +233,13 @@ def test_a_fresh_process_predicts_from_the_registered_model_as_predict_does(swep
 
 def test_users_text_stays_text(swept, home):
     table, _ = predictions(swept.folder, "--role", "winner")
-    assert list(table) == ["id", "label", "known_label", *(f"score_{c}" for c in sorted(AWKWARD))]
+    assert list(table) == [
+        "id",
+        "label",
+        "known_label",
+        *(f"score_{c}" for c in sorted(AWKWARD)),
+        "confidence",
+    ]
     assert set(table["known_label"]) == {"'=1+1", "<script>", "50%_&", ""}
     assert {"'=1+1", "<script>", "50%_&"} <= set(
         pd.read_csv(swept.folder / "selected_features.csv")["feature"]

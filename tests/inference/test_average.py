@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.preprocessing import normalize
 
 import gsp_tune
 from gsp_tune.inference.answers import Answers
@@ -37,11 +38,11 @@ def test_it_predicts_saves_and_answers_by_the_weighted_mean(members):
     answer = answers.to(Request.of({"ids": ["n007"]}))
     assert answer.filter(like="score_").to_numpy()[0] == pytest.approx(expected[7], abs=1e-6)
 
-    first, *_ = embeddings = [member.embed() for member in members]
-    products = sum(w * z @ z.T for w, z in zip(average.weights, embeddings, strict=True))
-    assert len(first) == 90 and average.embed() @ average.embed().T == pytest.approx(
-        products, abs=1e-2
-    )
+    units = [normalize(member.embed()) for member in members]
+    cosines = sum(w * z @ z.T for w, z in zip(average.weights, units, strict=True))
+    vectors = average.embed()
+    assert vectors.shape == (90, 256) and (vectors == loaded.embed()).all()
+    assert abs(vectors @ vectors.T - cosines).mean() < 0.06 < abs(cosines).mean()
 
 
 def test_an_embedding_is_what_the_head_classifies(graph_folder):

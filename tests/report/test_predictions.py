@@ -22,14 +22,14 @@ READERS = {
 @pytest.mark.parametrize("suffix", ["parquet", "xlsx"])
 def test_ids_come_back_exactly_and_as_text(workspace, suffix):
     path = Path(f"p.{suffix}")
-    assert PredictionFile(path, workspace).write(TABLE) == ""
+    assert PredictionFile(path, workspace, "predictions").write(TABLE) == ""
     pd.testing.assert_frame_equal(READERS[suffix](path), TABLE)
     if suffix == "xlsx":
         assert {cell.data_type for cell in openpyxl.load_workbook(path).active["A"]} == {"s"}
 
 
 def test_a_csv_says_when_it_had_to_escape_an_id(workspace):
-    file = PredictionFile(Path("p.csv"), workspace)
+    file = PredictionFile(Path("p.csv"), workspace, "predictions")
     said = file.write(TABLE)
     assert "3 ids, such as @shop" in said and ".parquet or .xlsx" in said
     assert file.write(TABLE[2:3]) == ""
@@ -47,7 +47,7 @@ def test_a_csv_says_when_it_had_to_escape_an_id(workspace):
     ids=["a column", "a correction", "a row"],
 )
 def test_predictions_are_replaced_only_as_they_were_written(workspace, suffix, with_receipt, edit):
-    file = PredictionFile(path := Path(f"p.{suffix}"), workspace)
+    file = PredictionFile(path := Path(f"p.{suffix}"), workspace, "predictions")
     for _ in range(2):
         file.write(TABLE)
         if not with_receipt:
@@ -62,7 +62,7 @@ def test_predictions_are_replaced_only_as_they_were_written(workspace, suffix, w
 
 @pytest.mark.parametrize("with_receipt", [True, False])
 def test_a_known_label_that_the_user_filled_in_is_kept(workspace, with_receipt):
-    (file := PredictionFile(path := Path("p.csv"), workspace)).write(TABLE)
+    (file := PredictionFile(path := Path("p.csv"), workspace, "predictions")).write(TABLE)
     path.write_text(path.read_text().replace(",,", ",a,", 1))
     if not with_receipt:
         shutil.rmtree(workspace.receipts)
@@ -76,17 +76,19 @@ def test_a_known_label_that_the_user_filled_in_is_kept(workspace, with_receipt):
 def test_an_unknown_label_is_an_empty_cell(workspace, suffix, unknown, dtype, known):
     labels = pd.Series(known + [unknown] * (len(IDS) - len(known)), dtype=dtype)
     table, path = TABLE.assign(known_label=labels), Path(f"p.{suffix}")
-    PredictionFile(path, workspace).write(table)
+    PredictionFile(path, workspace, "predictions").write(table)
     assert set(READERS[suffix](path)["known_label"][1:].fillna("")) == {""}
 
     shutil.rmtree(workspace.receipts)
-    PredictionFile(path, workspace).write(table.assign(**{"score_=b": 0.5, "score_a": 0.5}))
+    PredictionFile(path, workspace, "predictions").write(
+        table.assign(**{"score_=b": 0.5, "score_a": 0.5})
+    )
     assert set(READERS[suffix](path)["score_a"]) == {0.5}
 
 
 def test_what_a_format_cannot_hold_is_refused(workspace):
     with pytest.raises(GspTuneError, match=r"not p\.json"):
-        PredictionFile(Path("p.json"), workspace).write(TABLE)
+        PredictionFile(Path("p.json"), workspace, "predictions").write(TABLE)
     with pytest.raises(GspTuneError, match=r"as \.parquet"):
-        PredictionFile(Path("p.xlsx"), workspace).write(TABLE.assign(id="a\x01"))
+        PredictionFile(Path("p.xlsx"), workspace, "predictions").write(TABLE.assign(id="a\x01"))
     assert not list(Path().glob("*p.*"))
