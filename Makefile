@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
+GPU_TESTS := tests/training/test_gpu.py tests/training/test_packs.py tests/cluster/test_on_a_card.py
 
-.PHONY: install quickstart ui test test-slow test-cluster test-data test-packaging test-served text-model test-text test-gpu lint benchmark
+.PHONY: install quickstart ui test test-slow test-cluster test-data test-packaging test-served text-model test-text test-pretend-card test-gpu lint benchmark
 
 install: .venv/installed
 
@@ -41,9 +42,12 @@ text-model: install
 test-text: text-model
 	$(PYTEST) -m text
 
+test-pretend-card: install
+	$(PYTEST) -p tests.pretend_card $(GPU_TESTS)
+
 test-gpu: install
-	$(BIN)/python -c 'import sys; from gsp_tune.models.runtime import card_failure; sys.exit(card_failure() or 0)'
-	$(PYTEST) tests/training/test_gpu.py tests/training/test_packs.py
+	$(BIN)/python -c 'import sys; from gsp_tune.models.card_check import card_fault; sys.exit(card_fault() or 0)'
+	$(PYTEST) $(GPU_TESTS)
 	$(BIN)/python -m benchmarks --device cuda
 	$(BIN)/gsp-tune sweep cora resources.gpus=0.25 --fresh
 

@@ -14,7 +14,8 @@ from torch_geometric.utils import to_torch_csr_tensor
 from gsp_tune.config.trial import Config
 from gsp_tune.data.graph import Graph
 from gsp_tune.methods.sparsity import L1, L21
-from gsp_tune.models.encoder import INPUT_WIDTH, Architecture
+from gsp_tune.models.encoder import INPUT_WIDTH, Architecture, Encoder
+from gsp_tune.models.pyg_import import BIASES, LINEARS
 from gsp_tune.training.learner import Problem
 
 Step = Callable[[], object]
@@ -69,6 +70,18 @@ class _Encoder(nn.ModuleList):
             super().__init__(_conv(config.network.backbone, *pair) for pair in pairs)
             self.requires_grad_(False)
 
+    def take_weights(self, ours: Encoder) -> None:
+        """For a GCN, a GAT or a GraphSAGE."""
+        backbone = ours.architecture.backbone
+        for conv, layer in zip(self, ours.layers, strict=True):
+            names = LINEARS.get(backbone, ("lin",))
+            weights = zip(names, layer.weight.chunk(len(names)), strict=True)
+            state = {f"{name}.weight": weight.T for name, weight in weights}
+            state[BIASES.get(backbone, "bias")] = layer.bias
+            if backbone == "gat":
+                state["att_src"], state["att_dst"] = layer.attention.T[:, None, None]
+            conv.load_state_dict(state)
+
     def forward(self, x: Tensor, edges: Tensor) -> Tensor:
         *inner, last = self
         for conv in inner:
@@ -83,8 +96,10 @@ def tensors(graph: Graph, sparse: bool, device: torch.device) -> tuple[Tensor, T
     return torch.tensor(x, device=device), edges.to(device)
 
 
-def prompt_tuning(config: Config, problem: Problem, sparse: bool) -> tuple[Step, Step]:
-    """A training step and a validation, for the first split."""
+def prompt_tuning(
+    config: Config, problem: Problem, sparse: bool, pretrained: bool = False
+) -> tuple[Step, Step]:
+    """A training step and a validation, for the first split. Its encoder is random by default."""
     device, splits = problem.device, problem.splits
     x, edges = tensors(problem.cutter.graph, sparse, device)
     labels, train, val = (
@@ -95,6 +110,8 @@ def prompt_tuning(config: Config, problem: Problem, sparse: bool) -> tuple[Step,
         x, adapter = x @ torch.tensor(problem.projection, device=device), nn.Identity()
     k = config.own.get("k") or config.own.get("atoms", 1)
     encoder = _Encoder(config).to(device)
+    if pretrained:
+        encoder.take_weights(Encoder.from_bundle(problem.encoder, {}))
     head, attention = (
         nn.Linear(config.network.hidden, splits.n_classes),
         nn.Linear(INPUT_WIDTH, k, bias=False),

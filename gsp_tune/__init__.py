@@ -13,6 +13,8 @@ _PUBLIC = {
     "suggest": "gsp_tune.labelling_api",
     "score": "gsp_tune.labelling_api",
     "explain": "gsp_tune.labelling_api",
+    "evaluate": "gsp_tune.tuning_api",
+    "trainable": "gsp_tune.tuning_api",
     "fit": "gsp_tune.api",
     "load": "gsp_tune.api",
     "Average": "gsp_tune.inference.average",

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gsp_tune.config.baselines import BASELINES
-from gsp_tune.config.dimensions import DATASET_KEYS
 from gsp_tune.config.registry import is_plugin, own_source
-from gsp_tune.config.space import Space, load_space
-from gsp_tune.config.spacefile import flattened, overridden, owner_of
-from gsp_tune.data.load import as_corpus, as_file_of_labels, as_spec
+from gsp_tune.config.space import load_space
+from gsp_tune.data.load import as_file_of_labels
+from gsp_tune.given_keys import SpaceLike, as_stored, with_specs
 from gsp_tune.in_process import fit_here
 from gsp_tune.inference.predictor import Predictor
 from gsp_tune.inference.pretrained import PretrainedEncoder
@@ -35,8 +34,6 @@ from gsp_tune.workspace import Workspace
 
 if TYPE_CHECKING:
     from gsp_tune.driver import Finished
-
-SpaceLike = str | Path | Mapping[str, Any] | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,7 +105,7 @@ def sweep(
     (4, True)
     """
     workspace = Workspace.from_environment()
-    checked = _space(space, {**(overrides or {}), **keys}, workspace)
+    checked = load_space(*as_stored(space, {**(overrides or {}), **keys}, workspace))
     from gsp_tune.driver import run_sweep  # Here, so that `fit` and `load` import no Ray.
 
     with showing_progress(progress) as display:
@@ -193,7 +190,7 @@ def retrain(
     given = [labels] if isinstance(labels, str | Path | pd.DataFrame) else labels
     files, changes = (
         [as_file_of_labels(each, workspace) for each in given],
-        _with_specs(overrides or {}, workspace),
+        with_specs(overrides or {}, workspace),
     )
     with showing_progress(progress) as display:
         finished = retraining.retrain(
@@ -232,7 +229,7 @@ def fit(
     ['id', 'label', 'known_label', 'score_0']
     """
     workspace = Workspace.from_environment()
-    checked = _space(space, {**(overrides or {}), **keys}, workspace)
+    checked = load_space(*as_stored(space, {**(overrides or {}), **keys}, workspace))
     # Of the controls, only those that can predict in the winner's place have a use here.
     controls = tuple(role for role in checked.settings.controls if role in BASELINES)
     settings = checked.settings.model_copy(update={"controls": controls, "checkpoints": True})
@@ -295,18 +292,3 @@ def load_encoder(source: str | Path, backbone: str | None = None) -> PretrainedE
     return PretrainedEncoder.of(
         bundle, dict([own_source(backbone)]) if backbone and is_plugin(backbone) else {}
     )
-
-
-def _with_specs(keys: Mapping[str, Any], workspace: Workspace) -> dict[str, Any]:
-    flat = {k: str(v) if isinstance(v, Path) else v for k, v in flattened(keys).items()}
-    for name in (name for name in DATASET_KEYS if flat.get(name) is not None):
-        # An object is read here, so its keys, such as dataset.label, are needed now.
-        its_keys = {key: flat.pop(key) for key in list(flat) if owner_of(key) == name}
-        convert = as_spec if name == "dataset" else as_corpus
-        flat[name] = convert(overridden({}, its_keys)[name], workspace)
-    return flat
-
-
-def _space(space: SpaceLike, overrides: Mapping[str, Any], workspace: Workspace) -> Space:
-    named = space if isinstance(space, str | Path) else _with_specs(space or {}, workspace)
-    return load_space(named, _with_specs(overrides, workspace))

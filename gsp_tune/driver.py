@@ -124,6 +124,7 @@ def run_plan(
         resumed = folder.manifest() if folder.is_started else None
         plan = plan.resuming(resumed) if resumed else plan
         plan.record_in(folder, resumed, rounds)
+        workspace.note_sweep(folder.path)
         display.folder_opened(folder.path, resumed is not None)
 
         mirror = stack.enter_context(_mirrored(folder, workspace, display))

@@ -78,7 +78,7 @@ class Estimate:
         counts = np.array(self.label_counts)
         judges = counted(counts.sum(), "label")
         if self.n_sampled is not None:
-            judges = f"the {self.n_sampled:,} of {judges} that were not chosen"
+            judges = f"{self.n_sampled:,} labels that were not chosen"
         opening = [f"Expect {self} on other {task}s, judging by {judges}."]
         lines = [" ".join(opening + [each.sentence(task) for each in self.acceptable])]
         if not self.beats_chance:

@@ -14,6 +14,7 @@ from gsp_tune.errors import GspTuneError
 from gsp_tune.record.documents import Choice, Rule
 from gsp_tune.record.events import Listener
 from gsp_tune.record.folder import SweepFolder
+from gsp_tune.record.trials import name_winner
 from gsp_tune.report.path import LambdaPath
 from gsp_tune.report.results import CellResult, Results
 from gsp_tune.search.decision import Decision
@@ -76,6 +77,7 @@ def reselect(
                 failures.append(f"The new winner of {name} failed, so the old one stays: {error}")
             elif selection.choose(name, choice.with_ensemble_of(selection.cells[name]), kept):
                 selection.write(folder.selection_path)
+                name_winner(folder.journal(), name, choice.trial)
 
         due: list[Callable[[Jobs], Task]] = []
         for cell_result, reselection in chosen.items():

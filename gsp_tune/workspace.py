@@ -1,6 +1,8 @@
 """Where caches, sweeps and the default MLflow store live."""
 
+import hashlib
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +31,18 @@ class Workspace:
     def sweeps(self) -> Path:
         """The folder in which a sweep goes when it has no `--out`."""
         return self.root / "sweeps"
+
+    def note_sweep(self, folder: Path) -> None:
+        """Remembers a sweep that is outside the workspace, for `list` and `clean`."""
+        if folder.parent != self.sweeps:
+            name = hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
+            with suppress(OSError):  # Only those two commands would miss it.
+                (self.root / "elsewhere").mkdir(parents=True, exist_ok=True)
+                (self.root / "elsewhere" / name).write_bytes(os.fsencode(folder))
+
+    def sweeps_elsewhere(self) -> list[Path]:
+        """Returns the folders that `note_sweep` was told of."""
+        return [Path(os.fsdecode(note.read_bytes())) for note in self.root.glob("elsewhere/*")]
 
     @property
     def mlflow_db(self) -> Path:

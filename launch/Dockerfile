@@ -17,6 +17,8 @@ RUN pip install --no-cache-dir -c constraints.txt '.[cluster]' \
 
 USER 1000
 WORKDIR /home/gsp
-ENV RAY_USAGE_STATS_ENABLED=0
+ENV RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true
+# Without this file a head asks the clouds' metadata addresses who the provider is.
+RUN echo '{}' > ray_bootstrap_config.yaml
 # GKE mounts the node's driver here, and leaves it to the image to look there.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin

@@ -13,6 +13,8 @@ shift
 export RAY_AUTH_MODE=token
 
 if [[ $role == head ]]; then
+    # Without this file a head asks the clouds' metadata addresses who the provider is.
+    [[ -e ~/ray_bootstrap_config.yaml ]] || echo '{}' > ~/ray_bootstrap_config.yaml
     ray get-auth-token --generate > /dev/null
     exec ray start --block --head --disable-usage-stats --include-dashboard=false "$@"
 fi

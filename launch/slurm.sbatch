@@ -72,6 +72,8 @@ node() {
     holder=$!
     role=(--address="$1")
     if [[ $1 == head ]]; then
+        # Without this file a head asks the clouds' metadata addresses who the provider is.
+        [[ -e ~/ray_bootstrap_config.yaml ]] || echo '{}' > ~/ray_bootstrap_config.yaml
         role=(--head --port=$((first + 1)) --include-dashboard=false --disable-usage-stats)
         # With gRPC installed a head also serves Ray Client. Without it, the option is an error.
         if python -c 'import grpc' 2> /dev/null; then

@@ -89,7 +89,7 @@ def test_the_class_in_an_example_trains(name, key, graph_folder):
 
 
 @pytest.mark.packaging
-@pytest.mark.parametrize("name", ["sweep", "select", "retrain"])
+@pytest.mark.parametrize("name", ["sweep", "select", "retrain", "trainable"])
 def test_the_examples_that_need_ray_run(name, local_ray):
     text = getattr(gsp_tune, name).__doc__.replace("# doctest: +SKIP", "")
     test = doctest.DocTestParser().get_doctest(text, {"gsp_tune": gsp_tune}, name, None, 0)

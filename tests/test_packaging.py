@@ -85,6 +85,24 @@ def test_the_tutorial_on_ones_own_graph_runs(harness, from_wheel):
     assert first_missing(shown_in_readme, printed) is None
 
 
+def test_the_tutorial_from_no_labels_runs(harness, from_wheel):
+    harness.environment |= from_wheel
+    shutil.copytree(ROOT / "docs/example", harness.home / "docs/example")
+    follow("docs/tutorials/labelling.md", harness)
+    predicted = pd.read_csv(harness.home / "shops.csv")
+    assert predicted["known_label"].count() == 39
+    assert (predicted["label"] == ["bakery", "bar", "books"] * 50).mean() > 0.75
+
+
+def test_the_guide_to_ray_tune_and_optuna_runs(harness, from_wheel):
+    harness.environment |= from_wheel
+    follow("docs/guides/own-search.md", harness)
+    front = pd.read_csv(harness.home / "front/lambda.csv")
+    (chosen,) = front[front["chosen"]].itertuples()
+    assert chosen.on_front and chosen.sparsity >= 0.5
+    assert len(pd.read_csv(harness.home / "wider/trials.csv")) == 8
+
+
 def test_the_tutorial_on_a_cluster_runs(harness, from_wheel):
     harness.environment |= from_wheel
     shutil.copytree(ROOT / "launch", harness.home / "launch")

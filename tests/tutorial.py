@@ -55,7 +55,7 @@ def follow(page, harness):
     """Runs every block of the page in order, and returns all that they printed."""
     ray_port, outputs = str(free_port()), []
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
-        # With this file a head does not ask the clouds' metadata addresses who it is.
+        # With this file `ray.init()` does not ask the clouds' metadata addresses who it is.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         # As for a reader, the head makes the token and the workspace is in the working directory.
         del harness.environment["RAY_AUTH_TOKEN"]

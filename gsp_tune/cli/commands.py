@@ -54,7 +54,9 @@ JOIN = (
     "starts its own Ray on this machine."
 )
 Address = Annotated[str | None, typer.Option(help=JOIN)]
-Listing = Literal["spaces", "datasets", "methods", "views", "heads", "objectives", "keys"]
+Listing = Literal[
+    "spaces", "datasets", "methods", "views", "heads", "objectives", "keys", "sweeps", "encoders"
+]
 DryRun = Annotated[
     bool,
     typer.Option(
@@ -288,7 +290,7 @@ def ui(
 
 @app.command("list")
 def list_(what: Annotated[Listing | None, typer.Argument(case_sensitive=False)] = None) -> None:
-    """List the bundled spaces, datasets, methods and other choices."""
+    """List the bundled spaces, datasets and methods, or this workspace's sweeps and encoders."""
     from gsp_tune.cli.listing import listing
 
     names = [what] if what else ["spaces", "datasets", "methods"]
@@ -297,6 +299,20 @@ def list_(what: Annotated[Listing | None, typer.Argument(case_sensitive=False)] 
     for name in names:
         headers, *rows = listing(name)
         print_rows(headers, rows)
+
+
+@app.command()
+def clean(
+    older_than: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Also the workspace's sweeps unchanged for, say, 30d."),
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Remove them.")] = False,
+) -> None:
+    """Show the caches and old sweeps that can be removed, and with --yes remove them."""
+    from gsp_tune.cli.cleaning import clean_workspace
+
+    clean_workspace(Workspace.from_environment(), older_than, yes)
 
 
 def _space(space: str, overrides: list[str] | None, needs_target: bool = True) -> "Space":

@@ -1,4 +1,4 @@
-"""`gsp-tune list`: what is bundled."""
+"""`gsp-tune list`: what is bundled, and what the workspace holds."""
 
 from gsp_tune.config.baselines import BASELINES
 from gsp_tune.config.catalog import BENCHMARKS
@@ -15,6 +15,11 @@ def listing(what: str) -> list[list[str]]:
     if what == "spaces":
         first = {n: path.read_text("utf-8").split("\n")[0] for n, path in bundled_spaces().items()}
         return [["Space", "Purpose"], *([name, line.lstrip("# ")] for name, line in first.items())]
+    if what in ("sweeps", "encoders"):
+        from gsp_tune import housekeeping
+
+        rows_of = housekeeping.sweep_rows if what == "sweeps" else housekeeping.encoder_rows
+        return [housekeeping.HEADERS[what], *rows_of(Workspace.from_environment())]
     if what == "datasets":
         from gsp_tune.data.benchmarks import is_on_disk
 

@@ -33,7 +33,7 @@ class Cluster:
     ) -> None:
         self.resources, self._note = resources, cache(note)
         self._checked: set[str] | None = set() if joined else None
-        self._slots, self._counted = 0, 0.0
+        self._slots, self._spare_slots, self._counted = 0, 0, 0.0
         self._shared: dict[int, tuple[Any, Any]] = {}
         self.gpus = resources.gpus if resources.gpus != "auto" else self._automatic_gpus(job_bytes)
         self.request: dict[str, float] = {"CPU": resources.cpus, "GPU": self.gpus}
@@ -72,6 +72,13 @@ class Cluster:
             return workers
         return max(1, min(self._slots, workers or self._slots))
 
+    @property
+    def spare_slots(self) -> int:
+        """How many small jobs can run on cores that the cards' workers leave free."""
+        if self.resources.gpus != "auto" or not self.gpus or self.resources.workers:
+            return 0
+        return self._spare_slots if self.slots else 0  # Reading `slots` counts both anew.
+
     def share(self, value: Any) -> Any:
         """A reference to `value` in the object store, made once."""
         if id(value) not in self._shared:
@@ -102,14 +109,18 @@ class Cluster:
             new = [node for node in nodes if node["NodeID"] not in self._checked]
             check_versions([node for node in new if self._room(node)])
             self._checked |= {node["NodeID"] for node in new}
-        return sum(map(self._room, nodes))
+        with_cards = [node for node in nodes if self._room(node)]
+        slots = sum(map(self._room, with_cards))
+        # Only these nodes' versions have been checked.
+        self._spare_slots = sum(self._room(node, needs_card=False) for node in with_cards) - slots
+        return slots
 
-    def _room(self, node: dict[str, Any]) -> int:
+    def _room(self, node: dict[str, Any], needs_card: bool = True) -> int:
         offered = node["Resources"]
         room = offered.get("CPU", 0) / self.resources.cpus
         if memory := self.request.get("memory"):
             room = min(room, offered.get("memory", 0) / memory)
-        if self.gpus:
+        if self.gpus and needs_card:
             # A fraction cannot straddle two cards.
             per_card = int(1 / self.gpus + 1e-9) if self.gpus < 1 else 1 / self.gpus
             room = min(room, offered.get("GPU", 0) * per_card)

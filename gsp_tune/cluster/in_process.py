@@ -1,7 +1,8 @@
 """Runs jobs one after another in the caller's own process, without Ray."""
 
+import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,8 @@ from gsp_tune.cluster.tasks import Task
 from gsp_tune.cluster.work import do_job, forget_jobs
 from gsp_tune.config.settings import Resources
 from gsp_tune.errors import GspTuneError
-from gsp_tune.models.runtime import CPU, CUDA, card_failure
+from gsp_tune.models.card_check import card_fault
+from gsp_tune.models.runtime import CPU, CUDA
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,13 @@ class InProcess:
     slots = 1
 
     def __init__(self, resources: Resources) -> None:
-        failure = card_failure() if resources.gpus else "none was asked for"
+        failure = "" if resources.gpus else "none was asked for"
+        with suppress(torch.OutOfMemoryError):  # A job waits for memory itself.
+            failure = failure or card_fault()
+        if failure and resources.gpus == "auto" and torch.cuda.is_available():
+            warnings.warn(
+                f"The GPU cannot be used ({failure}), so this runs on the CPU.", stacklevel=2
+            )
         if failure and resources.gpus not in (0, "auto"):
             raise GspTuneError(
                 f"The GPU cannot be used ({failure}). For the CPU, set resources.gpus=0."

@@ -8,10 +8,11 @@ from gsp_tune.cluster.tasks import Runner
 from gsp_tune.config.settings import Search
 from gsp_tune.config.trial import Config
 from gsp_tune.training.inputs import Inputs
-from gsp_tune.training.sizing import pack_room
+from gsp_tune.training.sizing import pack_room, suits_a_card
 
 # Shares of `epochs` at which a trial may be pruned, by Optuna's step.
-RUNGS = {1: 1 / 9, 3: 1 / 3}
+LAST_STEP = 9
+RUNGS = {step: step / LAST_STEP for step in (1, 3)}
 # Pre-training, testing and refitting see far more of the graph than a trial does.
 LONG_JOB_FACTOR = 10
 LEAST_LONG_TIMEOUT = 3600
@@ -55,5 +56,17 @@ class Jobs:
         }
         if kind != "trial":
             timeout = max(LEAST_LONG_TIMEOUT, LONG_JOB_FACTOR * timeout)
-        how = (search.metric, rungs if search.pruner != "none" else {}, keep_weights)
-        return Job(kind, dict(configs), shared, timeout, self.runner.resources, *how)
+        resources = self.runner.resources
+        may_stay_on_a_core = resources.gpus == "auto" and kind != "pretrain"
+        return Job(
+            kind=kind,
+            configs=dict(configs),
+            shared=shared,
+            timeout=timeout,
+            resources=resources,
+            metric=search.metric,
+            rungs=rungs if search.pruner != "none" else {},
+            keep_weights=keep_weights,
+            gpus=self.runner.gpus,
+            is_small=may_stay_on_a_core and not suits_a_card(config, parts["graph"], len(configs)),
+        )

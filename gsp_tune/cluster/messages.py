@@ -31,6 +31,10 @@ class Job:
     rungs: dict[int, int]
     """The epochs at which to report, by Optuna's step."""
     keep_weights: bool
+    gpus: float = 0.0
+    """How much of a card its worker has, or 0 if that is not known."""
+    is_small: bool = False
+    """Whether it is left to a core, under `resources.gpus: auto`."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +46,7 @@ def run_tasks(next_task: Callable[[], Task | None], cluster: "Cluster") -> None:
         _stopping_on_signals(dispatcher),
     ):
         tune.Tuner(
-            tune.with_resources(run_in_worker, tune.PlacementGroupFactory([cluster.request])),
+            tune.with_resources(run_in_worker, partial(_placement, cluster.request)),
             tune_config=tune.TuneConfig(
                 search_alg=_Searcher(dispatcher),
                 scheduler=_Scheduler(dispatcher),
@@ -61,12 +62,18 @@ def run_tasks(next_task: Callable[[], Task | None], cluster: "Cluster") -> None:
         raise dispatcher.failure
 
 
+def _placement(request: dict[str, float], config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    return tune.PlacementGroupFactory([request | {"GPU": 0} if config["is_spare"] else request])
+
+
 class _Dispatcher:
     """The state behind Tune's searcher, scheduler and stopper."""
 
     def __init__(self, next_task: Callable[[], Task | None], cluster: "Cluster") -> None:
         self._next_task, self._cluster = next_task, cluster
         self._in_flight: dict[str, Task | None] = {}
+        self._on_spare_cores: set[str] = set()
+        """Those in flight that have no card, beside workers that have one."""
         self._again: deque[Task] = deque()
         self._failed_starts = 0
         self.failure: BaseException | None = None
@@ -80,10 +87,17 @@ class _Dispatcher:
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
         with self._guarded():
-            has_room = not self.failure and len(self._in_flight) < self._cluster.slots
-            if has_room and (task := self._again.popleft() if self._again else self._next_task()):
-                self._in_flight[trial_id] = task
-                return {"job": task.job}
+            n_spare = len(self._on_spare_cores)
+            has_room = len(self._in_flight) - n_spare < self._cluster.slots
+            has_spare = n_spare < self._cluster.spare_slots
+            may_start = not self.failure and (has_room or has_spare)
+            if may_start and (task := self._again.popleft() if self._again else self._next_task()):
+                if is_spare := has_spare and task.job.is_small:
+                    self._on_spare_cores.add(trial_id)
+                if is_spare or has_room:
+                    self._in_flight[trial_id] = task
+                    return {"job": task.job, "is_spare": is_spare}
+                self._again.appendleft(task)
         return None if self._in_flight else Searcher.FINISHED
 
     def reported(self, trial_id: str, report: Report) -> bool:
@@ -102,6 +116,7 @@ class _Dispatcher:
 
     def ended(self, trial_id: str) -> None:
         task = self._in_flight.pop(trial_id, None)
+        self._on_spare_cores.discard(trial_id)
         if task is None or self.failure:
             return
         # It ended without a last report, so its worker is gone.
@@ -161,7 +176,7 @@ class _Scheduler(FIFOScheduler):
         self._dispatcher, self._is_first = dispatcher, True
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
-        if self._is_first:
+        if self._is_first and not trial.config["is_spare"]:
             keep_idle_workers(tune_controller, trial, IDLE_WORKERS)
             self._is_first = False
 

@@ -11,6 +11,7 @@ from gsp_tune.cluster.shift import Host, Shift, run_job
 from gsp_tune.metrics import overlap_of, sparsity_of
 from gsp_tune.models.encoder import Architecture
 from gsp_tune.models.field import Cutter
+from gsp_tune.models.runtime import CPU
 from gsp_tune.pretrain.loop import pretrain
 from gsp_tune.record.outcome import Outcome
 from gsp_tune.storage import prefixed
@@ -20,6 +21,8 @@ from gsp_tune.training.learner import Learner, trained
 from gsp_tune.training.pack import Pack, Problem
 from gsp_tune.training.sizing import pack_room
 
+# The share of its memory that a pack plans to take, since its size is only estimated.
+CARD_MARGIN = 0.5
 # A cell with one trial is evaluated right after it, mostly by the same worker.
 _last_trial: list[tuple[Job, Learner, Result]] = []
 
@@ -45,7 +48,11 @@ def _pretrain(shift: Shift) -> list[Result]:
 
 
 def _tune(shift: Shift) -> list[Result]:
-    job, config, problem = shift.job, shift.configs[0], _problem(shift.job, shift.host)
+    job, config, problem = (
+        shift.job,
+        shift.configs[0],
+        _problem(shift.job, shift.host, shift.device),
+    )
     if _last_trial and not (job.kind == "evaluate" and _same_training(_last_trial[0][0], job)):
         _last_trial.clear()
     if job.kind == "refit":
@@ -69,9 +76,9 @@ def _tune(shift: Shift) -> list[Result]:
     return results
 
 
-def _problem(job: Job, host: Host) -> Problem:
+def _problem(job: Job, host: Host, device: torch.device) -> Problem:
     others = {name: host.fetch(ref) for name, ref in job.shared.items() if name != "graph"}
-    cutter, (device, _) = _cutter(job.shared["graph"], host), host.device()
+    cutter = _cutter(job.shared["graph"], host)
     return Problem(cutter, device=device, metric=job.metric, **others)
 
 
@@ -79,10 +86,14 @@ def _room(job: Job, host: Host) -> int:
     """The driver knows neither this card's free memory, nor whether the card works."""
     if job.resources.pack != "auto":
         return len(job.configs)
-    problem, (config, *_), free = _problem(job, host), job.configs.values(), None
+    problem, (config, *_), free = (
+        _problem(job, host, CPU if job.is_small else host.device()[0]),
+        job.configs.values(),
+        None,
+    )
     if (device := problem.device.type) == "cuda":
-        share = 0.5 if job.resources.gpus == "auto" else min(job.resources.gpus, 0.5)
-        free = int(share * torch.cuda.mem_get_info()[0])
+        # Its neighbours see the same free memory, so each plans with its own share of it.
+        free = int(CARD_MARGIN * min(job.gpus or 1, 1) * torch.cuda.mem_get_info()[0])
     architecture = Architecture.read(problem.encoder) if problem.encoder else None
     return pack_room(config, problem.cutter.graph, problem.splits, architecture, device, free)
 

@@ -6,8 +6,7 @@ import os
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import ray
@@ -17,6 +16,7 @@ from ray import tune
 from gsp_tune.cluster.messages import Parcel, Report
 from gsp_tune.cluster.shift import Shift
 from gsp_tune.cluster.work import do_job
+from gsp_tune.models.card_check import card_fault
 from gsp_tune.models.runtime import CPU, CUDA, card_failure, keep_freed_memory
 
 
@@ -37,11 +37,13 @@ class RayWorker:
         """The device to train on, and why it is not the card that Ray gave this worker."""
         if not ray.get_gpu_ids():
             return CPU, ""
-        if failure := _first_kernel():
-            return CPU, f"The GPU of node {socket.gethostname()} cannot be used ({failure})."
-        if card_failure():
-            # After an illegal access or a device assert, every later call in this process fails.
-            os._exit(1)
+        # A neighbour may have filled the card for a while. The job's own retries wait for that.
+        with suppress(torch.OutOfMemoryError):
+            if fault := card_fault():
+                return CPU, f"The GPU of node {socket.gethostname()} cannot be used ({fault})."
+            if card_failure():
+                # After an illegal access or a device assert, every later call here would fail.
+                os._exit(1)
         return CUDA, ""
 
     def fetch(self, reference: Any) -> Any:
@@ -61,13 +63,9 @@ class RayWorker:
             yield
         finally:
             faulthandler.cancel_dump_traceback_later()
-        if shift.device.type == "cuda" and not card_failure():
-            torch.cuda.empty_cache()  # Other workers share the card.
+        if shift.device.type == "cuda":
+            with suppress(RuntimeError):  # After a fatal error, the next job ends this process.
+                torch.cuda.empty_cache()  # Other workers share the card.
 
 
 RAY_WORKER = RayWorker()
-
-
-@cache
-def _first_kernel() -> str:
-    return card_failure()

@@ -32,6 +32,12 @@ def conflicts(checked: Mapping[str, Any]) -> Iterator[str]:
             "search.pruner: cannot be used with lam: auto alone, because each λ must finish "
             "training. Remove one of them."
         )
+    if objectives := list(checked.get("search.objectives", ())):
+        metric = checked.get("search.metric", "accuracy")
+        if objectives not in ([metric], [metric, "sparsity"]):
+            yield f"search.objectives: takes the metric and then sparsity, as [{metric}, sparsity]."
+        elif objectives[1:] and checked.get("search.pruner", "none") != "none":
+            yield "search.pruner: Optuna cannot prune under two objectives. Remove one of the keys."
     if 0 in _listed(checked, "epochs") and (
         _listed(checked, "method") != ["no-prompt"] or "linear" in _listed(checked, "head")
     ):

@@ -31,6 +31,8 @@ class Registry:
     Importing the classes takes PyTorch, and a mistyped key should not have to wait for that."""
     prefix: str = ""
     """What a space puts before the keys of its classes."""
+    takes_installed: bool = False
+    """Whether `module:Class` is simply imported, since no worker needs the class's text."""
 
     def resolve(self, name: str, sources: Mapping[str, str]) -> Any:
         """Returns the class called `name`. `sources` has the text of users' files, by name."""
@@ -39,7 +41,8 @@ class Registry:
         if not is_plugin(name):
             raise GspTuneError(f"Unknown {self.kind} '{name}'. {suggestion(name, self.bundled)}")
         where, class_name = name.rsplit(":", 1)
-        module, base = _executed(where, sources[name]), _imported(self.base)
+        module = _executed(where, sources[name]) if name in sources else _installed(where)
+        base = _imported(self.base)
         named = getattr(module, class_name, None)
         if not (isinstance(named, type) and issubclass(named, base)):
             public = re.sub(r"^(gsp_tune).*:|:", r"\1.", self.base)
@@ -150,6 +153,29 @@ BACKBONES = Registry(
         "transformer": "gsp_tune.models.layers:Transformer",
     },
 )
+SAMPLERS = Registry(
+    "sampler",
+    "optuna.samplers:BaseSampler",
+    {
+        **dict.fromkeys(["tpe", "stepwise"], "optuna.samplers:TPESampler"),
+        **dict.fromkeys(["random", "grid"], "optuna.samplers:RandomSampler"),  # A grid never asks.
+        "qmc": "optuna.samplers:QMCSampler",
+        "gp": "optuna.samplers:GPSampler",
+        "nsga2": "optuna.samplers:NSGAIISampler",
+    },
+    takes_installed=True,
+)
+PRUNERS = Registry(
+    "pruner",
+    "optuna.pruners:BasePruner",
+    {
+        "none": "optuna.pruners:NopPruner",
+        **dict.fromkeys(["halving", "asha"], "optuna.pruners:SuccessiveHalvingPruner"),
+        "hyperband": "optuna.pruners:HyperbandPruner",
+        "median": "optuna.pruners:MedianPruner",
+    },
+    takes_installed=True,
+)
 
 
 def is_plugin(name: str) -> bool:
@@ -186,6 +212,15 @@ def explain(error: BaseException) -> str:
             line = linecache.getline(where, number).strip()
             return f"{where}, line {number} ({line}): {one_line(error)}"
     return str(error) if isinstance(error, GspTuneError) else one_line(error)
+
+
+def _installed(module: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except (ImportError, ValueError, TypeError) as error:
+        raise GspTuneError(
+            f"Cannot import {module} ({error}). Write file.py:Class or package.module:Class."
+        ) from error
 
 
 @cache

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
+from gsp_tune.config.durations import Seconds
 from gsp_tune.config.keys import Part, key
 
 Metric = Literal["accuracy", "balanced-accuracy", "macro-f1", "roc-auc"]
@@ -51,11 +52,18 @@ class Search(Part):
         "How many trials each cell runs, failed ones included. Unset, it is 30, or a whole grid.",
         ge=1,
     )
-    sampler: Literal["tpe", "stepwise", "random", "grid"] = key(
+    sampler: str = key(
         "tpe",
         "How trials are proposed: `tpe` learns from the earlier ones; `stepwise` does so after "
         "trials that each change one `choice` from the defaults; `random` draws them; and `grid` "
-        "tries every `choice` and `int`.",
+        "tries every `choice` and `int`. It may also be Optuna's `qmc`, `gp` or `nsga2`, or any "
+        "sampler as `module:Class` or `file.py:Class`.",
+    )
+    sampler_args: dict[str, Any] = key({}, "The arguments of the sampler's class.")
+    objectives: tuple[Literal[Metric, "sparsity"], ...] = key(
+        (),
+        "With `[accuracy, sparsity]`, the sampler seeks the trials that no other beats on both. "
+        "Another metric may stand in place of `accuracy`.",
     )
     portfolio: tuple[dict[str, Any], ...] = key(
         (),
@@ -78,25 +86,29 @@ class Search(Part):
         "Which trial wins: the `best` on validation; or among those that are nearly as good, the "
         "sparsest (`one-se`) or the one with the least log loss (`likeliest`).",
     )
-    pruner: Literal["none", "halving", "median"] = key(
+    pruner: str = key(
         "none",
-        "How poor trials are stopped after a ninth and a third of their epochs: by `halving`, by "
-        "the `median`, or by `none`.",
+        "How poor trials are stopped after a ninth and a third of their epochs: by `asha` (also "
+        "called `halving`), `hyperband`, the `median` or `none`, or by any of Optuna's pruners as "
+        "`module:Class` or `file.py:Class`.",
     )
+    pruner_args: dict[str, Any] = key({}, "The arguments of the pruner's class.")
     rivals: Rivals = key(
         ("no-prompt",),
         "Which of the controls `no-prompt` and `dense` get a search of their own, where there is "
         "a test set.",
     )
-    trial_timeout: float = key(
+    trial_timeout: Seconds = key(
         3600,
-        "The seconds after which a trial fails. Pre-training, testing and fitting get ten times as "
-        "long, and at least an hour.",
+        "The time after which a trial fails, in seconds or as `10m` or `2h`. Pre-training, testing "
+        "and fitting get ten times as long, and at least an hour.",
         gt=0,
         le=1e7,
     )
-    time_budget: float | None = key(
-        None, "The seconds after which no trial starts. Winners are still chosen and tested.", gt=0
+    time_budget: Seconds | None = key(
+        None,
+        "The time after which no trial starts, such as `2h`. Winners are still chosen and tested.",
+        gt=0,
     )
 
 

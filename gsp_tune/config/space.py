@@ -24,6 +24,8 @@ from gsp_tune.config.registry import (
     HEADS,
     METHODS,
     OBJECTIVES,
+    PRUNERS,
+    SAMPLERS,
     VIEWS,
     is_plugin,
     own_source,
@@ -34,6 +36,7 @@ from gsp_tune.errors import GspTuneError, suggestion
 
 COMPONENTS = {"method": METHODS, "views": VIEWS, "head": HEADS, "pretrain.objective": OBJECTIVES}
 """The keys that name classes which can declare keys of their own."""
+OTHER_CLASSES = {"backbone": BACKBONES, "search.sampler": SAMPLERS, "search.pruner": PRUNERS}
 SETTING_KEYS = keys_of(Sweep, Search, Resources, Tracking)
 
 
@@ -154,6 +157,8 @@ class _Checker:
                 errors.append(f"{key}: {error}")
         if flat.get("dataset") is None:
             errors.append("dataset: is missing. Name a benchmark, or a folder of files.")
+        if (objectives := checked.get("search.objectives")) and objectives[0] != "sparsity":
+            checked.setdefault("search.metric", objectives[0])
         errors += conflicts(checked)
         if "search.portfolio" in checked and not errors:
             # Overriding a key of a bundled space must not make an error of that space's portfolio.
@@ -251,7 +256,7 @@ class _Checker:
             )
             raw = "+".join(names)
         value = _typed(self.keys[key].field, raw)
-        if key in ("method", "head", "pretrain.objective", "backbone"):
+        if key in ("method", "head", "pretrain.objective", *OTHER_CLASSES):
             return self._component(key, value)
         if key == "search.start_from" or (
             key == "pretrain.checkpoint" and value and ":/" not in value
@@ -261,11 +266,14 @@ class _Checker:
 
     def _component(self, key: str, name: str) -> str:
         """Checks the name of a bundled class or of a user's, and returns its standard spelling."""
-        registry = COMPONENTS.get(key, BACKBONES)
+        registry = (COMPONENTS | OTHER_CLASSES)[key]
         if not is_plugin(name):
             if name.casefold() not in registry.bundled:
                 raise GspTuneError(f"'{name}' is unknown. {suggestion(name, registry.bundled)}")
             return name.casefold()
+        if registry.takes_installed and not name.rsplit(":", 1)[0].endswith(".py"):
+            registry.resolve(name, {})
+            return name
         # The flag stays set if a step below raises, since the class's keys are then unknown.
         was_unreadable = self.unreadable_plugin
         self.unreadable_plugin = True

@@ -11,7 +11,13 @@ from gsp_tune.errors import GspTuneError, suggestion
 
 SECTIONS = ("pretrain", "search", "resources", "tracking")
 # Keys whose value is itself a mapping, of which an override may set one entry.
-MAPPINGS = ("dataset", "pretrain.dataset", "tracking.tags")
+MAPPINGS = (
+    "dataset",
+    "pretrain.dataset",
+    "tracking.tags",
+    "search.sampler_args",
+    "search.pruner_args",
+)
 MOST_BYTES = 1_000_000
 MOST_DEPTH = 20
 

@@ -103,6 +103,7 @@ class Assessment:
         counts = np.array(self.estimate.label_counts, np.float32)
         if self.estimate.metric in BY_CLASS:
             counts = np.ones_like(counts)
+        counts = counts[: scores.shape[1]]  # A trial knows no class that only validation has.
         counts = np.pad(counts, (0, scores.shape[1] - len(counts)), "mean")  # Those with no label.
         return (1 - self.doubt) * scores + self.doubt * counts / counts.sum()
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from scipy.linalg import polar
 
 from gsp_tune.data.features import unit_rows
 from gsp_tune.data.graph import Dataset
@@ -20,7 +21,7 @@ from gsp_tune.inference.stored import members_of
 from gsp_tune.inference.tilt import tilted
 from gsp_tune.storage import Bundle, prefixed
 
-# A cosine is then off by about 0.06 at most, which is one over the root of this.
+# A cosine is then off by about 0.06, which is one over the root of this.
 EMBEDDING_WIDTH = 256
 
 
@@ -109,9 +110,7 @@ class Average(Predictor):
         prepared, total = Prepared(data), np.zeros((len(items), EMBEDDING_WIDTH), np.float32)
         for index, (member, weight) in enumerate(zip(self.members, self.weights, strict=True)):
             vectors = unit_rows(member.embeddings_in(prepared, items))
-            # These are `RandomState`'s numbers, since NumPy promises never to change those.
-            turn = np.random.RandomState(index).standard_normal((vectors.shape[1], EMBEDDING_WIDTH))
-            total += vectors @ (turn * (weight / EMBEDDING_WIDTH) ** 0.5).astype(np.float32)
+            total += vectors @ (weight**0.5 * _rotation(vectors.shape[1], seed=index))
         return total
 
     def notes_on(self, data: Dataset) -> list[str]:
@@ -140,6 +139,13 @@ class Average(Predictor):
     def _described(self) -> dict[str, str]:
         pairs = zip(self.members, self.weights, strict=True)
         return {"Members": " + ".join(f"{weight:.0%} {m.config.method}" for m, weight in pairs)}
+
+
+def _rotation(width: int, seed: int) -> np.ndarray:
+    """A random map to `EMBEDDING_WIDTH` that keeps lengths, on average if it has to narrow."""
+    # These are `RandomState`'s numbers, since NumPy promises never to change those.
+    drawn = np.random.RandomState(seed).standard_normal((width, EMBEDDING_WIDTH))
+    return (polar(drawn)[0] * max(1, width / EMBEDDING_WIDTH) ** 0.5).astype(np.float32)
 
 
 def load_predictor(path: Path, trust_code: bool = False) -> Predictor:

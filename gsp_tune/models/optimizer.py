@@ -46,6 +46,9 @@ class Optimizer:
         proximal: dict[Tensor, Callable[[Tensor], Tensor]] | None = None,
     ) -> None:
         self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
+        for parameter in self.parameters:
+            # The fused kernel walks raw memory, so all that it is given must be laid out alike.
+            parameter.data = parameter.data.contiguous()
         self.kind = kind
         self.step_sizes: dict[Tensor, Tensor] = {}
         self._states = [
@@ -60,6 +63,11 @@ class Optimizer:
             )
             for parameter in self.parameters
         ]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """All that a step changes."""
+        return [t for s in self._states for t in (s.parameter, s.mean, s.square, s.steps)]
 
     def step(self, loss: Tensor, resting: Collection[Tensor] = ()) -> None:
         """Descend on `loss`, leaving the `resting` parameters as they are."""
@@ -106,8 +114,7 @@ class Optimizer:
             for target, grad in zip(targets, grads, strict=True):
                 target.add_(grad, alpha=-lr)
             return
-        for target in targets:
-            # The fused kernel walks raw memory, so all that it is given must be laid out alike.
+        for target in targets:  # A method may have replaced a parameter's data since.
             if not target.is_contiguous():
                 target.data = target.data.contiguous()
         # Given by keyword, step counts on a GPU would make PyTorch import its compiler.

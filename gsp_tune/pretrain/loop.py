@@ -16,7 +16,7 @@ from gsp_tune.data.graph import UNLABELLED, Graph
 from gsp_tune.errors import GspTuneError
 from gsp_tune.models.encoder import CLASSIFIER, Architecture, Encoder
 from gsp_tune.models.optimizer import Optimizer
-from gsp_tune.models.runtime import CPU, seeded
+from gsp_tune.models.runtime import CPU, moved, seeded
 from gsp_tune.pretrain.batches import Batch, Batches
 from gsp_tune.pretrain.supervised import SourceLabels
 from gsp_tune.storage import Bundle, prefixed
@@ -45,7 +45,7 @@ def pretrain(
     settings, architecture = config.pretraining, Architecture.of(config)
     assert settings is not None and config.origin.objective is not None
     objective_class = OBJECTIVES.resolve(config.origin.objective, config.sources)
-    encoder = untrained_encoder(architecture, config.seed).to(device)
+    encoder = moved(untrained_encoder(architecture, config.seed), device)
     sources: Iterable[tuple[Graph, Any]] = (
         [(graph, projection)] if isinstance(graph, Graph) else zip(graph, projection, strict=True)
     )
@@ -56,7 +56,7 @@ def pretrain(
     with seeded(config.seed, 1):
         options = built(objective_class.Options, config.own, "pretrain.")
         sizes = (architecture, len(labels.classes)) if labels else (architecture,)
-        objective = objective_class(options, *sizes).to(device)
+        objective = moved(objective_class(options, *sizes), device)
         parameters = [*encoder.parameters(), *objective.parameters()]
         optimizer = Optimizer(parameters, "adam", settings.lr, settings.weight_decay)
 

@@ -1,6 +1,7 @@
 """Pre-training on a source graph's own labels, which leaves a classifier beside the encoder."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from gsp_tune.models.layers import linear_weight
 from gsp_tune.models.prototypes import SHARPNESS
 from gsp_tune.pretrain.base import Objective
 from gsp_tune.pretrain.batches import Batch
+from gsp_tune.storage import digest
 
 # These labels of the source are not trained on. They calibrate the classifier, and show whether it
 # has learned anything. With fewer than the least, all are trained on.
@@ -29,6 +31,11 @@ class SourceLabels:
 
     by_graph: tuple[np.ndarray, ...]
     classes: list[str]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the classes and the labels."""
+        return digest(self.classes, *self.by_graph)
 
     def divided(self, seed: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Returns each graph's labels to train on, and those to hold out."""

@@ -44,6 +44,13 @@ def read_trials(storage: BaseStorage, only: str | None = None) -> dict[str, list
     return records
 
 
+def name_winner(storage: BaseStorage, cell: str, number: int | None) -> None:
+    """Gives the cell's study the attribute `winner`, since Optuna's `best_trial` may be another."""
+    study_id = storage.get_study_id_from_name(cell)
+    if storage.get_study_user_attrs(study_id).get("winner") != number:
+        storage.set_study_user_attr(study_id, "winner", number)
+
+
 def recorded_trials(study: optuna.Study) -> list[FrozenTrial]:
     """The trials that a sweep ran to an end. One that it refused, or that another program added
     or ended, has no record."""

@@ -231,10 +231,7 @@ def _front(results: Results, cell: CellResult) -> Figure | None:
     if len(trials) < 2:
         return None
     points = [(t.outcome.sparsity or 0, t.outcome.score or 0) for t in trials]
-    unbeaten: list[tuple[float, float]] = []
-    for point in sorted(points, reverse=True):
-        if not unbeaten or point[1] > unbeaten[-1][1]:
-            unbeaten.append(point)
+    unbeaten = [(t.outcome.sparsity or 0, t.outcome.score or 0) for t in cell.path.front]
     figure = Figure((9, 3))
     ax = figure.add_subplot(xlabel="sparsity", ylabel=_validation(results), xlim=(-0.03, 1.03))
     ax.plot(*np.transpose(points), "o", markersize=4, color="0.6")

@@ -38,6 +38,18 @@ class LambdaPath:
         """The trial that each rule selects."""
         return {rule: trial for rule in RULES if (trial := select(self.trials, rule))}
 
+    @cached_property
+    def front(self) -> list[TrialRecord]:
+        """The trials that no other beats on both validation and sparsity, from the sparsest."""
+        measured = [trial for trial in self.trials if trial.outcome.sparsity is not None]
+        front: list[TrialRecord] = []
+        for trial in sorted(
+            measured, key=lambda t: (t.outcome.sparsity, t.outcome.score), reverse=True
+        ):
+            if not front or (trial.outcome.score or 0) > (front[-1].outcome.score or 0):
+                front.append(trial)
+        return front
+
     @property
     def others(self) -> list[str]:
         """The keys that were searched beside λ or `nonzeros`."""
@@ -58,6 +70,7 @@ class LambdaPath:
             row["below_best"], row["below_best_se"] = gap(self.marks["best"], trial)
             row["stability"], row["stability_by_chance"] = stability_of(trial) or (None, None)
             row |= {rule.replace("-", "_"): best is trial for rule, best in self.marks.items()}
+            row["on_front"] = any(trial is other for other in self.front)
             rows.append(row | {"sparsity": outcome.sparsity, "chosen": trial.number == self.chosen})
         return rows
 

@@ -112,7 +112,7 @@ def lambda_frame(results: Results) -> pd.DataFrame:
     score = column("val", results.manifest.metric)
     keys = dict.fromkeys(["dataset", "method", *AXES, *results.manifest.varied])
     measured = [score, f"{score}_se", "below_best", "below_best_se", "sparsity", "stability"]
-    last = ["stability_by_chance", "best", "one_se", "chosen"]
+    last = ["stability_by_chance", "best", "one_se", "chosen", "on_front"]
     rows = [row for cell in results.cells for row in cell.path.rows()]
     return _frame(rows, ["cell", "trial", *keys, *measured, *last])
 

@@ -20,7 +20,7 @@ from gsp_tune.record.folder import SweepFolder
 from gsp_tune.record.held_out import write_held_out
 from gsp_tune.record.outcome import Outcome
 from gsp_tune.record.selection import ranked, select
-from gsp_tune.record.trials import TrialRecord
+from gsp_tune.record.trials import TrialRecord, name_winner
 from gsp_tune.search.cells import ROUND, Cell
 from gsp_tune.search.decision import Decision
 from gsp_tune.search.ensembles import Ensembles
@@ -34,7 +34,7 @@ from gsp_tune.training.sizing import NUMBERS, can_pack
 # A cell stops when this many of its trials have failed and none has succeeded.
 FAILURES_TO_GIVE_UP = 8
 # The packs that a sampled search is cut into at least. Each tries one value of its other keys,
-# so a search that has such keys needs more.
+# so a search that has such keys needs more. A card gets the fewer, to fill its packs.
 ROUNDS_OF_NUMBERS, ROUNDS = 8, 30
 
 
@@ -45,7 +45,7 @@ class Agenda:
         self._plan, self._folder, self._listener = plan, folder, listener
         self._search = plan.space.settings.search
         self._started = started
-        journal = folder.journal()
+        self._journal = journal = folder.journal()
         by_name: dict[str, CellStudy] = {}
 
         warm_start = WarmStart(self._search.start_from)
@@ -128,7 +128,8 @@ class Agenda:
         left = sum(other.unstarted + len(other.open) for other in self._searching)
         most = math.ceil((min(left, ROUND) if self._is_one_path else left) / jobs.runner.slots)
         if study.is_sampled:
-            rounds = ROUNDS_OF_NUMBERS if study.cell.searched.keys() <= {*NUMBERS} else ROUNDS
+            only_numbers = study.cell.searched.keys() <= {*NUMBERS}
+            rounds = ROUNDS_OF_NUMBERS if only_numbers or jobs.runner.gpus else ROUNDS
             most = min(most, study.cell.budget // rounds)
         return min(most, jobs.room(config)) if most > 1 else 1
 
@@ -231,6 +232,7 @@ class Agenda:
     def _cell_ended(self, name: str, rule: Rule | None, choice: Choice) -> None:
         if self._selection.choose(name, choice, rule):
             self._selection.write(self._folder.selection_path)
+        name_winner(self._journal, name, choice.trial)
         self._listener.cell_ended(name)
 
 

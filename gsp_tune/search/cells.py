@@ -18,6 +18,7 @@ from gsp_tune.config.space import Space
 from gsp_tune.config.trial import Config
 from gsp_tune.config.trial_keys import CORE_KEYS, changes_encoder, marked
 from gsp_tune.errors import GspTuneError
+from gsp_tune.metrics import column
 from gsp_tune.search.controls import controls_of
 from gsp_tune.storage import digest
 from gsp_tune.training.inputs import encoder_settings
@@ -199,6 +200,12 @@ class Cell:
         """Whether its points are tried in order, and not drawn."""
         forms = {dimension.form for dimension in self.searched.values()}
         return forms <= {"grid", AUTO} or self.space.settings.search.sampler == "grid"
+
+    @property
+    def objectives(self) -> list[str]:
+        """The figures that its study maximises, by their names in `trials.csv`."""
+        search = self.space.settings.search
+        return [column("val", search.metric), *(() if self.role else search.objectives[1:])]
 
     @property
     def finds_lambda(self) -> bool:

@@ -63,10 +63,17 @@ class Identity:
     def _search_identity(self) -> dict[str, Any]:
         search = self.space.settings.search
         identity: dict[str, Any] = {
-            "search.sampler": search.sampler,
+            "search.sampler": self._content("search.sampler", search.sampler),
             "search.select": search.select,
-            "search.pruner": search.pruner,
+            "search.pruner": self._content("search.pruner", search.pruner),
         }
+        arguments = {
+            "search.sampler_args": search.sampler_args,
+            "search.pruner_args": search.pruner_args,
+        }
+        identity |= {key: value for key, value in arguments.items() if value}
+        if search.objectives[1:]:
+            identity["search.objectives"] = list(search.objectives)
         # The default is left out, so that sweeps which never named a metric keep their identity.
         if search.metric != "accuracy":
             identity["search.metric"] = search.metric
@@ -111,5 +118,5 @@ def what_carries_over(inputs: Inputs, configs: Iterable[Config]) -> dict[str, st
                 parts.add(digest(*vars(shared.conversion).values()))
         if config.is_supervised:
             labels, _ = transfer.labels(config)
-            parts.add(digest(labels.classes, *labels.by_graph))
+            parts.add(labels.fingerprint)
     return {"the source's columns and labels": digest(sorted(parts))} if parts else {}

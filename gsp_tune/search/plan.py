@@ -32,6 +32,7 @@ from gsp_tune.search.availability import about_the_source, common_to, lacking_fo
 from gsp_tune.search.cells import DECIDING, Cell, combinations
 from gsp_tune.search.controls import controls_of
 from gsp_tune.search.identity import Identity, what_carries_over
+from gsp_tune.search.optuna_classes import pruner_of, sampler_of
 from gsp_tune.search.portfolio import Portfolio
 from gsp_tune.search.rehearsal import rehearse
 from gsp_tune.search.remarks import on_edges_and_views, on_knowledge
@@ -176,6 +177,8 @@ class Plan:
     def check(self) -> None:
         """Raises now any error that every trial of a cell would raise later."""
         rehearsals = {}
+        sampler_of(self.space, seed=0)
+        pruner_of(self.space)
         if earlier := self.space.settings.search.start_from:
             SweepFolder.existing(earlier)
         for cell in self.cells:

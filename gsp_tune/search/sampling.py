@@ -1,14 +1,12 @@
 """Which of Optuna's samplers and pruners a cell uses, and how its sampler is asked for values."""
 
 import math
-import warnings
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution
-from optuna.pruners import BasePruner, MedianPruner, NopPruner, SuccessiveHalvingPruner
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
@@ -18,6 +16,7 @@ from gsp_tune.config.trial_keys import changes_encoder
 from gsp_tune.record.selection import ranked
 from gsp_tune.record.trials import TrialRecord
 from gsp_tune.search.cells import Cell
+from gsp_tune.search.optuna_classes import sampler_of
 from gsp_tune.search.parameters import Drawn, Parameters
 from gsp_tune.storage import digest
 
@@ -26,24 +25,6 @@ from gsp_tune.storage import digest
 BEST, LATEST = 25, 175
 # This many of a portfolio's settings take the place of TPE's random first trials.
 MOST_LEADERS = 10
-
-
-def sampler_of(cell: Cell, seed: int) -> BaseSampler:
-    """The sampler that `search.sampler` names. A grid never asks its sampler."""
-    if cell.space.settings.search.sampler not in ("tpe", "stepwise"):
-        return RandomSampler(seed + 2)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-        # `constant_liar` keeps proposals away from running trials, and so spreads a pack out.
-        return TPESampler(seed=seed, multivariate=True, group=True, constant_liar=True)
-
-
-def pruner_of(cell: Cell) -> BasePruner:
-    """The pruner that `search.pruner` names."""
-    name = cell.space.settings.search.pruner
-    if name == "halving":
-        return SuccessiveHalvingPruner(min_resource=1, reduction_factor=3)
-    return MedianPruner() if name == "median" else NopPruner()
 
 
 def first_steps(cell: Cell, portfolio: Sequence[Drawn] = ()) -> list[Drawn]:
@@ -94,7 +75,7 @@ class CellSampler(BaseSampler):
         # With the same seed, a resumed sampler would propose its first points again.
         seed = int(digest(cell.default.seed, cell.name, earlier_trials), 16) % 2**31
         self._parameters = parameters
-        self._sampler, self._random = sampler_of(cell, seed), RandomSampler(seed + 1)
+        self._sampler, self._random = sampler_of(cell.space, seed), RandomSampler(seed + 1)
         self._latest_trial = create_trial(state=TrialState.RUNNING)
         self._taken: dict[str, Any] = {}
         self._search_space: dict[str, BaseDistribution] | None = None
@@ -136,9 +117,13 @@ class CellSampler(BaseSampler):
         for key in drawn:
             self._parameters.suggest(trial, key)
 
+    def note(self, trial: optuna.Trial, name: str, value: float) -> None:
+        """Adds a parameter for Optuna's plots. No sampler draws it, since it has one value."""
+        trial.suggest_float(name, value, value, log=value > 0)
+
     def forgotten(self, study: optuna.Study) -> set[int]:
         """The numbers of the finished trials that the sampler should no longer see."""
-        if not isinstance(self._sampler, TPESampler):
+        if not isinstance(self._sampler, TPESampler) or study.directions[1:]:
             return set()
         scored = study.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.PRUNED))
         older = scored[:-LATEST]

@@ -1,6 +1,7 @@
 """One cell's Optuna study: which pack to try next, and the durable record of what was tried."""
 
 import time
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +9,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import optuna
-from optuna.exceptions import UpdateFinishedTrialError
+from optuna.exceptions import ExperimentalWarning, UpdateFinishedTrialError
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from gsp_tune.config.trial import Config
@@ -18,8 +20,9 @@ from gsp_tune.record.outcome import Outcome
 from gsp_tune.record.trials import RECORD, STATES, TrialRecord, record_of, recorded_trials
 from gsp_tune.search.cells import Cell
 from gsp_tune.search.lambdas import Lambdas
+from gsp_tune.search.optuna_classes import pruner_of
 from gsp_tune.search.parameters import Drawn, Parameters
-from gsp_tune.search.sampling import CellSampler, first_steps, kept_while_refining, pruner_of
+from gsp_tune.search.sampling import CellSampler, first_steps, kept_while_refining
 from gsp_tune.storage import digest
 from gsp_tune.training.sizing import NUMBERS, shape_of
 
@@ -125,8 +128,9 @@ class CellStudy:
             for record in records:
                 trial = self.open[record.number].trial
                 trial.set_user_attr(RECORD, record.stored())
-                score = record.outcome.score if record.state == "complete" else None
-                self._study.tell(trial, score, STATES[record.state])
+                values = [record.outcome.measured.get(name, 0) for name in self.cell.objectives]
+                state = STATES[record.state]
+                self._study.tell(trial, values if state == TrialState.COMPLETE else None, state)
             self._find_waiting()
         for record in records:
             self._lambdas.learn(self.open.pop(record.number).drawn, record)
@@ -182,6 +186,8 @@ class CellStudy:
         """Its own values, and untried ones for the keys that it leaves open. Raises if none do."""
         # `Study.enqueue_trial` keeps its values in this attribute until they are suggested.
         params = waiting.system_attrs.get("fixed_params", {}) | waiting.params
+        if self.cell.finds_lambda and "lam" in waiting.user_attrs:
+            params.pop("lam", None)  # It follows from the position, which is a parameter too.
         self._parameters.check(params)
         given = self._parameters.drawn(params)
         listed = () if self.is_sampled else self._untried.values()
@@ -280,6 +286,7 @@ class CellStudy:
             if "lam" not in trial.user_attrs:
                 trial.set_user_attr("lam", self._lambdas.placed(drawn))
             values = drawn | {"lam": trial.user_attrs["lam"]}
+            self._sampler.note(trial, "lam", values["lam"])
         started = OpenTrial(trial, self.cell.config(values), drawn, set(reported_steps))
         self.open[trial.number] = started
         return started
@@ -296,11 +303,16 @@ class CellStudy:
 
 def _load_or_create(cell: Cell, journal: Journal) -> optuna.Study:
     """Loading writes nothing, whereas `load_if_exists` would add a line at every resume."""
-    pruner = pruner_of(cell)
+    pruner = pruner_of(cell.space)
     try:
         return optuna.load_study(study_name=cell.name, storage=journal, pruner=pruner)
     except KeyError:
         with journal.batch(durable=False):
-            return optuna.create_study(
-                study_name=cell.name, storage=journal, pruner=pruner, direction="maximize"
+            directions = [StudyDirection.MAXIMIZE] * len(cell.objectives)
+            study = optuna.create_study(
+                study_name=cell.name, storage=journal, pruner=pruner, directions=directions
             )
+            if directions[1:]:  # A name would also rename the one column `value` of its tables.
+                with warnings.catch_warnings(category=ExperimentalWarning, action="ignore"):
+                    study.set_metric_names(cell.objectives)
+            return study

@@ -19,7 +19,8 @@ ENCODER = f"""\
 
 `encoder.safetensors` has the weights of a GNN, and how it reads its source's columns: their names,
 categories, words and typical values. It holds no row or id. With the objective `supervised` it has
-also learned the source's labels; with any other it has seen none.
+also learned the source's labels; with any other it has seen none. If an earlier run has stored the
+same file, `stored_in.txt` names that run in its place, and gsp-tune follows it.
 
 ```python
 import gsp_tune
@@ -74,7 +75,8 @@ model = mlflow.pyfunc.load_model("{uri}")
 print(model.predict(model.input_example))  # Or a folder with nodes.csv and edges.csv
 ```
 
-`serving_input_example.json` is a request for `mlflow models serve -m {uri}`.
+`serving_input_example.json` is a request for
+`MLFLOW_DISABLE_TELEMETRY=true mlflow models serve -m {uri} --env-manager local`.
 """
 
 

@@ -25,6 +25,7 @@ from gsp_tune.tracking.legend import SWEEP_COLOUR, cell_colours, cell_labels
 from gsp_tune.tracking.members import MEMBERS_FILE, member_lines
 from gsp_tune.tracking.steps import (
     COLOUR_TAG,
+    ENCODER_FILE,
     SWEEP,
     DatasetInput,
     ModelFile,
@@ -172,7 +173,7 @@ class Runs:
             tags=run.tags | {"data_fingerprint": meta["data"]},
             datasets=(DatasetInput(settings["pretrain.dataset"], meta["data"], "pretraining"),),
             files={
-                "encoder/encoder.safetensors": path,
+                ENCODER_FILE: path,
                 "encoder/encoder.json": _json(described),
                 "encoder/README.md": readmes.ENCODER,
             },

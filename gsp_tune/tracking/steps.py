@@ -12,6 +12,9 @@ SWEEP = "sweep"
 """The key of the sweep's own run."""
 RUN_ID = "RUN_ID"
 """In a README.md, this stands for the id of its run."""
+ENCODER_FILE, ENCODER_LINK = "encoder/encoder.safetensors", "encoder/stored_in.txt"
+"""A pre-training's run has its encoder, or the URI of the run that stored the same file first."""
+CONTENT_TAG = "gsp_tune.encoder_content"
 COLOUR_TAG = "mlflow.runColor"
 OPEN = ("SCHEDULED", "RUNNING")
 

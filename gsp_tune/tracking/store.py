@@ -16,6 +16,7 @@ from gsp_tune.errors import GspTuneError, one_line
 from gsp_tune.storage import digest, exclusive, replacing
 from gsp_tune.tracking import private_mlflow
 from gsp_tune.tracking.layout import LAYOUT
+from gsp_tune.tracking.steps import ENCODER_LINK
 from gsp_tune.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -183,7 +184,9 @@ def locate(where: str, workspace: Workspace) -> Path:
         return Path(where)
     try:
         with restoring_settings():
-            return _downloaded(where, workspace)
+            path = _downloaded(where, workspace)
+            link = path / Path(ENCODER_LINK).name
+            return _downloaded(link.read_text(), workspace) if link.is_file() else path
     except GspTuneError:
         raise
     except Exception as error:  # Whatever the store behind the URI raises.

@@ -10,13 +10,27 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from gsp_tune.storage import digest
 from gsp_tune.tracking import failures, store
 from gsp_tune.tracking.changes import Change, write_by_client
 from gsp_tune.tracking.layout import LAYOUT_TAG, saved_layout
 from gsp_tune.tracking.models import Models
 from gsp_tune.tracking.private_mlflow import SqliteRuns
 from gsp_tune.tracking.run_state import Stored
-from gsp_tune.tracking.steps import OPEN, RUN_ID, SWEEP, Close, Reply, Run, Step, Winners, cell_key
+from gsp_tune.tracking.steps import (
+    CONTENT_TAG,
+    ENCODER_FILE,
+    ENCODER_LINK,
+    OPEN,
+    RUN_ID,
+    SWEEP,
+    Close,
+    Reply,
+    Run,
+    Step,
+    Winners,
+    cell_key,
+)
 from gsp_tune.workspace import Workspace
 
 SWEEP_TAG, KEY_TAG, WINNER_TAG = "gsp_tune.sweep", "gsp_tune.key", "winner"
@@ -161,8 +175,25 @@ class Writer:
             self._reply.refusals.setdefault(f"{doing.split()[0]} {failures.kind_of(error)}", text)
 
     def _upload(self, run_id: str, run: Run) -> None:
+        """An encoder that another run of the experiment has stored is only referred to."""
+        if not isinstance(encoder := run.files.get(ENCODER_FILE), Path):
+            return self._upload_files(run_id, run.files)
+        content = digest(encoder)
+        holders = self._client.search_runs(
+            [self._experiment_id], f"tags.`{CONTENT_TAG}` = '{content}'", max_results=1
+        )
+        if not holders or holders[0].info.run_id == run_id:
+            self._upload_files(run_id, run.files)
+            self._client.set_tag(run_id, CONTENT_TAG, content)
+            return None
+        others = {name: file for name, file in run.files.items() if name != ENCODER_FILE}
+        return self._upload_files(
+            run_id, others | {ENCODER_LINK: f"runs:/{holders[0].info.run_id}/encoder"}
+        )
+
+    def _upload_files(self, run_id: str, files: dict[str, Any]) -> None:
         with tempfile.TemporaryDirectory() as scratch:
-            for name, content in run.files.items():
+            for name, content in files.items():
                 (path := Path(scratch, name)).parent.mkdir(parents=True, exist_ok=True)
                 if isinstance(content, Path):
                     shutil.copyfile(content, path)
@@ -173,7 +204,7 @@ class Writer:
                     )
                 else:
                     content(path)
-            if run.files:
+            if files:
                 self._client.log_artifacts(run_id, scratch)
 
     def _prepare_layout(self) -> None:

@@ -213,7 +213,7 @@ class Inputs:
             settings.pop(key, None)
         if config.is_supervised:
             labels, _ = self.transfer.labels(config)
-            settings["labels"] = self.once(labels, lambda: digest(labels.classes, *labels.by_graph))
+            settings["labels"] = labels.fingerprint
         code = self._code(config, str(origin.objective))
         return digest(
             RESULTS_VERSION, self._corpus_fingerprint(config), settings, config.seed, code

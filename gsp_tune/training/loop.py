@@ -16,10 +16,11 @@ from gsp_tune.methods.sparsity import joined
 from gsp_tune.models.field import Field
 from gsp_tune.models.optimizer import Optimizer
 from gsp_tune.models.runtime import seeded
+from gsp_tune.storage import digest
 from gsp_tune.training.capture import Captured
 from gsp_tune.training.first_layer import fastest_forward
 from gsp_tune.training.model import Model, gather, stack, unstack
-from gsp_tune.training.sizing import can_pack
+from gsp_tune.training.sizing import can_pack, shape_of
 
 # Splits train as one batch while its padded rows stay below this. Past it, on CPU, padding and
 # cache misses cost more than the calls saved; on a GPU the limit only bounds memory.
@@ -59,7 +60,10 @@ class Stack:
         self.optimizer = self._new_optimizer(configs)
         # The share of the epochs that is done stays where a replayed step can read it.
         self._epoch, self._progress = 0, z.new_zeros(())
-        self.captured = Captured() if z.is_cuda and can_pack(config) else None
+        self.captured = None
+        if z.is_cuda and can_pack(config):
+            kind = digest(shape_of(config.values), config.sources)
+            self.captured = Captured([*self.optimizer.tensors, self._progress], kind)
 
     def _fit_heads(self, z: Tensor, labels: list[Tensor]) -> None:
         """Each split's head is fitted once. A pack's trials all start from that one."""

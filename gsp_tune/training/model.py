@@ -19,7 +19,7 @@ from gsp_tune.models.encoder import Encoder
 from gsp_tune.models.field import Field
 from gsp_tune.models.layers import linear_weight
 from gsp_tune.models.regions import Region, Site
-from gsp_tune.models.runtime import CPU, seeded
+from gsp_tune.models.runtime import CPU, moved, seeded
 from gsp_tune.views.mixer import Mixer, Then
 
 
@@ -108,7 +108,7 @@ class Model(nn.Module):
                 drawn = linear_weight(graph.n_features, input_width).data
                 model = cls(config, encoder, drawn if start is None else start, views, n_classes)
                 model.method.see_graph(graph)
-                models.append(model.to(device))
+                models.append(moved(model, device))
         return models
 
     def forward(self, field: Field, then: Then | None = None) -> Tensor:

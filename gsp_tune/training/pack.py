@@ -13,7 +13,13 @@ from gsp_tune.data.splits import Splits
 from gsp_tune.errors import GspTuneError
 from gsp_tune.models.encoder import Encoder
 from gsp_tune.models.field import Cutter, Field
-from gsp_tune.models.runtime import CPU, seeded
+from gsp_tune.models.runtime import (
+    CPU,
+    keeping_random_state,
+    random_state,
+    seeded,
+    set_random_state,
+)
 from gsp_tune.storage import Bundle
 from gsp_tune.training.calibration import HeldOut
 from gsp_tune.training.knowledge import KnownClasses, start_heads
@@ -88,8 +94,13 @@ class Pack:
 
     @property
     def warning(self) -> str:
-        """What the heads have to tell the user, each thing once. It is usually empty."""
-        warnings = (model.head.warning for model in self.models if model.head)
+        """What the heads and the card have to tell the user, each once. It is usually empty."""
+        warnings = [model.head.warning for model in self.models if model.head]
+        warnings += [
+            f"The GPU ran each step kernel by kernel, which is slower: {stack.captured.failure}."
+            for stack in self.stacks
+            if stack.captured and stack.captured.failure
+        ]
         return " ".join(dict.fromkeys(filter(None, warnings)))
 
     def train_until(self, epoch: int, on_point: Callable[[], None] = lambda: None) -> Self:
@@ -111,15 +122,15 @@ class Pack:
         for index, stack in enumerate(self.stacks):
             stack.model.train()
             with seeded(self.config.seed, 3, index, self.epoch):
-                random_states.append(torch.get_rng_state())
-        with torch.random.fork_rng(devices=[]):
+                random_states.append(random_state())
+        with keeping_random_state():
             for mark in sorted({last, *(m for m in marks if self.epoch < m < last)}):
                 point = self._curve_points[mark] = {}
                 for index, stack in enumerate(self.stacks):
-                    torch.set_rng_state(random_states[index])
+                    set_random_state(random_states[index])
                     for _ in range(self.epoch, mark):
                         loss = stack.step()
-                    random_states[index] = torch.get_rng_state()
+                    random_states[index] = random_state()
                     for name, total in stack.totals(loss).items():
                         point[name] = point[name] + total if name in point else total
                 self.epoch = mark

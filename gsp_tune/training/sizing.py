@@ -26,7 +26,11 @@ SPARE_BYTES = {"cpu": 2**28, "cuda": 2**34}
 IDLE_BYTES = 800 * 2**20
 # How many arrays of nodes × width a pass over the graph holds at once.
 ARRAYS_AT_ONCE = 5
+# On smaller graphs a core takes about as long as a card's launches do. These are estimates.
+LEAST_NODES_TO_TRAIN, LEAST_NODES_TO_SCORE = 1000, 20_000
 FLOAT_BYTES = 4
+# A value and an index, in the matrix and in its transpose. The indices have 32 bits.
+FLOATS_PER_ENTRY, MOST_ENTRIES = 4, 2**31 - 1
 USUAL_TEXT_WIDTH = 384
 
 
@@ -38,6 +42,13 @@ def can_pack(config: Config) -> bool:
     if config.views and not config.head_class.stackable:
         return False
     return method.packable and not method.needs_encoder()
+
+
+def suits_a_card(config: Config, graph: Graph, n_members: int) -> bool:
+    """Whether a job has enough work to pay for its copies to a card and its kernels' launches."""
+    trains = bool(config.epochs) and not config.baseline
+    least_nodes = LEAST_NODES_TO_TRAIN if trains else LEAST_NODES_TO_SCORE
+    return n_members * graph.n_nodes >= least_nodes
 
 
 def shape_of(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,16 +71,22 @@ def pack_room(
     n_splits = len(splits.train)
 
     # These count the floats that one trial holds.
-    activations = n_splits * _most_rows(graph, splits, depth, pooled) * (width or INPUT_WIDTH)
+    rows = n_splits * _most_rows(graph, splits, depth, pooled)
+    activations = rows * (width or INPUT_WIDTH)
     parameters = graph.n_features * INPUT_WIDTH if config.adapter == "learned" else 0
     if config.method_class.tunes_encoder:
         parameters += depth * width**2
     weights = 4 * n_splits * parameters  # With their gradients and Adam's two moments.
     validated_rows = CHUNK_ROWS if pooled else graph.n_nodes
     validation = ARRAYS_AT_ONCE * validated_rows * max(width, INPUT_WIDTH)
-    peak = 2 * weights + max(3 * depth * activations, validation)
+    # Each member has its own copy of the sparse features and edges that those rows read.
+    read = min(rows * (1 + graph.adjacency.nnz // graph.n_nodes), n_splits * graph.n_nodes)
+    sparse_entries = 0 if isinstance(graph.features, np.ndarray) else graph.features.nnz
+    entries = 1 + (sparse_entries + graph.adjacency.nnz) * max(read, rows) // graph.n_nodes
+    peak = 2 * weights + max(3 * depth * activations, validation) + FLOATS_PER_ENTRY * entries
 
     room = (free_bytes or SPARE_BYTES[device]) // (FLOAT_BYTES * peak)
+    room = min(room, MOST_ENTRIES // entries)
     if device == "cpu":
         room = min(room, CACHED_FLOATS // (activations + weights))
     return max(1, min(room, LARGEST[device]))

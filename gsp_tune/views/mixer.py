@@ -16,6 +16,7 @@ from gsp_tune.data.subgraphs import graph_means
 from gsp_tune.errors import GspTuneError
 from gsp_tune.models.layers import ROWS_AT_ONCE
 from gsp_tune.models.prototypes import SHARPNESS
+from gsp_tune.models.runtime import moved
 from gsp_tune.views.base import View
 from gsp_tune.views.data import ViewData
 from gsp_tune.views.features import Raw
@@ -60,7 +61,7 @@ class Mixer(nn.Module):
         )
         for view in self.views:
             view.fit(graph, self._adapter)
-        self.views.requires_grad_(False).to(device)
+        moved(self.views.requires_grad_(False), device)
         self.widths = [
             encoded_width if view.needs_encoder else view.width or adapter.shape[1]
             for view in self.views

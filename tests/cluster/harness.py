@@ -141,8 +141,6 @@ class Harness:
         """Started by launch/node.sh in a folder of its own. Returns it and the head's address."""
         home = Path(tempfile.mkdtemp(prefix="node", dir="/tmp"))
         self._scratch.append(home)
-        # With this file a head does not ask the clouds' metadata addresses who it is.
-        (home / "ray_bootstrap_config.yaml").write_text("{}")
         host = f"127.0.0.{len(self._scratch) + 1}"
         address = head or f"{host}:{free_port()}"
         role = [head] if head else ["head", "--port", address.split(":")[1], "--temp-dir", home]

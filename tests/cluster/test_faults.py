@@ -5,14 +5,18 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import optuna
 import pytest
 import torch
+from ray._common.usage.usage_lib import get_cluster_config_to_report
 
 from gsp_tune.search.agenda import FAILURES_TO_GIVE_UP
 from tests.cluster.harness import alive, can_mount, until
-from tests.helpers import COMMAND, free_port
+from tests.helpers import COMMAND, free_port, optuna_storage
 
 pytestmark = pytest.mark.cluster
 
@@ -62,7 +66,7 @@ def test_a_card_that_fails_its_kernel_is_named_and_memory_limits_the_workers(har
     (tools / "nvidia-smi").chmod(0o755)
     resources = ("--num-cpus", 8, "--num-gpus", 1, "--memory", 2**30)
     _, address = harness.node(None, *resources, PATH=f"{tools}:{harness.environment['PATH']}")
-    harness.space(range(3))
+    harness.space(range(3), dataset="digits")  # A smaller graph would be left to the cores.
     said = harness.finish(harness.driver("resources.gpus=1", "--address", address), status=2)
     assert f"The GPU of node {socket.gethostname()} cannot be used" in said
     assert not harness.records()
@@ -90,6 +94,86 @@ def test_packs_survive_a_killed_driver_and_a_lost_worker(harness):
     # Each pack started once; the second again after the kill, the third again as two halves.
     assert [act for act, _ in harness.starts()][:-1] == list("011222")
     assert harness.records()[:4] == before
+
+
+SAMPLER = """
+import optuna
+
+class Counting(optuna.samplers.RandomSampler):
+    def sample_independent(self, study, trial, name, distribution):
+        return str(trial.number) if name == "act" else super().sample_independent(
+            study, trial, name, distribution
+        )
+"""
+
+
+def test_an_own_sampler_with_two_objectives_and_a_warm_start_survives_a_kill(harness):
+    (harness.home / "mine.py").write_text(SAMPLER)
+    search = {"sampler": "mine.py:Counting", "objectives": ["accuracy", "sparsity"], "trials": 1}
+    keys = {"act": {"choice": list("0123456")}, "lr": {"uniform": [0.1, 0.2]}, "search": search}
+    harness.space([], resources={"workers": 1}, **keys)
+    harness.finish(harness.driver())
+    (earlier,), first = harness.records(), harness.out.rename(harness.home / "first")
+
+    arguments = (f"search.start_from={first}", "search.trials=6", "seed=1")
+    harness.hold(3)
+    harness.reach(3, driver := harness.driver(*arguments))
+    harness.kill(driver)
+    before = harness.records()
+    harness.release(3)
+    harness.finish(harness.driver(*arguments))
+    records = harness.records()
+    assert len(before) == 3 and records[:3] == before
+    assert [record.values["act"] for record in records] == list("012345")
+    assert records[0].values["lr"] == earlier.values["lr"]
+    study = optuna.load_study(study_name="main", storage=optuna_storage(harness.out))
+    assert [len(trial.values) for trial in study.trials] == [2] * 6
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="its GPU is only a number in Ray")
+def test_small_jobs_also_use_the_cores_that_a_cards_workers_leave(harness):
+    (tools := harness.root / "bin").mkdir()
+    (tools / "nvidia-smi").write_text("#!/bin/sh\necho 1000\n")  # Room for one worker.
+    (tools / "nvidia-smi").chmod(0o755)
+    resources = ("--num-cpus", 2, "--num-gpus", 1, "--memory", 2**32)
+    _, address = harness.node(None, *resources, PATH=f"{tools}:{harness.environment['PATH']}")
+    harness.space(range(4))
+    harness.hold(0)
+    harness.hold(1)
+    driver = harness.driver("--address", address)
+    for act in (0, 1):  # Both are running at once.
+        harness.reach(act, driver)
+    harness.release(0)
+    harness.release(1)
+    harness.finish(driver)
+    harness.assert_exactly(4)
+
+
+def test_a_head_asks_no_cloud_who_it_is(harness, monkeypatch):
+    asked = []
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        # Whatever Ray asks of any host ends at this proxy, which passes nothing on.
+        through = dict.fromkeys(
+            ["http_proxy", "HTTP_PROXY"], f"http://127.0.0.1:{proxy.server_port}"
+        )
+        through |= dict.fromkeys(["no_proxy", "NO_PROXY"], "127.0.0.0/8,localhost")
+        _, address = harness.node(None, "--num-cpus", 1, **through)
+        harness.space(range(1))
+        harness.finish(harness.driver("--address", address))
+        assert asked == []
+        # The proxy does see the question that a head without our file would put.
+        for name, value in through.items():
+            monkeypatch.setenv(name, value)
+        get_cluster_config_to_report(str(harness.root / "missing.yaml"))
+        proxy.shutdown()
+    assert len(asked) == 3
 
 
 def test_a_driver_killed_at_any_stage_resumes_to_exactly_its_budget(harness):

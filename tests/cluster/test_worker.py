@@ -25,9 +25,9 @@ def card(monkeypatch):
     ray = Mock(get_gpu_ids=lambda: [0], get_runtime_context=lambda: Mock(get_node_id=lambda: "n"))
     monkeypatch.setattr(worker, "ray", ray)
     monkeypatch.setattr(worker, "os", Mock(**{"_exit.side_effect": EndedError}))
-    worker._first_kernel.cache_clear()
-    yield card
-    worker._first_kernel.cache_clear()
+    monkeypatch.setattr(worker, "card_fault", lambda: "")
+    monkeypatch.setattr("gsp_tune.cluster.shift.PAUSES_FOR_MEMORY", (0, 0))
+    return card
 
 
 def run(size, work):
@@ -51,6 +51,24 @@ def test_a_pack_that_runs_out_of_memory_is_halved_until_it_fits(card):
     outcomes = [result.outcome for results in ended for result in results.values()]
     assert [own.val for own in outcomes] == [[0], [1], [2], [3], [4], [5], []]
     assert "out of memory" in outcomes[6].error and outcomes[0].device == "cuda"
+
+
+@pytest.mark.parametrize(("n_refusals", "device"), [(2, "cuda"), (9, "cpu")])
+def test_a_trial_waits_for_a_neighbours_memory_and_then_takes_the_cpu(
+    card, n_refusals, device, monkeypatch
+):
+    refusals = iter(range(n_refusals))
+    monkeypatch.setattr(worker, "card_failure", Mock(side_effect=torch.OutOfMemoryError))
+
+    def work(shift):
+        if shift.device.type == "cuda" and next(refusals, None) is not None:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return fine(shift)
+
+    run(1, work)
+    outcome = card.reports[-1].results[0].outcome
+    assert (outcome.val, outcome.device) == ([0], device)
+    assert ("ran on the CPU" in outcome.warning) == (device == "cpu")
 
 
 def test_a_fatal_error_ends_the_worker_before_another_trial_starts(card):

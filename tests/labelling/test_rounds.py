@@ -18,7 +18,7 @@ from tests.labelling.graphs import QUICK, filled, written
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SPACE = SMALL | {"head": "prototypes", "views": "smoothed+encoded", "controls": [], "epochs": 3}
-SPACE |= {"lr": {"loguniform": [1e-3, 0.1]}, "search.trials": 3, "ensemble": True}
+SPACE |= {"lr": {"loguniform": [1e-3, 0.1]}, "search.trials": 3, "ensemble": True, "splits": 5}
 
 
 def contents(folder):

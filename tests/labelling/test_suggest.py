@@ -191,4 +191,4 @@ def test_only_labels_that_were_not_chosen_judge_the_model():
     )
     estimate = gsp_tune.fit(QUICK, dataset={"data": folder, "labels": [chosen, wrong]}).estimate
     assert estimate.n_sampled == 12 and not estimate.beats_chance
-    assert "the 12 of 42 labels that were not chosen" in estimate.sentences("node")[0]
+    assert "by 12 labels that were not chosen" in estimate.sentences("node")[0]

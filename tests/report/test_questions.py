@@ -27,7 +27,14 @@ from tests.report.records import BENEFITS, with_choice, with_ensemble
 SPACE = {"views": "raw", "epochs": 3, "splits": 2, "lam": {"grid": [0, 0.01]}}
 SPACE |= {"lr": {"grid": [0.01, 0.1]}, "search.rivals": []}
 COUNTS = [[8, 1.5, 0.5], [0, 10, 0], [4, 0, 16]]
-QUESTIONS = ["Which model", "How good", "Which classes", "Did the graph", "Which λ"]
+QUESTIONS = [
+    "Which model",
+    "How good",
+    "Which classes",
+    "What does it go",
+    "Did the graph",
+    "Which λ",
+]
 
 
 def swept(tmp_path_factory, graph_folder, **keys):

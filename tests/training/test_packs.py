@@ -1,8 +1,5 @@
 """A member of a pack gets the result that it would get alone."""
 
-from contextlib import nullcontext
-from unittest.mock import Mock
-
 import numpy as np
 import pytest
 import torch
@@ -13,7 +10,7 @@ from gsp_tune.data.splits import make_splits
 from gsp_tune.models import field as fields
 from gsp_tune.models.encoder import Architecture
 from gsp_tune.training import loop
-from gsp_tune.training.capture import WARM_UP_STEPS, Captured
+from gsp_tune.training.capture import WARM_UP_STEPS
 from gsp_tune.training.learner import Learner
 from gsp_tune.training.pack import Pack
 from gsp_tune.training.sizing import LARGEST, pack_room
@@ -158,14 +155,3 @@ def test_a_step_can_be_replayed_since_it_repeats_itself_and_reads_nothing_back(k
     assert steps[-1] == steps[-2] and len(steps[-1]) > 30
     names = {name.split(".")[0] for name, _ in steps[-1]}
     assert not names & {"_local_scalar_dense", "item", "nonzero", "lift_fresh", "masked_select"}
-
-
-def test_a_step_that_cannot_be_captured_goes_on_being_called(monkeypatch):
-    graph = Mock(**{"capture_begin.side_effect": RuntimeError("not permitted when capturing")})
-    stand_ins = {"Stream": Mock, "synchronize": Mock, "stream": nullcontext}
-    for name, stand_in in (stand_ins | {"CUDAGraph": lambda: graph}).items():
-        monkeypatch.setattr(torch.cuda, name, stand_in)
-    steps = iter(range(10))
-    captured = Captured()
-    assert [captured(lambda: next(steps)) for _ in range(10)] == list(range(10))
-    assert graph.capture_begin.call_count == 1 and "not permitted" in captured.failure
