@@ -77,7 +77,7 @@ class _Encoder(nn.ModuleList):
             names = LINEARS.get(backbone, ("lin",))
             weights = zip(names, layer.weight.chunk(len(names)), strict=True)
             state = {f"{name}.weight": weight.T for name, weight in weights}
-            state[BIASES.get(backbone, "bias")] = layer.bias
+            state[BIASES.get(backbone, "bias")] = layer.bias.flatten()
             if backbone == "gat":
                 state["att_src"], state["att_dst"] = layer.attention.T[:, None, None]
             conv.load_state_dict(state)

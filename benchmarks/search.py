@@ -1,7 +1,7 @@
 """The best validation figure against compute: our search, random search, and the stock stack.
 
 The stock stack is Ray Tune's `Tuner`, `OptunaSearch` and ASHA around a plain PyG loop, on the same
-splits and pre-trained weights. Compute is the seconds that trials take on one core, without any
+splits and pre-trained weights. Compute is the CPU time of the trials themselves, without any
 start-up or scheduling. Finished searches are kept in the output folder, so the command resumes.
 """
 
@@ -59,9 +59,14 @@ def ours(dataset: str, way: str, seed: int) -> list[tuple[float, float]]:
         plan_of(dataset, OURS[way] | {"search.sampler_args.seed": seed}),
         tempfile.mkdtemp(),
     )
+    started = time.process_time(), time.perf_counter()
     (cell,) = search_here(plan, SweepFolder(Path(scratch))).cells
+    # A trial records time by the clock, which on a busy machine is more than the CPU's.
+    share = (time.process_time() - started[0]) / (time.perf_counter() - started[1])
     shutil.rmtree(scratch)
-    return [(t.outcome.seconds, t.outcome.score * (t.state == "complete")) for t in cell.trials]
+    return [
+        (share * t.outcome.seconds, t.outcome.score * (t.state == "complete")) for t in cell.trials
+    ]
 
 
 def plain_trial(sampled: dict, prepared: dict) -> None:
@@ -69,7 +74,7 @@ def plain_trial(sampled: dict, prepared: dict) -> None:
     from benchmarks.baseline import prompt_tuning
 
     torch.set_num_threads(1)
-    started, (config, graph, parts) = time.perf_counter(), prepared[sampled["backbone"]]
+    started, (config, graph, parts) = time.process_time(), prepared[sampled["backbone"]]
     config, splits, loops = config.changed(sampled), parts["splits"], []
     for train, val in zip(splits.train, splits.val, strict=True):
         one = parts | {"splits": replace(splits, train=[train], val=[val])}
@@ -78,7 +83,7 @@ def plain_trial(sampled: dict, prepared: dict) -> None:
         for _, (step, _) in product(range(EPOCHS // REPORTS), loops):
             step()
         figure = np.mean([validate() for _, validate in loops])
-        tune.report({"val_accuracy": figure, "seconds": time.perf_counter() - started})
+        tune.report({"val_accuracy": figure, "seconds": time.process_time() - started})
 
 
 def stock(dataset: str, seed: int) -> list[tuple[float, float]]:
@@ -99,7 +104,9 @@ def stock(dataset: str, seed: int) -> list[tuple[float, float]]:
                 scheduler=ASHAScheduler(max_t=REPORTS, reduction_factor=3),
                 reuse_actors=True,
             ),
-            run_config=tune.RunConfig(storage_path=scratch, verbose=0),
+            run_config=tune.RunConfig(
+                storage_path=scratch, verbose=0, failure_config=tune.FailureConfig(fail_fast=True)
+            ),
         ).fit()
     last = sorted((result.metrics for result in results), key=lambda metrics: metrics["timestamp"])
     return [(m["seconds"], m["val_accuracy"] * (m["training_iteration"] == REPORTS)) for m in last]
@@ -125,7 +132,7 @@ def share_to_reach(curve: pd.Series, rival: list[list]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.search", description=__doc__)
     parser.add_argument("datasets", nargs="+")
-    parser.add_argument("--repeats", type=int, default=5, help="of each of our searches")
+    parser.add_argument("--repeats", type=int, default=3, help="of each of our searches")
     parser.add_argument("--stock-repeats", type=int, default=1)
     parser.add_argument("--out", type=Path, required=True)
     arguments, rows = parser.parse_args(), {}

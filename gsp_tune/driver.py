@@ -12,6 +12,7 @@ from gsp_tune.cluster.connection import Cluster, connect
 from gsp_tune.cluster.embedding import embedded_on
 from gsp_tune.cluster.in_process import InProcess
 from gsp_tune.cluster.jobs import Jobs
+from gsp_tune.config.registry import explain
 from gsp_tune.config.space import Space
 from gsp_tune.data.language.cache import Embedder
 from gsp_tune.errors import GspTuneError
@@ -249,10 +250,15 @@ def _portray(plan: Plan, folder: SweepFolder, display: Listener) -> None:
     ):
         return
     display.stage("Explaining the model")
-    model = load_predictor(results.model(None, None)[0], trust_code=True)
-    taught = with_taught_labels(model, data, folder.labelled_ids(cell.entry.splits))
-    with computing(plan.space.settings.resources.threads):
-        portrait_of(model, taught).write(cell.portrait_path)
+    try:
+        model = load_predictor(results.model(None, None)[0], trust_code=True)
+        taught = with_taught_labels(model, data, folder.labelled_ids(cell.entry.splits))
+        with computing(plan.space.settings.resources.threads):
+            portrait = portrait_of(model, taught)
+    except Exception as error:  # A user's own class may fail here, and must not cost the report.
+        display.note(f"The report will not say what the model goes by: {explain(error)}")
+    else:
+        portrait.write(cell.portrait_path)
 
 
 def _embedder(jobs: Callable[[], Jobs]) -> Embedder:

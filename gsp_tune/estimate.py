@@ -19,7 +19,7 @@ LEAST_SAMPLED = 10
 ONLY_CHOSEN = (
     "There is no estimate of accuracy, because the labels were chosen to teach the model. They are "
     "no random sample, so validation figures on them can be far too high or too low. For an "
-    "estimate, also label 20 or more at random, with `gsp-tune suggest --random 20`."
+    "estimate, also label 20 or more at random: `gsp-tune suggest DIR -n 20 --random 20`."
 )
 
 

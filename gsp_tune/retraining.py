@@ -13,6 +13,7 @@ from gsp_tune.errors import GspTuneError
 from gsp_tune.record.events import Listener
 from gsp_tune.record.folder import SweepFolder
 from gsp_tune.report.results import Results
+from gsp_tune.search.plan import Plan
 from gsp_tune.storage import Bundle
 from gsp_tune.workspace import Workspace
 
@@ -42,6 +43,10 @@ def retrain(
         )
     display.stage("Loading data")
     plan = plan_of(_next_space(before, labels, overrides, workspace), workspace)
+    if _tests_on_earlier_labels(plan, before):
+        display.note("Some earlier labels are now sealed for the test, so the search starts anew.")
+        space = _next_space(before, labels, {**overrides, "search.start_from": None}, workspace)
+        plan = Plan.of(space, plan.inputs)
     # The workspace's cache of encoders may be gone, or this may be another workspace.
     for config in plan.encoders():
         key = plan.inputs.encoder_key(config)
@@ -56,6 +61,20 @@ def retrain(
     stem = re.sub(r"-round\d+(-\d+)?$", "", earlier.path.name)
     out = out or earlier.path.with_name(f"{stem}-round{len(manifest.rounds) + 2}")
     return run_plan(plan, display, out, address=None, fresh=fresh, in_process=True, rounds=rounds)
+
+
+def _tests_on_earlier_labels(plan: Plan, before: Results) -> bool:
+    """Whether test labels helped to choose the earlier settings, as when labels first reach 500."""
+    seen = {
+        name
+        for cell in before.cells
+        for name in before.folder.labelled_ids(cell.entry.splits) or ()
+    }
+    for cell in plan.cells:
+        ids = plan.inputs.labelled(cell.default).item_ids
+        if any(ids[item] in seen for item in plan.inputs.splits(cell.default).test):
+            return True
+    return False
 
 
 def _next_space(

@@ -73,7 +73,7 @@ def retrain(
         list[str] | None,
         typer.Argument(
             metavar="[LABELS]... [KEY=VALUE]...",
-            help="Files of new labels, and changes to the space, such as tracking.alias=NAME.",
+            help="Files of new labels, and changes to the space, such as search.trials=8.",
         ),
     ] = None,
     out: Annotated[

@@ -89,4 +89,4 @@ def _kept(model: Predictor, opened: Opened, data: Dataset, workspace: Workspace)
         bundle.write(path := folder / "refits" / f"{key}.safetensors")
     except OSError as error:  # A folder that is read-only can still predict.
         return f"The refitted model cannot be saved in {folder} ({error.strerror})."
-    return f"Saved the refitted model as {path}. Any command that takes a model takes that file."
+    return f"Saved the refitted model as {path}. To use it, name it in place of the folder."

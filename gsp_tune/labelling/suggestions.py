@@ -11,6 +11,7 @@ from gsp_tune.data.graph import TRAIN, UNLABELLED, Dataset
 from gsp_tune.data.order import in_id_order, item_order
 from gsp_tune.data.readers.given_splits import UNUSED
 from gsp_tune.data.readers.label_files import CHOSEN, RANDOM
+from gsp_tune.data.sealing import LEAST_LABELS_TO_SEAL
 from gsp_tune.errors import GspTuneError
 from gsp_tune.heads.prototypes import Prototypes
 from gsp_tune.inference.predictor import Predictor
@@ -102,7 +103,7 @@ def _chosen(
     names, opinion = np.array(data.classes, object)[data.labels[taught]], None
     if model:
         opinion = _Opinion(model.classes, model.scores_of(data, sample))
-    elif len(set(names[: len(seen)])) > 1:
+    elif len(set(names[: len(seen)])) > 1 and not _may_be_sealed(data):
         opinion = _Opinion.by_nearest_class(rows, labelled, names[: len(seen)])
 
     suggestions, is_left = [], np.ones(len(sample), bool)
@@ -128,6 +129,11 @@ def _chosen(
             reason += f" The model wavers between '{guess}' and '{runner_up}'."
         suggestions.append(Suggestion(int(sample[place]), guess, CHOSEN, reason))
     return suggestions
+
+
+def _may_be_sealed(data: Dataset) -> bool:
+    """Whether a sweep would set some labels aside for its test. Those must not guide the choice."""
+    return data.parts is None and data.is_sample.sum() >= LEAST_LABELS_TO_SEAL
 
 
 def _require_enough(data: Dataset, count: int, n_random: int, n_free: int) -> None:

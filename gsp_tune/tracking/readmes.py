@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gsp_tune.data.language.model import LanguageModel
 from gsp_tune.inference.disclosure import rows_held, single_labels, small_groups
 from gsp_tune.report.formats import markdown_text
 from gsp_tune.tracking.steps import RUN_ID
@@ -82,6 +83,6 @@ print(model.predict(model.input_example))  # Or a folder with nodes.csv and edge
 
 def _about_its_text_model(meta: Mapping[str, Any]) -> str:
     schema = meta.get("members", [meta])[0]["schema"] or {}
-    if not (used := schema.get("text_model")):
+    if not (used := LanguageModel.of_schema(schema)):
         return ""
-    return f"It embeds text with {used['name']}, at the revision {used['revision']}."
+    return f"It embeds text with {used.name}, at the revision {used.revision}."

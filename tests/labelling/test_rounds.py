@@ -75,6 +75,16 @@ def test_it_refuses_a_round_without_new_labels_or_without_a_recorded_space():
         gsp_tune.retrain(ROOT / "tests/released/format-8", progress=False)
 
 
+def test_settings_do_not_carry_over_once_the_labels_that_chose_them_are_sealed(monkeypatch):
+    searched(QUICK | {"controls": []}, "shops", dataset=written(range(30)))
+    monkeypatch.setattr("gsp_tune.retraining.run_plan", lambda plan, *_, **__: plan)
+    monkeypatch.setattr("gsp_tune.api._result", lambda plan: plan.space.settings.search.start_from)
+    written(range(60))
+    assert Path(gsp_tune.retrain("shops", progress=False)).name == "shops"
+    monkeypatch.setattr("gsp_tune.data.sealing.LEAST_LABELS_TO_SEAL", 50)
+    assert gsp_tune.retrain("shops", progress=False) is None
+
+
 def test_a_refit_is_saved_and_predicts_as_it_did():
     searched(QUICK | {"controls": []}, "shops", dataset=written(range(9)))
     filled(gsp_tune.suggest("shops", 9)).to_csv("more.csv", index=False)

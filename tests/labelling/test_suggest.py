@@ -173,6 +173,12 @@ def test_a_chosen_label_is_never_sealed():
     assert 90 < len(sealed) < 150 and not data.chosen[sealed].any()
 
 
+def test_labels_that_a_sweep_may_seal_do_not_guide_the_choice():
+    data = hiding(node_dataset(600), range(500))
+    shuffled = replace(data, labels=np.r_[data.labels[:500][::-1], data.labels[500:]])
+    assert suggestions_for(data, 5, 0, None, 0) == suggestions_for(shuffled, 5, 0, None, 0)
+
+
 def test_only_labels_that_were_not_chosen_judge_the_model():
     folder = written()
     chosen = filled(gsp_tune.suggest(folder, 30))

@@ -138,7 +138,9 @@ def open_label_file(tables: OpenTables, source: Any, items: Ids) -> LabelColumn:
         tables.take(table_key, origin, ORIGIN, "it says which items were chosen to be labelled")
     others = tables.free(table_key)
     # Without its split, the file's test labels would be trained on.
-    if splits := splits_of_table(table, None, others, (), tables.model, Reading())[1]:
+    # A file from `suggest` repeats the items' own columns, which are none.
+    copies = [c for c in others if origin is not None and table.headers[c] in items.table.headers]
+    if splits := splits_of_table(table, None, others, copies, tables.model, Reading())[1]:
         raise GspTuneError(
             f"'{table.title(splits[0])}' in {table.name} is a split. Move it to "
             f"{items.table.name}, or list it in dataset.ignore."
