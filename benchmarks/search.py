@@ -41,6 +41,7 @@ FIXED |= {"layers": 2, "hidden": 128, "pretrain": {"dataset": "target", "epochs"
 FIXED |= {"controls": [], "checkpoints": False, "search.trials": TRIALS}
 SEARCHED = {"lam": {"loguniform": LAM}, "lr": {"loguniform": LR}, "k": {"choice": K}}
 SEARCHED["backbone"] = {"choice": BACKBONES}
+RIVALS = ("random", "stock")
 OURS = {
     "default": {},
     "default with asha": {"search.pruner": "asha"},
@@ -158,7 +159,7 @@ def main() -> None:
             way: f"{c.iloc[-1]:.1f} in {np.mean([np.sum(t, 0)[0] for t in searches[way]]):.1f} s"
             for way, c in curves.items()
         }
-        for way, rival in product(["default", "default with asha"], ["random", "stock"]):
+        for way, rival in [*product(["default"], RIVALS), *zip(RIVALS, RIVALS, strict=True)]:
             rows[dataset][f"{way} / {rival}"] = round(
                 share_to_reach(curves[way], searches[rival]), 3
             )

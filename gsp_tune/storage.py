@@ -128,6 +128,11 @@ def copy_arrays(source: Path, kind: str, prefixes: tuple[str, ...], target: Path
     Bundle(kind, kept, bundle.meta).write(target)
 
 
+def json_array(value: object) -> np.ndarray:
+    """Returns the value's JSON as an array of bytes, since a header is limited to 100 MB."""
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
 def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Returns the arrays whose names start with `prefix`, with the prefix removed."""
     return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}

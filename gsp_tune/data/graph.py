@@ -1,6 +1,7 @@
 """A graph without labels, which workers may see, and a dataset, which only the driver does."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -12,7 +13,7 @@ import scipy.sparse as sp
 from gsp_tune.config.catalog import EgoRule
 from gsp_tune.data.language.texts import Texts
 from gsp_tune.data.reading_log import Column, Reading
-from gsp_tune.storage import Bundle, digest, prefixed, under
+from gsp_tune.storage import Bundle, digest, json_array, prefixed, under
 
 UNLABELLED = -1
 PARTS = ("train", "val", "test")
@@ -193,9 +194,9 @@ class Dataset:
         if self.graph.texts:
             arrays |= prefixed("texts.", self.graph.texts.arrays())
         arrays |= {name: array for name in BY_ITEM if (array := getattr(self, name)) is not None}
-        for name in ID_FIELDS:  # They are arrays, since a file's header is limited to 100 MB.
+        for name in ID_FIELDS:
             if (ids := getattr(self, name)) is not None:
-                arrays[name] = np.frombuffer(json.dumps(ids).encode(), np.uint8)
+                arrays[name] = json_array(ids)
         described = ("name", "classes", "columns", "schema", "named_classes")
         meta = {key: getattr(self, key) for key in described}
         meta |= {"ego": vars(self.graph.ego), "reading": vars(self.reading)}
@@ -224,6 +225,13 @@ class Dataset:
             meta["folds"] = Folds(**under("folds.", arrays), classes=meta["folds"])
         meta |= {name: arrays.get(name) for name in BY_ITEM}
         return cls(graph=graph, labels=arrays["labels"], **meta)
+
+
+def relabelled(labels: np.ndarray, old: Sequence[str], new: Sequence[str]) -> np.ndarray:
+    """Labels of the `old` classes as places in the `new`. Any other class counts as no label."""
+    place = {name: index for index, name in enumerate(new)}
+    # As an index, UNLABELLED reads the last entry, and so stays UNLABELLED.
+    return np.array([*(place.get(name, UNLABELLED) for name in old), UNLABELLED])[labels]
 
 
 def encoding_of(schema: dict[str, Any] | None) -> str | None:

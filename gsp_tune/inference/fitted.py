@@ -81,8 +81,7 @@ class FittedModel(Predictor):
 
     @cached_property
     def form(self) -> InputForm:
-        units = {name: array for name, array in self.arrays.items() if name == "edge_weights"}
-        return InputForm(self.config.dataset, self.task, self.n_features, self.schema, units)
+        return InputForm(self.config.dataset, self.task, self.n_features, self.schema, self.arrays)
 
     @property
     def estimate(self) -> Estimate | None:

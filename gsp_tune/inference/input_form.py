@@ -24,7 +24,7 @@ class InputForm:
     schema: dict[str, Any] | None
     """How the user's columns became features."""
     units: dict[str, np.ndarray]
-    """What `weight_unit.fit_unit` learned. It is empty for a model without edge weights."""
+    """The model's arrays, among which is what `weight_unit.fit_unit` learned, if anything."""
 
     @property
     def weight_unit(self) -> float | None:

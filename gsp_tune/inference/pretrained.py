@@ -40,8 +40,9 @@ class PretrainedEncoder(Encoder):
                 "before 0.8. Use embed(x, edge_index), or pre-train it again."
             )
         preprocessing, n_features = source.preprocessing, len(source.vocabulary.columns.usage)
-        units = {k: v for k, v in preprocessing.learned.items() if k == "edge_weights"}
-        data = InputForm("", source.task, n_features, source.schema, units).read(dataset)
+        data = InputForm("", source.task, n_features, source.schema, preprocessing.learned).read(
+            dataset
+        )
         graph, adapter = preprocessing(data.graph), torch.tensor(source.projection)
         cuts = Cutter(graph).cuts(np.arange(graph.n_items), "node", self)
         fields = (Field(graph, [cut], self, CPU) for cut in cuts)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gsp_tune.data.folds import in_fold
-from gsp_tune.data.graph import TEST, UNLABELLED, Dataset
+from gsp_tune.data.graph import TEST, UNLABELLED, Dataset, relabelled
 from gsp_tune.data.sealing import sealed_by_id
 from gsp_tune.wording import counted, listed
 
@@ -31,7 +31,7 @@ def with_seeds(data: Dataset, meta: Mapping[str, Any], arrays: Mapping[str, np.n
     fold = meta["config"].get("fold")
     if data.folds and (fold or 0) < data.n_folds:
         data = in_fold(data, fold)
-    labels = _renumbered_labels(data, meta["classes"])
+    labels = relabelled(data.labels, data.classes, meta["classes"])
     if data.parts is not None:
         labels[data.parts == TEST] = UNLABELLED
     elif sealing := meta.get("sealing"):
@@ -41,14 +41,6 @@ def with_seeds(data: Dataset, meta: Mapping[str, Any], arrays: Mapping[str, np.n
     if len(sealed) == len(labels) and data.graph.fingerprint == meta["fitted_on"]:
         labels[sealed] = UNLABELLED
     return replace(unlabelled, labels=labels, classes=meta["classes"])
-
-
-def _renumbered_labels(data: Dataset, classes: list[str]) -> np.ndarray:
-    """Returns the data's labels as places in `classes`. Any other class counts as no label."""
-    place = {name: i for i, name in enumerate(classes)}
-    lookup = [place.get(name, UNLABELLED) for name in data.classes]
-    # As an index, UNLABELLED reads the last entry, and so stays UNLABELLED.
-    return np.array([*lookup, UNLABELLED])[data.labels]
 
 
 def strength_of(seeds: np.ndarray, fitted_density: np.ndarray | None) -> float:

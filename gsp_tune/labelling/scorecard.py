@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from gsp_tune.config.datasets import DatasetKeys
-from gsp_tune.data.graph import UNLABELLED, Dataset
+from gsp_tune.data.graph import UNLABELLED, Dataset, relabelled
 from gsp_tune.data.readers.for_model import ForModel
 from gsp_tune.data.readers.label_files import with_label_files
 from gsp_tune.data.readers.tables import loosely
@@ -125,8 +125,7 @@ def _later_labels(
     if unknown := [name for name in scored_names if name not in model.classes]:
         notes.append(f"The model does not know {listed(unknown)}, so those count as mistakes.")
     classes = [*model.classes, *unknown]
-    places = np.array([classes.index(name) if name in classes else UNLABELLED for name in names])
-    labels = np.where(is_scored, places[read.labels], UNLABELLED)
+    labels = np.where(is_scored, relabelled(read.labels, names, classes), UNLABELLED)
     return replace(read, labels=labels, classes=classes), notes
 
 

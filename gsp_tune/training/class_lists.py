@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gsp_tune.data.graph import UNLABELLED, Dataset
+from gsp_tune.data.graph import UNLABELLED, Dataset, relabelled
 from gsp_tune.data.overlap import labelled_in_both
 from gsp_tune.data.readers.tables import loosely
 from gsp_tune.errors import GspTuneError
@@ -38,7 +38,7 @@ def in_classes(data: Dataset, classes: list[str]) -> Dataset:
     spelled = {loosely(name): name for name in classes}
     own = [spelled.get(loosely(name), name) for name in data.classes]
     classes = list(dict.fromkeys([*classes, *own]))
-    return replace(data, classes=classes, labels=_renumbered(data.labels, own, classes))
+    return replace(data, classes=classes, labels=relabelled(data.labels, own, classes))
 
 
 def source_labels(sources: Sequence[Dataset], target: Dataset | None) -> tuple[SourceLabels, int]:
@@ -58,11 +58,5 @@ def source_labels(sources: Sequence[Dataset], target: Dataset | None) -> tuple[S
     pairs = list(zip(sources, kept, strict=True))
     present = (s.classes[index] for s, labels in pairs for index in np.unique(labels[labels >= 0]))
     classes = sorted(set(present))
-    by_graph = tuple(_renumbered(labels, source.classes, classes) for source, labels in pairs)
+    by_graph = tuple(relabelled(labels, source.classes, classes) for source, labels in pairs)
     return SourceLabels(by_graph, classes), n_left_out
-
-
-def _renumbered(labels: np.ndarray, old: Sequence[str], new: Sequence[str]) -> np.ndarray:
-    place = {name: index for index, name in enumerate(new)}
-    # As an index, UNLABELLED reads the last entry, and so stays UNLABELLED.
-    return np.array([*(place.get(name, UNLABELLED) for name in old), UNLABELLED])[labels]

@@ -9,7 +9,7 @@ import numpy as np
 
 from gsp_tune.data.language.cache import Embedder, cached_vectors, embedded_here, hashes_of
 from gsp_tune.data.language.model import LanguageModel
-from gsp_tune.storage import digest
+from gsp_tune.storage import digest, json_array
 
 
 @dataclass(eq=False)
@@ -46,10 +46,10 @@ class Texts:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The arrays that store it in a file."""
-        arrays = {"model": _as_bytes(asdict(self.model))}
+        arrays = {"model": json_array(asdict(self.model))}
         if self.strings is None:
             return arrays | {"embedded": self.vectors()}
-        return arrays | {"strings": _as_bytes(self.strings.tolist())}
+        return arrays | {"strings": json_array(self.strings.tolist())}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
@@ -58,7 +58,3 @@ class Texts:
         if "strings" in arrays:
             strings = np.array(json.loads(arrays["strings"].tobytes()), object)
         return cls(model, strings, arrays.get("embedded"))
-
-
-def _as_bytes(value: object) -> np.ndarray:
-    return np.frombuffer(json.dumps(value).encode(), np.uint8)
