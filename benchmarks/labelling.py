@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from benchmarks.draws import KEYS, parser_for
 from gsp_tune.config.space import dataset_from, load_space
@@ -31,6 +32,7 @@ from gsp_tune.training.inputs import Inputs
 from gsp_tune.workspace import Workspace
 
 RANDOM_FOR_AN_ESTIMATE = 20
+PANELS_IN_A_ROW = 4
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,24 @@ def gains_table(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def draw_curves(rows: pd.DataFrame, path: Path) -> None:
+    """Accuracy against labels, for each graph and on average."""
+    panels = [("mean", rows), *rows.groupby("graph")]
+    n_rows = -(-len(panels) // PANELS_IN_A_ROW)
+    figure = Figure((11, 2.1 * n_rows + 0.4), layout="constrained")
+    for place, (name, of_graph) in enumerate(panels, 1):
+        ax = figure.add_subplot(n_rows, PANELS_IN_A_ROW, place, title=name, xscale="log")
+        curves = of_graph.pivot_table("accuracy", "labels", "way")
+        for way in ("chosen", "random"):
+            ax.plot(curves[way], "o-", label=way)
+        ax.set_xticks(curves.index, curves.index)
+        ax.minorticks_off()
+    figure.axes[0].legend(frameon=False)
+    figure.supxlabel("labels, over the number of classes")
+    figure.supylabel("accuracy, %")
+    figure.savefig(path, dpi=90)
+
+
 def main() -> None:
     parser = parser_for("labelling", __doc__)
     parser.set_defaults(labels=[2, 5, 10], seeds=range(70, 75))
@@ -147,6 +167,7 @@ def main() -> None:
             shutil.rmtree(scratch)
         rows += json.loads(path.read_text())
     table = pd.DataFrame(rows)
+    draw_curves(table, arguments.out / "labelling.png")
     by_way = table.drop(columns="graph").groupby(["labels", "way"])
     print(gains_table(table).to_string(), by_way.mean().round(1).T.to_string(), sep="\n\n")
 

@@ -23,6 +23,7 @@ from gsp_tune.views.data import RESTART, diffused, smoother_of
 MOST_NAMED = 5
 # A column is named only if it adds this share of what the strongest does.
 LEAST_SHARE = 0.15
+PROMINENT_PER_NAMED = 10
 RIDGE = 1e-3
 MOST_ROWS_FITTED = 20_000
 LEAST_SCORE = 1e-6
@@ -53,7 +54,9 @@ class Evidence:
         around = share @ self._projected.data.neighbour_shares
         # For each view, the mean of each column as these items see it.
         seen = np.stack([weights @ graph.features for weights in (share, smoothed, around)], 1)
-        contrast = self._slopes[:, label] - self._slopes[:, rivals].mean(1)
+        # A rival counts as far as the model takes these items for it.
+        threats = self.scores[items][:, rivals].mean(0) + LEAST_SCORE
+        contrast = self._slopes[:, label] - np.average(self._slopes[:, rivals], 1, threats)
         gains = (seen * (axes @ contrast.reshape(3, -1).T)).sum(1)
         return leading(gains), np.argsort(-abs(seen).sum(1), kind="stable")
 
@@ -133,5 +136,9 @@ def to_name(ranking: np.ndarray, n_columns: int) -> list[int]:
 
 
 def as_many_others(by_prominence: np.ndarray, named: Sequence[int]) -> list[int]:
-    """Returns the most prominent columns that are not named, as many as are."""
-    return by_prominence[~np.isin(by_prominence, named)][: len(named)].tolist()
+    """Returns as many columns as are named, spread evenly over the most prominent of the rest.
+
+    Random ones would mostly be words that are not there, whose removal changes nothing.
+    """
+    rest = by_prominence[~np.isin(by_prominence, named)][: PROMINENT_PER_NAMED * len(named)]
+    return rest[:: max(1, len(rest) // max(1, len(named)))][: len(named)].tolist()
