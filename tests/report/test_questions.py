@@ -84,7 +84,9 @@ def test_the_verdict_is_the_reports_story_in_eight_short_entries(tested, n_cells
     page, entries = page_of(results), findings(results)
     assert 7 <= len(entries) <= 8
     assert all(len(re.findall(r"\.(?: |$)", entry)) <= 2 for entry in entries)
-    headings = re.findall("<h2>(.*?)</h2>", page)[:5]
+    headings = re.findall("<h2>(.*?)</h2>", page)
+    if n_cells == 1:  # This section has no entry in the verdict, and several cells have their own.
+        assert headings.pop(3) == "What does it go by?"
     assert all(map(str.startswith, headings, QUESTIONS)) and "<h1>tiny</h1>" in page
     places = [words_of(page).index(entry) for entry in entries]
     assert places == sorted(places)
