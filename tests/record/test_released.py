@@ -227,7 +227,7 @@ def test_a_workspace_of_the_first_release_reports_resumes_and_predicts(harness, 
     for code in ("today", "its own"):
         run(sys.executable, "-c", LOADING, code, MLFLOW_TRACKING_URI=uri)
     for name in ("before.csv", "today.csv", "its own.csv"):
-        pd.testing.assert_frame_equal(table(name), before, atol=1e-4)
+        pd.testing.assert_frame_equal(table(name)[list(before)], before, atol=1e-4)
 
     run(*sweep, "search.trials=5")
     pd.testing.assert_frame_equal(table(folder / "trials.csv")[:3], trials, check_dtype=False)

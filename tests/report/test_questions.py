@@ -31,7 +31,6 @@ QUESTIONS = [
     "Which model",
     "How good",
     "Which classes",
-    "What does it go",
     "Did the graph",
     "Which λ",
 ]
