@@ -43,7 +43,7 @@ with pytest.raises(GspTuneError, match="Cannot download Cora into .*GSP_TUNE_HOM
 def test_predict_needs_no_write_to_the_workspace(workspace, tmp_path):
     sweep_folder(workspace.sweeps / "sweep")
     earlier = {"id": ["1"], "label": "a", "known_label": "", "score_a": 1.0}
-    PredictionFile(tmp_path / "p.csv", workspace).write(pd.DataFrame(earlier))
+    PredictionFile(tmp_path / "p.csv", workspace, "predictions").write(pd.DataFrame(earlier))
     raw = workspace.downloads / benchmark_named("Photo").raw
     raw.mkdir(parents=True)
     (raw / "amazon_electronics_photo.npz").write_bytes(photo_file())
