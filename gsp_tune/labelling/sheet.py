@@ -9,6 +9,7 @@ from gsp_tune.data.features import STRUCTURAL_COLUMNS
 from gsp_tune.data.graph import Dataset, dense
 from gsp_tune.data.readers.label_files import ORIGIN, without_leading_zeros
 from gsp_tune.data.readers.tables import folded, text_array
+from gsp_tune.data.subgraphs import graph_means
 from gsp_tune.labelling.suggestions import Suggestion
 
 MOST_COLUMNS, MOST_CHARACTERS, MOST_LISTED = 20, 500, 8
@@ -61,10 +62,14 @@ def _own_columns(data: Dataset, items: list[int]) -> dict[str, list[str]]:
 
 
 def _strongest_features(data: Dataset, items: list[int]) -> dict[str, list[str]]:
-    if data.graph.task == "graph" or data.columns in (None, STRUCTURAL_COLUMNS):
+    if data.columns in (None, STRUCTURAL_COLUMNS):
         return {}
-    names, cells = data.columns or [], []
-    for row in dense(data.graph.features[items]):
+    names, cells, graph = data.columns or [], [], data.graph
+    if graph.offsets is None:
+        rows = graph.features[items]
+    else:
+        rows = graph_means(graph.offsets)[items] @ graph.features
+    for row in dense(rows):
         strongest = np.argsort(-abs(row), kind="stable")[: min(MOST_LISTED, np.count_nonzero(row))]
         cells.append(", ".join(names[column] for column in strongest))
     return {"strongest features": cells}

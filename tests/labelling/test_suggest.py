@@ -167,6 +167,15 @@ def test_arrays_take_suggested_labels_beside_their_own_split(workspace):
     assert set(np.flatnonzero(splits.chosen)) == set(items)
 
 
+def test_a_graph_is_shown_by_its_size_and_its_nodes_commonest_features():
+    tables = tables_of(hiding(graph_dataset()))
+    row = gsp_tune.suggest(tables, 1).iloc[0]
+    nodes = tables["nodes"][tables["nodes"]["graph"] == row["id"]]
+    means = nodes.filter(like="w0").mean()
+    assert row["size"] == f"{len(nodes)} nodes"
+    assert means[row["strongest features"].split(", ")[0]] == means.max()
+
+
 def test_a_chosen_label_is_never_sealed():
     data = replace(node_dataset(1200), chosen=np.arange(1200) % 2 == 0)
     sealed = make_splits(data, "all", 5, 0, by_id=True).test
